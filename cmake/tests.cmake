@@ -1,0 +1,13 @@
+if(NOT SONDE_TESTS)
+  return()
+endif()
+enable_testing()
+
+file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/*.c)
+foreach(source ${unit_tests})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE sonde_core cmocka)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()

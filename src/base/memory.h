@@ -1,0 +1,22 @@
+/* Allocation that cannot fail: running out of memory calls the handler, which does not return. */
+#pragma once
+#include "base/macros.h"
+
+#include <stdlib.h>
+
+void memory_set_exhausted_handler(void (*handler)(void));
+/* Returns `pointer`, which a library has just allocated, or calls the handler if it is NULL. */
+void *memory_require(void *pointer) __attribute__((returns_nonnull));
+void *memory_zeroed(size_t count, size_t size) __attribute__((returns_nonnull));
+void *memory_resize(void *pointer, size_t count, size_t size) __attribute__((returns_nonnull));
+char *memory_printf(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
+/* An array of `count` ids, each NO_ID. */
+uint32_t *memory_no_ids(size_t count) __attribute__((returns_nonnull));
+
+static inline void memory_free_variable(void *variable)
+{
+    free(*(void **)variable);
+}
+
+/* Marks a pointer variable that is freed when it leaves scope. */
+#define AUTO_FREE CLEANUP(memory_free_variable)

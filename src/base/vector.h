@@ -1,0 +1,36 @@
+/* A typed growing array. Zero-initialise it; pushing may move the items. */
+#pragma once
+#include "base/memory.h"
+
+#include <string.h>
+
+#define VECTOR(type) \
+    struct { \
+        type *items; \
+        size_t count, capacity; \
+    }
+
+void *vector_grow(void *items, size_t *capacity, size_t needed, size_t item_size) __attribute__((returns_nonnull));
+
+/* Makes room for `extra` more items. */
+#define vector_reserve(v, extra) \
+    (UNLIKELY((v)->count + (extra) > (v)->capacity || !(v)->items) \
+         ? (void)((v)->items = vector_grow((v)->items, &(v)->capacity, (v)->count + (extra), sizeof *(v)->items)) \
+         : (void)0)
+#define vector_push(v, ...) (vector_reserve(v, 1), (void)((v)->items[(v)->count] = (__VA_ARGS__)), (void)(v)->count++)
+/* Appends `extra` zeroed items and yields the first. */
+#define vector_extend(v, extra) \
+    (vector_reserve(v, extra), (v)->count += (extra), \
+     (__typeof__((v)->items))memset((v)->items + (v)->count - (extra), 0, (extra) * sizeof *(v)->items))
+#define vector_last(v) (&(v)->items[(v)->count - 1])
+#define vector_sort(v, compare) ((v)->count ? qsort((v)->items, (v)->count, sizeof *(v)->items, compare) : (void)0)
+#define vector_deinit(v) (free((v)->items), (void)memset((v), 0, sizeof *(v)))
+/* `item` points at each item in turn. The body must not push to the vector. */
+#define vector_for_each(item, v) \
+    for (__typeof__((v)->items) item = (v)->items; item && item < (v)->items + (v)->count; item++)
+
+/* Marks a vector variable that is freed when it leaves scope; `items` is its first member. */
+#define AUTO_VECTOR AUTO_FREE
+
+typedef VECTOR(uint32_t) id_vector;
+typedef VECTOR(const char *) string_vector;

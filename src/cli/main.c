@@ -1,0 +1,84 @@
+#include "cli/command.h"
+#include "cli/console.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+enum { EXIT_BAD_INPUT = 1, EXIT_USAGE = 2, EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NO_PROGRAM = 127 };
+
+static const struct command *current;
+
+static int exit_status_of(enum error_kind kind)
+{
+    if (!current || !current->runs_program)
+        return kind == ERROR_USAGE ? EXIT_USAGE : EXIT_BAD_INPUT;
+    if (kind == ERROR_NO_PROGRAM)
+        return EXIT_NO_PROGRAM;
+    return kind == ERROR_CANNOT_RUN ? EXIT_CANNOT_RUN : EXIT_OWN_FAILURE;
+}
+
+static void exit_out_of_memory(void)
+{
+    fputs("sonde: out of memory\n", stderr);
+    _exit(exit_status_of(ERROR_FAILURE));
+}
+
+static struct error *find_command(const char *name)
+{
+    const char *meant = NULL;
+    for (const struct command *const *command = command_list(); *command; command++) {
+        if (strcmp((*command)->name, name) == 0) {
+            current = *command;
+            return NULL;
+        }
+        meant = help_closer_word(name, meant, (*command)->name);
+    }
+    if (meant)
+        return error_usage("unknown command '%s'; did you mean `sonde %s`?", name, meant);
+    return error_usage("unknown command '%s'; see `sonde --help`", name);
+}
+
+static struct error *dispatch(int argc, char **argv, struct invocation *invocation)
+{
+    const char *first = argc > 1 ? argv[1] : "help";
+    if (strcmp(first, "--version") == 0 || strcmp(first, "-V") == 0) {
+        puts("sonde " SONDE_VERSION);
+        return NULL;
+    }
+    bool wants_help = strcmp(first, "help") == 0 || strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0;
+    if (wants_help && argc <= 2) {
+        help_print_overview();
+        invocation->exit_status = argc == 1 ? EXIT_USAGE : 0;
+        return NULL;
+    }
+    TRY(find_command(wants_help ? argv[2] : first));
+    if (!wants_help)
+        TRY(options_parse(current, argc - 1, argv + 1, invocation, &wants_help));
+    if (wants_help) {
+        help_print_command(current);
+        return NULL;
+    }
+    /* A measured program has the terminal to itself. */
+    if (!current->runs_program)
+        console_show_progress();
+    return current->run(invocation);
+}
+
+int main(int argc, char **argv)
+{
+    memory_set_exhausted_handler(exit_out_of_memory);
+    setvbuf(stderr, NULL, _IOLBF, 0);
+    struct invocation invocation = {0};
+    struct error *error = dispatch(argc, argv, &invocation);
+    console_clear_progress();
+    if ((fflush(stdout) != 0 || ferror(stdout)) && !error)
+        error = error_errno("standard output: cannot write");
+    if (error) {
+        console_message("%s", error->message);
+        invocation.exit_status = exit_status_of(error->kind);
+    }
+    error_destroy(error);
+    if (current)
+        options_release(current);
+    return invocation.exit_status;
+}

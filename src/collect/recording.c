@@ -1,0 +1,77 @@
+#include "collect/recording.h"
+
+#include "base/buffer.h"
+#include "base/clock.h"
+
+#include <sys/utsname.h>
+
+/* Quotes so that the command can be pasted into a shell. */
+static void append_shell_word(struct buffer *out, const char *word)
+{
+    static const char plain[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-+=.,:/@%";
+    if (*word && !word[strspn(word, plain)]) {
+        buffer_append_string(out, word);
+        return;
+    }
+    vector_push(out, '\'');
+    for (; *word; word++)
+        buffer_append(out, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    vector_push(out, '\'');
+}
+
+struct error *recording_init(struct recording *recording, const char *source, const char *path, char *const *argv,
+                             struct binary_finder *finder)
+{
+    *recording = (struct recording){.start_ns = clock_now_ns(CLOCK_MONOTONIC)};
+    struct profile *profile = &recording->profile;
+    profile_init(profile, finder);
+    profile->keep_code = true;
+    profile->run.source = profile_intern(profile, source);
+    profile->run.start_unix_ns = clock_now_ns(CLOCK_REALTIME);
+
+    AUTO_VECTOR struct buffer command = {0};
+    for (; argv && *argv; argv++) {
+        append_shell_word(&command, *argv);
+        buffer_append_string(&command, argv[1] ? " " : "");
+    }
+    profile->run.command = profile_intern_bytes(profile, buffer_bytes(&command));
+    struct utsname system;
+    if (uname(&system) == 0) {
+        profile_add_property(profile, "host", "%s", system.nodename);
+        profile_add_property(profile, "kernel", "%s %s", system.release, system.machine);
+    }
+    profile_add_property(profile, "sonde_version", SONDE_VERSION);
+
+    TRY(output_file_init(&recording->output, path, 0666));
+    recording->writer = sonde_writer_create(profile, recording->output.fd, path);
+    /* Finds a full disk while the earlier profile is still in place and the program has not begun. */
+    return sonde_writer_flush(recording->writer);
+}
+
+struct error *recording_begin(struct recording *recording)
+{
+    return output_file_publish(&recording->output, true);
+}
+
+struct error *recording_flush(struct recording *recording)
+{
+    return sonde_writer_flush(recording->writer);
+}
+
+struct error *recording_finish(struct recording *recording)
+{
+    struct profile *profile = &recording->profile;
+    if (strcmp(profile_text(profile, profile->run.time_unit), "ns") == 0) {
+        uint64_t end_ns = recording->end_ns ? recording->end_ns : clock_now_ns(CLOCK_MONOTONIC);
+        profile->run.duration = MAX(profile->run.duration, end_ns - recording->start_ns);
+    }
+    TRY(sonde_writer_finish(recording->writer));
+    return recording_begin(recording);
+}
+
+void recording_deinit(struct recording *recording)
+{
+    sonde_writer_destroy(recording->writer);
+    output_file_deinit(&recording->output);
+    profile_deinit(&recording->profile);
+}

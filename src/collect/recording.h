@@ -1,0 +1,27 @@
+/* What a measuring command hands to its collector: a profile to fill and the file that it is going to. */
+#pragma once
+#include "base/output_file.h"
+#include "profile/sonde_file.h"
+
+struct recording {
+    struct profile profile;
+    struct output_file output;
+    struct sonde_writer *writer;
+    uint64_t start_ns; /* On CLOCK_MONOTONIC; the profile's times count from here. */
+    uint64_t end_ns;   /* For the collector to set, if it has work to do after the program ends. */
+    int exit_status;   /* The program's, for the collector to set. */
+    /* Tells the user something in one line, at once. For what cannot wait for the summary's notes. */
+    void (*notify)(const char *message);
+};
+
+/* Checks that `path` can be written, but does not touch it. `argv` is NULL when Sonde starts no program. */
+struct error *recording_init(struct recording *recording, const char *source, const char *path, char *const *argv,
+                             struct binary_finder *finder);
+/* Call once the program has started. The file takes its name, and an earlier one becomes NAME.old. */
+struct error *recording_begin(struct recording *recording);
+/* Makes all that was added so far safe from a kill. After an error the collector should stop measuring, but let
+ * the program finish. */
+struct error *recording_flush(struct recording *recording);
+/* Sets the duration, if times are in ns, names what is left and completes the file. */
+struct error *recording_finish(struct recording *recording);
+void recording_deinit(struct recording *recording);

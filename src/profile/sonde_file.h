@@ -1,0 +1,25 @@
+/* Reads and writes .sonde files. docs/file-format.md describes the layout. */
+#pragma once
+#include "base/error.h"
+#include "profile/profile.h"
+
+#include <stdio.h>
+
+bool sonde_file_recognize(struct bytes file);
+/* Fills an empty profile. A file that is cut short or damaged gives what came before the damage, and a note. */
+struct error *sonde_file_read(struct profile *profile, struct bytes file);
+/* Lists the chunks and their tables, one a line. */
+struct error *sonde_file_dump(struct bytes file, FILE *out);
+
+/* Writes a profile as it grows. It becomes the profile's listener, so samples and spans go to the file and not to
+ * memory. Rows may only be added, but metrics, processes, threads, modules and run facts may also change.
+ * Costs, call counts, edges, totals and figures are written only by sonde_writer_finish. */
+struct sonde_writer;
+
+/* Borrows the profile and the descriptor. `path` is for messages. */
+struct sonde_writer *sonde_writer_create(struct profile *profile, int fd, const char *path);
+/* Names new locations and appends all that is new, after which the file opens even if this process is killed.
+ * Events wait in memory, compressed, until then. An error is final: later calls write nothing and repeat it. */
+struct error *sonde_writer_flush(struct sonde_writer *writer);
+struct error *sonde_writer_finish(struct sonde_writer *writer);
+void sonde_writer_destroy(struct sonde_writer *writer); /* Accepts NULL. */

@@ -1,0 +1,74 @@
+/* A table that is filled once and written as text, JSON, CSV or Markdown. Zero-initialise it.
+ * A cell that is never set is left out of JSON, and blank elsewhere; a column with no cell set is not written. */
+#pragma once
+#include "base/arena.h"
+#include "base/error.h"
+#include "render/json.h"
+#include "render/text.h"
+
+/* In the order of the choices of --format. */
+enum table_format { TABLE_TEXT, TABLE_JSON, TABLE_CSV, TABLE_MARKDOWN };
+
+enum column_kind {
+    COLUMN_TEXT,
+    COLUMN_SYMBOL,  /* Shortened by structure to fit. */
+    COLUMN_PATH,    /* Shortened from the left to fit. */
+    COLUMN_INTEGER, /* A pid or a line: no separators. */
+    COLUMN_AMOUNT,  /* In the column's unit. */
+    COLUMN_ADDRESS, /* Hexadecimal; a string in JSON. */
+    COLUMN_SHARE,   /* A real where 1 is all. */
+    COLUMN_FLAG,    /* A number that is true or false. */
+};
+
+enum column_audience { FOR_ALL, FOR_PEOPLE, FOR_SCRIPTS };
+
+struct column {
+    const char *key;   /* In JSON and CSV, and for sorting. */
+    const char *title; /* For people; NULL takes the key. */
+    enum column_kind kind;
+    struct unit unit;
+    enum column_audience audience;
+    bool show_sign; /* It holds changes: people see + and colour. */
+    bool optional;  /* Text drops such columns, from the right, when the terminal is too narrow. */
+};
+
+struct cell {
+    union {
+        const char *text;
+        int64_t number;
+        double real;
+    };
+    bool present;
+};
+
+struct table_column {
+    struct column spec;
+    VECTOR(struct cell) cells; /* May be shorter than the table. */
+};
+
+struct table {
+    VECTOR(struct table_column) columns;
+    id_vector order;    /* The rows, as they are written. */
+    id_vector depths;   /* For a tree: each row's depth, by which text indents the first COLUMN_SYMBOL. */
+    size_t row_limit;   /* 0 writes all. */
+    struct arena arena; /* For text that the table should own. */
+};
+
+size_t table_add_column(struct table *table, struct column column);
+size_t table_find_column(const struct table *table, const char *key); /* SIZE_MAX when absent. */
+size_t table_add_row(struct table *table);
+struct cell *table_cell(struct table *table, size_t row, size_t column);
+void table_deinit(struct table *table);
+
+/* Text is borrowed; NULL or "" leaves the cell unset. */
+void table_set_text(struct table *table, size_t row, size_t column, const char *text);
+void table_set_number(struct table *table, size_t row, size_t column, int64_t number);
+void table_set_real(struct table *table, size_t row, size_t column, double real);
+
+/* Stable. Numbers fall, while text, addresses and integers rise; unset cells go last. The error lists the keys. */
+struct error *table_sort(struct table *table, const char *key);
+
+void table_write_text(const struct table *table, const struct terminal *terminal);
+void table_write_json(const struct table *table, struct json *json, const char *key); /* An array of objects. */
+void table_write_csv(const struct table *table, FILE *out);
+void table_write_markdown(const struct table *table, FILE *out);
