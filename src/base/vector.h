@@ -27,7 +27,7 @@ void *vector_grow(void *items, size_t *capacity, size_t needed, size_t item_size
 #define vector_deinit(v) (free((v)->items), (void)memset((v), 0, sizeof *(v)))
 /* `item` points at each item in turn. The body must not push to the vector. */
 #define vector_for_each(item, v) \
-    for (__typeof__((v)->items) item = (v)->items; item && item < (v)->items + (v)->count; item++)
+    for (__typeof__(*(v)->items) *item = (v)->items; item && item < (v)->items + (v)->count; item++)
 
 /* Marks a vector variable that is freed when it leaves scope; `items` is its first member. */
 #define AUTO_VECTOR AUTO_FREE

@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
