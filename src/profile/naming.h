@@ -5,6 +5,16 @@
 /* The module's binary, searched for on first use; NULL if there is none, with the reason in the module. */
 struct binary *profile_module_binary(struct profile *profile, uint32_t module);
 
+/* Starts reading the module's names on another thread, so that naming finds them ready. Call it when a module gets its
+ * first location, once its build id is known. */
+void profile_prefetch_module(struct profile *profile, uint32_t module);
+
+/* A MODULE_KERNEL module's offsets are run-time addresses. It is named from this machine if it has `trust_path`, which
+ * here means this boot, or if the build id of KERNEL_MODULE_PATH is the running kernel's. */
+#define KERNEL_MODULE_PATH "[kernel.kallsyms]"
+/* Records where a kernel symbol such as "_text" lay, so that names can come from a vmlinux or from another boot. */
+void profile_anchor_kernel(struct profile *profile, uint32_t module, const char *symbol, uint64_t runtime_addr);
+
 /* Names every location that has no frames yet, so it may be called again as a profile grows. What cannot be named
  * gets a FUNCTION_UNNAMED function. With `keep_code`, also copies each executing instruction's bytes. */
 void profile_name_locations(struct profile *profile);

@@ -1,0 +1,17 @@
+/* A binary's call frame information, as libdw handles. Those are not safe to share, so each thread opens its own.
+ * Addresses in them are the image's. */
+#pragma once
+#include "binary/binary.h"
+
+#include <elfutils/libdw.h>
+
+struct binary_cfi;
+
+/* Cheap: nothing is read until a table is asked for. The binary must outlive it. */
+struct binary_cfi *binary_cfi_create(struct binary *binary);
+void binary_cfi_destroy(struct binary_cfi *cfi); /* Accepts NULL. */
+
+/* These return NULL when there is no such table. */
+Dwarf_CFI *binary_cfi_eh_frame(struct binary_cfi *cfi);
+/* From the image, its debug file or its MiniDebugInfo. No other debug section is inflated for it. */
+Dwarf_CFI *binary_cfi_debug_frame(struct binary_cfi *cfi);
