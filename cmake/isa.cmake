@@ -1,0 +1,1 @@
+target_link_libraries(sonde_core PUBLIC Zydis)
