@@ -1,0 +1,44 @@
+/* Applies perf records, in time order, to a process table and its profile: tasks, mappings, losses and samples.
+ * A live recording and a perf.data file both come through here. One thread at a time may use it. */
+#pragma once
+#include "formats/perf/records.h"
+#include "stacks/unwind.h"
+
+struct perf_decoder {
+    /* Set after perf_decoder_init and before the first record. */
+    struct perf_events events;
+    enum isa isa;            /* Of the kernel; the host's unless changed. */
+    uint64_t start_ns;       /* On the events' clock. The profile's times count from here. */
+    bool chains_are_unwound; /* User call chains come from an unwinder, not from frame pointers. */
+    /* Optional. Takes each sample instead of perf_decoder_add_sample, which it may call. */
+    void (*take_sample)(void *context, const struct perf_sample *sample);
+    void *context;
+
+    uint64_t damaged_records; /* Those that could not be parsed. */
+
+    struct process_table *processes;
+    struct unwinder *unwinder;
+    struct id_map counter_slots;
+    VECTOR(uint64_t) counter_values, chain;
+};
+
+/* Borrows both. */
+void perf_decoder_init(struct perf_decoder *decoder, struct process_table *processes, struct unwinder *unwinder);
+void perf_decoder_deinit(struct perf_decoder *decoder);
+
+/* The first argument is the decoder, so that this fits record_queue_release. Records of other types are ignored.
+ * Losses and throttling add to the profile's run facts. */
+void perf_decoder_take(void *decoder, struct bytes record);
+
+/* The sample's thread, and its time in the profile. */
+struct unwind_moment perf_decoder_moment(struct perf_decoder *decoder, const struct perf_sample *sample);
+/* Its user stack, with any kernel frames on top. */
+struct unwound_stack perf_decoder_stack(struct perf_decoder *decoder, const struct perf_sample *sample);
+/* Puts the sample's kernel frames, if it has any, on top of a user stack that was found in another way. */
+uint32_t perf_decoder_push_kernel_frames(struct perf_decoder *decoder, const struct perf_sample *sample,
+                                         uint32_t stack);
+/* Adds it to its event's metric, weighted by its period. */
+void perf_decoder_add_sample(struct perf_decoder *decoder, const struct perf_sample *sample);
+
+/* The sample_regs_user that unwinding needs on this machine. */
+uint64_t perf_unwind_register_mask(void);

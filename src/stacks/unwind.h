@@ -1,0 +1,67 @@
+/* Turns registers and stack memory into an interned stack whose root says why the walk ended. Code and unwind tables
+ * come from the binaries that the process has mapped. One thread at a time may use an unwinder. */
+#pragma once
+#include "process/process_table.h"
+
+enum { UNWIND_REGISTER_COUNT = 32, UNWIND_MAX_FRAMES = 1 << 22 };
+
+/* Zero-initialise it, then set `isa`, `pc` and whichever registers are known. */
+struct unwind_registers {
+    enum isa isa; /* ISA_X86_64, ISA_X86_32 or ISA_AARCH64; with any other, the stack is only the pc. */
+    uint32_t known;
+    uint64_t pc;
+    uint64_t values[UNWIND_REGISTER_COUNT]; /* By DWARF number. */
+};
+
+static inline void unwind_registers_set(struct unwind_registers *registers, unsigned dwarf_number, uint64_t value)
+{
+    registers->values[dwarf_number] = value;
+    registers->known |= 1u << dwarf_number;
+}
+
+/* For a thread of which only these two are known. */
+struct unwind_registers unwind_registers_at(enum isa isa, uint64_t pc, uint64_t sp);
+/* From the bytes that PTRACE_GETREGSET gives for NT_PRSTATUS, whose size tells the ISA. False for any other size. */
+bool unwind_registers_from_regset(struct bytes regset, struct unwind_registers *out);
+
+/* A thread's stack, seen through a window. */
+struct unwind_memory {
+    uint64_t runtime_addr; /* Of the window's first byte. */
+    struct bytes window;
+    /* NULL for a copy. Otherwise moves the window so that it starts at or a little before `runtime_addr`, and returns
+     * false if that cannot be read. Reads mostly climb, so a window of many pages serves best. */
+    bool (*move_window)(struct unwind_memory *memory, uint64_t runtime_addr);
+    bool is_complete; /* The copy stopped at the end of the stack's mapping, so a larger one would hold no more. */
+};
+
+/* Whose stack it is, and when. */
+struct unwind_moment {
+    uint32_t thread;
+    uint64_t time;
+};
+
+struct unwound_stack {
+    uint32_t stack; /* Never a root. */
+    enum stack_end end;
+    bool met_unmapped; /* It ended at an address outside every known mapping, so the mappings may be out of date. */
+};
+
+/* Return addresses that something else collected, innermost first; the first is the pc. */
+struct call_chain {
+    const uint64_t *runtime_addrs;
+    size_t count;               /* At least 1. */
+    uint64_t link_register;     /* 0 when unknown. */
+    bool from_frame_pointers;   /* It may therefore skip callers or run into garbage. */
+    enum stack_end end_if_open; /* The root if every address is sound but the last is not where a thread begins. */
+};
+
+struct unwinder;
+
+struct unwinder *unwinder_create(struct process_table *processes);
+void unwinder_destroy(struct unwinder *unwinder); /* Accepts NULL. */
+
+struct unwound_stack unwinder_walk(struct unwinder *unwinder, struct unwind_moment moment,
+                                   const struct unwind_registers *registers, struct unwind_memory *memory);
+/* Keeps the part of the chain that can be trusted. */
+struct unwound_stack unwinder_check_chain(struct unwinder *unwinder, struct unwind_moment moment,
+                                          const struct call_chain *chain);
