@@ -5,7 +5,8 @@
 
 struct flat_row {
     int64_t self, total;
-    uint64_t samples; /* Behind `self`. */
+    int64_t sum_of_calls; /* Like `total`, but a recursive call counts again: what a mean for each call needs. */
+    uint64_t samples;     /* Behind `self`. */
     struct node_calls calls;
     bool present;      /* It has cost or calls. */
     bool only_inlined; /* It never has a frame of its own, so its calls cannot be counted. */

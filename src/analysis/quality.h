@@ -6,6 +6,7 @@
 struct shortfall {
     double share;             /* Of the metric's total. */
     const char *cause, *cure; /* Each can follow a colon. The cure may be NULL. */
+    const char *detail;       /* The places where a binary was looked for, or NULL. */
 };
 
 struct quality {

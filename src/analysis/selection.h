@@ -8,14 +8,13 @@ struct selection {
     const char *metric;
     const char *time;                  /* "A:B", each a time, a mark's text or empty. */
     string_vector pids, threads;       /* Numbers or names. */
-    string_vector focus, ignore, hide; /* Regular expressions, matched against function and module names. */
+    string_vector focus, ignore, hide; /* Patterns for a function's name, or the start of a library's. */
+    string_vector lump;                /* "kernel" or "libraries": each becomes one function. */
     bool no_system, no_inline, fold_recursion, native_only, no_demangle;
 };
 
-/* True when `time` names a mark, so that the file must be read once before its window is known. */
-bool selection_needs_marks(const struct selection *selection);
-/* `marked` is the profile from that first reading, or NULL. */
-struct error *selection_find_window(const struct selection *selection, const struct profile *marked,
+/* `time` must be set. `whole` is the profile read with no window, for its marks and its unit of time. */
+struct error *selection_find_window(const struct selection *selection, const struct profile *whole,
                                     struct time_window *out);
 struct error *selection_find_metric(const struct selection *selection, const struct profile *profile, uint16_t *out);
 

@@ -28,15 +28,19 @@ static inline void buffer_append_string(struct buffer *buffer, const char *text)
     buffer_append(buffer, text, strlen(text));
 }
 
-/* Unsigned LEB128. */
-static inline void buffer_append_varint(struct buffer *buffer, uint64_t value)
+/* Writes unsigned LEB128 and returns where it ends. */
+static inline uint8_t *varint_put(uint8_t *out, uint64_t value)
 {
-    vector_reserve(buffer, VARINT_MAX_SIZE);
-    uint8_t *out = buffer->items + buffer->count;
     for (; value >= 0x80; value >>= 7)
         *out++ = (uint8_t)(value | 0x80);
     *out++ = (uint8_t)value;
-    buffer->count = (size_t)(out - buffer->items);
+    return out;
+}
+
+static inline void buffer_append_varint(struct buffer *buffer, uint64_t value)
+{
+    vector_reserve(buffer, VARINT_MAX_SIZE);
+    buffer->count = (size_t)(varint_put(buffer->items + buffer->count, value) - buffer->items);
 }
 
 /* The contents as a C string, valid until the next change. */

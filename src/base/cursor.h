@@ -102,6 +102,8 @@ CURSOR_DEFINE_READER(64) /* cursor_u64 */
 /* Unsigned LEB128, which is also protobuf's varint. */
 static inline uint64_t cursor_varint(struct cursor *cursor)
 {
+    if (LIKELY(cursor_remaining(cursor) > 0 && cursor->input.data[cursor->offset] < 0x80))
+        return cursor->input.data[cursor->offset++];
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 70; shift += 7) {
         uint8_t byte = cursor_u8(cursor);

@@ -29,6 +29,16 @@ void *vector_grow(void *items, size_t *capacity, size_t needed, size_t item_size
 #define vector_for_each(item, v) \
     for (__typeof__(*(v)->items) *item = (v)->items; item && item < (v)->items + (v)->count; item++)
 
+/* Removes the items for which `condition`, an expression of the pointer `item`, is false. Keeps the order. */
+#define vector_keep_if(item, v, condition) \
+    do { \
+        size_t kept_count = 0; \
+        vector_for_each (item, v) \
+            if (condition) \
+                (v)->items[kept_count++] = *item; \
+        (v)->count = kept_count; \
+    } while (0)
+
 /* Marks a vector variable that is freed when it leaves scope; `items` is its first member. */
 #define AUTO_VECTOR AUTO_FREE
 

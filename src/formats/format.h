@@ -18,6 +18,7 @@ struct export_request {
     bool metric_chosen; /* The user asked for this one; otherwise a format that holds several may write all. */
     bool with_source;   /* The user agreed to source text in the output. */
     const char *source_directory;
+    const char *output_name; /* For messages. */
 };
 
 /* A reader's errors do not name the file: the caller adds that. */

@@ -299,6 +299,16 @@ enum stack_end profile_stack_locations(const struct profile *profile, uint32_t s
     return (enum stack_end)stack;
 }
 
+bool profile_has_callers(const struct profile *profile)
+{
+    for (size_t id = STACK_ROOT_COUNT; id < profile->stacks.count; id++) {
+        uint32_t parent = profile->stacks.items[id].parent;
+        if (stack_is_root(parent) && parent != STACK_NOT_RECORDED)
+            return true;
+    }
+    return false;
+}
+
 const char *profile_property(const struct profile *profile, const char *name)
 {
     for (size_t i = profile->properties.count; i-- > 0;)

@@ -239,6 +239,7 @@ struct run_facts {
     uint64_t start_unix_ns, duration; /* 0 when unknown. */
     uint64_t lost_samples, throttled_samples;
     bool has_calls, has_call_extremes;
+    bool self_extremes_void; /* Hidden frames' cost has moved to their callers since the extremes were taken. */
 };
 
 /* Hears each sample and span as it is added. Either function may be NULL. */
@@ -410,6 +411,8 @@ static inline bool stack_is_root(uint32_t stack)
 
 /* Fills `locations`, innermost first, and returns why the stack ends. */
 enum stack_end profile_stack_locations(const struct profile *profile, uint32_t stack, id_vector *locations);
+/* False when the source recorded no callers at all. */
+bool profile_has_callers(const struct profile *profile);
 /* NULL when there is none. */
 const char *profile_property(const struct profile *profile, const char *name);
 

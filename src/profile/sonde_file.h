@@ -3,17 +3,13 @@
 #include "base/error.h"
 #include "profile/profile.h"
 
-#include <stdio.h>
-
 bool sonde_file_recognize(struct bytes file);
 /* Fills an empty profile. A file that is cut short or damaged gives what came before the damage, and a note. */
 struct error *sonde_file_read(struct profile *profile, struct bytes file);
-/* Lists the chunks and their tables, one a line. */
-struct error *sonde_file_dump(struct bytes file, FILE *out);
 
 /* Writes a profile as it grows. It becomes the profile's listener, so samples and spans go to the file and not to
- * memory. Rows may only be added, but metrics, processes, threads, modules and run facts may also change.
- * Costs, call counts, edges, totals and figures are written only by sonde_writer_finish. */
+ * memory. Rows may only be added, but metrics, processes, threads, modules, functions and run facts may also
+ * change. Costs, call counts, edges, totals and figures are written only by sonde_writer_finish. */
 struct sonde_writer;
 
 /* Borrows the profile and the descriptor. `path` is for messages. */

@@ -54,6 +54,22 @@ struct table {
     struct arena arena; /* For text that the table should own. */
 };
 
+static inline bool column_holds_text(enum column_kind kind)
+{
+    return kind == COLUMN_TEXT || kind == COLUMN_SYMBOL || kind == COLUMN_PATH;
+}
+
+/* NULL when the cell is not set. */
+static inline const struct cell *column_cell(const struct table_column *column, size_t row)
+{
+    return row < column->cells.count && column->cells.items[row].present ? &column->cells.items[row] : NULL;
+}
+
+static inline size_t table_written_rows(const struct table *table)
+{
+    return table->row_limit ? MIN(table->row_limit, table->order.count) : table->order.count;
+}
+
 size_t table_add_column(struct table *table, struct column column);
 size_t table_find_column(const struct table *table, const char *key); /* SIZE_MAX when absent. */
 size_t table_add_row(struct table *table);
@@ -72,3 +88,5 @@ void table_write_text(const struct table *table, const struct terminal *terminal
 void table_write_json(const struct table *table, struct json *json, const char *key); /* An array of objects. */
 void table_write_csv(const struct table *table, FILE *out);
 void table_write_markdown(const struct table *table, FILE *out);
+/* Writes any text so that Markdown shows it as it is, even inside a table. */
+void markdown_write_text(const char *text, FILE *out);

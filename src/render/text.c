@@ -1,5 +1,6 @@
 #include "render/text.h"
 
+#include <inttypes.h>
 #include <locale.h>
 #include <math.h>
 #include <pthread.h>
@@ -249,5 +250,12 @@ struct short_text format_share(double share)
         strcpy(result.text, "<0.1%");
     else
         snprintf(result.text, sizeof result.text, "%.1f%%", share < 1 && share > 0.999 ? 99.9 : share * 100);
+    return result;
+}
+
+struct short_text format_address(uint64_t address)
+{
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "0x%" PRIx64, address);
     return result;
 }

@@ -51,6 +51,7 @@ struct short_text {
 
 /* For people: "1.25 s", "3.40 MB", "1,234,567". */
 struct short_text format_amount(int64_t value, struct unit unit);
+struct short_text format_address(uint64_t address);
 struct short_text format_count(uint64_t count);
 struct short_text format_share(double share); /* Never rounds to 0% or 100% what is not. */
 /* For scripts: value / 10^decimals, exactly. */

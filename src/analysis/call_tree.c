@@ -1,0 +1,215 @@
+#include "analysis/call_tree.h"
+
+#include "base/progress.h"
+
+enum { PROGRESS_STEP = 1 << 20 };
+
+struct builder {
+    struct call_tree *tree;
+    struct id_map nodes;     /* By parent and key. */
+    struct hash_index sites; /* By what the grouping compares. */
+    uint32_t *first_key;     /* For each location, where its frames' keys start in `keys`. */
+    id_vector keys;
+    id_vector last_child; /* For each node: most steps repeat the one before, and this spares them the hash. */
+    VECTOR(bool) inlined;
+};
+
+/* What two frames must share to have one key. Code with no source is told apart by module. */
+static struct frame identity_of(const struct call_tree *tree, const struct frame *frame)
+{
+    if (tree->grouping == GROUP_LINE)
+        return *frame;
+    uint32_t module = tree->profile->functions.items[frame->function].module;
+    return (struct frame){.function = frame->file ? 0 : module, .file = frame->file};
+}
+
+static uint32_t key_of(struct builder *builder, uint32_t location, uint32_t frame_id)
+{
+    struct call_tree *tree = builder->tree;
+    const struct frame *frames = tree->profile->frames.items;
+    if (tree->grouping == GROUP_FUNCTION)
+        return frames[frame_id].function;
+    if (tree->grouping == GROUP_MODULE)
+        return tree->profile->functions.items[frames[frame_id].function].module;
+    if (tree->grouping == GROUP_FILE || tree->grouping == GROUP_LINE) {
+        struct frame wanted = identity_of(tree, &frames[frame_id]);
+        struct hash_probe probe =
+            hash_probe_start(&builder->sites, hash_pair(id_pair(wanted.function, wanted.line), wanted.file));
+        for (uint32_t key; (key = hash_probe_next(&probe)) != NO_ID;) {
+            struct frame known = identity_of(tree, &frames[tree->sites.items[key].frame]);
+            if (known.function == wanted.function && known.file == wanted.file && known.line == wanted.line)
+                return key;
+        }
+        hash_probe_insert(&probe, (uint32_t)tree->sites.count);
+    }
+    vector_push(&tree->sites, (struct call_site){location, frame_id});
+    return (uint32_t)tree->sites.count - 1;
+}
+
+static uint32_t add_node(struct builder *builder, uint32_t parent, uint32_t key)
+{
+    vector_push(&builder->tree->nodes, (struct call_node){.parent = parent, .key = key});
+    vector_push(&builder->last_child, TREE_WHOLE); /* Has no key, so it matches nothing. */
+    vector_push(&builder->inlined, parent != NO_ID);
+    return (uint32_t)builder->tree->nodes.count - 1;
+}
+
+static uint32_t child_of(struct builder *builder, uint32_t parent, uint32_t key)
+{
+    struct call_tree *tree = builder->tree;
+    uint32_t child = builder->last_child.items[parent];
+    if (tree->nodes.items[child].key == key)
+        return child;
+    bool merges_neighbours = tree->grouping == GROUP_MODULE || tree->grouping == GROUP_FILE;
+    if (merges_neighbours && tree->nodes.items[parent].key == key)
+        return parent;
+    child = id_map_intern(&builder->nodes, id_pair(parent, key), (uint32_t)tree->nodes.count);
+    if (child == tree->nodes.count)
+        add_node(builder, parent, key);
+    return builder->last_child.items[parent] = child;
+}
+
+static uint32_t descend(struct builder *builder, uint32_t node, uint32_t location_id)
+{
+    const struct profile *profile = builder->tree->profile;
+    const struct location *location = &profile->locations.items[location_id];
+    uint32_t count = builder->tree->grouping == GROUP_ADDRESS ? 1 : location->frame_count;
+    uint32_t first_frame = location->first_frame + location->frame_count - count;
+    if (builder->first_key[location_id] == NO_ID) {
+        builder->first_key[location_id] = (uint32_t)builder->keys.count;
+        for (uint32_t i = 0; i < count; i++)
+            vector_push(&builder->keys, key_of(builder, location_id, first_frame + i));
+    }
+    const uint32_t *keys = builder->keys.items + builder->first_key[location_id];
+    for (uint32_t i = 0; i < count; i++) {
+        node = child_of(builder, node, keys[i]);
+        builder->inlined.items[node] &= profile->frames.items[first_frame + i].inlined;
+    }
+    return node;
+}
+
+static void build_nodes(struct call_tree *tree)
+{
+    const struct profile *profile = tree->profile;
+    struct builder builder = {.tree = tree, .first_key = memory_no_ids(profile->locations.count)};
+    for (int root = 0; root < TREE_ROOT_COUNT; root++)
+        add_node(&builder, NO_ID, NO_ID);
+    tree->node_of_stack = memory_resize(NULL, profile->stacks.count, sizeof *tree->node_of_stack);
+    for (uint32_t id = 0; id < profile->stacks.count; id++) {
+        struct stack stack = profile->stacks.items[id];
+        if (stack_is_root(id))
+            tree->node_of_stack[id] = id == STACK_WHOLE ? TREE_WHOLE : TREE_TRUNCATED;
+        else
+            tree->node_of_stack[id] = descend(&builder, tree->node_of_stack[stack.parent], stack.location);
+        if (id % PROGRESS_STEP == PROGRESS_STEP - 1)
+            progress_report("Adding up", id, profile->stacks.count);
+    }
+    tree->inlined = builder.inlined.items;
+    id_map_deinit(&builder.nodes);
+    hash_index_deinit(&builder.sites);
+    free(builder.first_key);
+    vector_deinit(&builder.keys);
+    vector_deinit(&builder.last_child);
+}
+
+static void add_costs(struct call_tree *tree)
+{
+    struct call_node *nodes = tree->nodes.items;
+    vector_for_each (cost, &tree->profile->costs) {
+        if (cost->metric != tree->metric)
+            continue;
+        struct call_node *node = &nodes[tree->node_of_stack[cost->stack]];
+        node->total = node->self = cost_add(node->self, cost->value);
+        tree->samples += cost->samples;
+    }
+    for (size_t id = tree->nodes.count - 1; id >= TREE_ROOT_COUNT; id--)
+        nodes[nodes[id].parent].total = cost_add(nodes[nodes[id].parent].total, nodes[id].total);
+    tree->total = cost_add(nodes[TREE_WHOLE].total, nodes[TREE_TRUNCATED].total);
+}
+
+static void add_calls(struct call_tree *tree)
+{
+    const struct profile *profile = tree->profile;
+    tree->calls = memory_zeroed(tree->nodes.count, sizeof *tree->calls);
+    vector_for_each (row, &profile->call_counts) {
+        if (row->calls == 0)
+            continue;
+        struct node_calls *callee = &tree->calls[tree->node_of_stack[row->stack]];
+        call_extremes_merge(&callee->extremes, callee->calls, &row->extremes);
+        callee->calls += row->calls;
+        /* A call from inlined code is made by the function that holds that code. */
+        uint32_t caller = tree->node_of_stack[profile->stacks.items[row->stack].parent];
+        while (tree->inlined[caller])
+            caller = tree->nodes.items[caller].parent;
+        tree->calls[caller].calls_made += row->calls;
+    }
+}
+
+void call_tree_init(struct call_tree *tree, struct profile *profile, uint16_t metric, enum grouping grouping)
+{
+    *tree = (struct call_tree){.profile = profile, .grouping = grouping, .metric = metric};
+    if (grouping >= GROUP_FILE)
+        profile_expand_runs(profile);
+    tree->has_callers = profile_has_callers(profile);
+    build_nodes(tree);
+    tree->key_count = grouping == GROUP_FUNCTION ? profile->functions.count
+                      : grouping == GROUP_MODULE ? profile->modules.count
+                                                 : tree->sites.count;
+    add_costs(tree);
+    if (profile->call_counts.count && grouping < GROUP_FILE)
+        add_calls(tree);
+}
+
+void call_tree_deinit(struct call_tree *tree)
+{
+    vector_deinit(&tree->nodes);
+    vector_deinit(&tree->sites);
+    free(tree->node_of_stack);
+    free(tree->inlined);
+    free(tree->calls);
+    free(tree->first_child);
+    free(tree->next_sibling);
+    *tree = (struct call_tree){0};
+}
+
+static int compare_by_falling_total(const void *a, const void *b, void *context)
+{
+    const struct call_node *nodes = context;
+    uint32_t left = *(const uint32_t *)a, right = *(const uint32_t *)b;
+    return nodes[left].total != nodes[right].total ? COMPARE(nodes[right].total, nodes[left].total)
+                                                   : COMPARE(left, right);
+}
+
+static void sort_children(struct call_tree *tree, uint32_t parent, id_vector *scratch)
+{
+    scratch->count = 0;
+    for (uint32_t child = tree->first_child[parent]; child != NO_ID; child = tree->next_sibling[child])
+        vector_push(scratch, child);
+    if (scratch->count < 2)
+        return;
+    qsort_r(scratch->items, scratch->count, sizeof *scratch->items, compare_by_falling_total, tree->nodes.items);
+    uint32_t *link = &tree->first_child[parent];
+    vector_for_each (child, scratch) {
+        *link = *child;
+        link = &tree->next_sibling[*child];
+    }
+    *link = NO_ID;
+}
+
+void call_tree_order_children(struct call_tree *tree, bool by_cost)
+{
+    if (!tree->first_child) {
+        tree->first_child = memory_no_ids(tree->nodes.count);
+        tree->next_sibling = memory_no_ids(tree->nodes.count);
+        for (uint32_t id = (uint32_t)tree->nodes.count - 1; id >= TREE_ROOT_COUNT; id--) {
+            const struct call_node *node = &tree->nodes.items[id];
+            if (node->self == 0 && tree->first_child[id] == NO_ID && !(tree->calls && tree->calls[id].calls))
+                continue;
+            tree->next_sibling[id] = tree->first_child[node->parent];
+            tree->first_child[node->parent] = id;
+        }
+    }
+    AUTO_VECTOR id_vector scratch = {0};
+    for (uint32_t id = 0; by_cost && id < tree->nodes.count; id++)
+        sort_children(tree, id, &scratch);
+}

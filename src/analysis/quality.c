@@ -1,0 +1,147 @@
+#include "analysis/quality.h"
+
+#include "base/buffer.h"
+
+#include <math.h>
+
+/* Where the module of the outermost frame is to blame, its name goes between `cause` and `after_module`. */
+static const struct {
+    const char *cause, *after_module, *cure;
+} stack_ends[STACK_ROOT_COUNT] = {
+    [STACK_NOT_RECORDED] = {"no callers were recorded", NULL, "`sonde record` gets whole stacks"},
+    [STACK_COPY_EXHAUSTED] = {"stacks are deeper than the part that was copied", NULL,
+                              "`sonde record` reads any depth where it is allowed to use ptrace"},
+    [STACK_NO_UNWIND_INFO] = {"stacks end in code of ", " that has no unwind table or frame pointer",
+                              "build it with -fasynchronous-unwind-tables or -fno-omit-frame-pointer, and give "
+                              "assembly .cfi directives"},
+    [STACK_MISSING_BINARY] = {"stacks end in ", ", whose binary was not available",
+                              "say where the same build is with --sysroot or --symbols"},
+    [STACK_BAD_FRAME] = {"stacks end in ", " at a frame with no believable caller",
+                         "look for wrong .cfi directives, or code that switches stacks"},
+    [STACK_CHAIN_ENDED] = {"frame-pointer chains stop in ", "",
+                           "build it with -fno-omit-frame-pointer, or use `sonde record`, which needs none"},
+    [STACK_DEPTH_LIMIT] = {"stacks are deeper than the recorder's limit", NULL, NULL},
+    [STACK_BEGAN_EARLIER] = {"the trace starts in mid-run, so outer callers are unknown", NULL,
+                             "trace from the start of the program"},
+    [STACK_CONTEXTS_MERGED] = {"calling contexts were merged to stay within the memory budget", NULL,
+                               "figures for each function and each call stay exact; --only narrows the run"},
+    [STACK_NO_USER_STATE] = {"the thread was in the kernel with no user stack to read", NULL, NULL},
+    [STACK_CUT_BY_SOURCE] = {"the file marks these stacks as truncated", NULL, NULL},
+};
+
+static const struct {
+    const char *cause, *cure;
+} module_states[MODULE_STATUS_COUNT] = {
+    [MODULE_NOT_SEARCHED] = {"the file has no names for it", NULL},
+    [MODULE_HAS_DEBUG_INFO] = {"no symbol covers these addresses", NULL},
+    [MODULE_HAS_SYMBOLS] = {"no symbol covers these addresses", "install its debug symbols, or use --symbols DIR"},
+    [MODULE_STRIPPED] = {"it is stripped", "install its debug symbols, or use --symbols DIR or --debuginfod"},
+    [MODULE_NOT_FOUND] = {"it was not found", "say where it is with --sysroot DIR or --symbols DIR"},
+    [MODULE_MISMATCHED] = {"the file there is another build", "say where the recorded build is with --symbols DIR"},
+    [MODULE_UNVERIFIED] = {"nothing shows the file there to be the one that ran", "if it is, use --sysroot /"},
+};
+
+struct stack_origin {
+    uint32_t end, module;
+};
+
+static void add_shortfall(struct quality *quality, double share, struct buffer *cause, const char *cure)
+{
+    vector_push(&quality->shortfalls,
+                (struct shortfall){share, arena_copy(&quality->arena, buffer_bytes(cause)), cure});
+    cause->count = 0;
+}
+
+static void explain_stacks(struct quality *quality, const struct profile *profile, struct stack_origin origin,
+                           double share)
+{
+    AUTO_VECTOR struct buffer cause = {0};
+    buffer_append_string(&cause, stack_ends[origin.end].cause ? stack_ends[origin.end].cause : "stacks are truncated");
+    if (stack_ends[origin.end].after_module)
+        buffer_printf(&cause, "%s%s", profile_module_name(profile, origin.module), stack_ends[origin.end].after_module);
+    add_shortfall(quality, share, &cause, stack_ends[origin.end].cure);
+}
+
+static void explain_names(struct quality *quality, const struct profile *profile, const struct module *module,
+                          double share)
+{
+    AUTO_VECTOR struct buffer cause = {0};
+    if (module->kind == MODULE_UNKNOWN || module->kind == MODULE_JIT) {
+        buffer_append_string(&cause, "no names for code outside every known binary");
+        add_shortfall(quality, share, &cause, "if it is JIT code, have the runtime write a perf map or a jitdump");
+        return;
+    }
+    buffer_printf(&cause, "no names in %s", profile_text(profile, module->name));
+    if (module->build_id) {
+        buffer_append_string(&cause, " (build id ");
+        buffer_append_hex(&cause, profile_bytes(profile, module->build_id));
+        buffer_append_string(&cause, ")");
+    }
+    buffer_printf(&cause, ": %s", module_states[module->status].cause);
+    const char *cure = module->kind == MODULE_KERNEL ? "give its vmlinux or a copy of its kallsyms with --kernel FILE"
+                                                     : module_states[module->status].cure;
+    add_shortfall(quality, share, &cause, cure);
+    vector_last(&quality->shortfalls)->detail = module->detail ? profile_text(profile, module->detail) : NULL;
+}
+
+/* For each stack, the outermost stack below its root. */
+static uint32_t *find_outermost(const struct profile *profile)
+{
+    uint32_t *outermost = memory_no_ids(profile->stacks.count);
+    for (uint32_t id = STACK_ROOT_COUNT; id < profile->stacks.count; id++) {
+        uint32_t parent = profile->stacks.items[id].parent;
+        outermost[id] = stack_is_root(parent) ? id : outermost[parent];
+    }
+    return outermost;
+}
+
+static int compare_by_falling_share(const void *a, const void *b)
+{
+    return COMPARE(((const struct shortfall *)b)->share, ((const struct shortfall *)a)->share);
+}
+
+void quality_init(struct quality *quality, const struct profile *profile, uint16_t metric)
+{
+    *quality = (struct quality){0};
+    size_t module_count = profile->modules.count;
+    AUTO_FREE uint32_t *outermost = find_outermost(profile);
+    AUTO_FREE double *cut = memory_zeroed(module_count * STACK_ROOT_COUNT, sizeof *cut);
+    AUTO_FREE double *unnamed = memory_zeroed(module_count, sizeof *unnamed);
+    double all = 0, all_cut = 0, all_unnamed = 0;
+    vector_for_each (cost, &profile->costs) {
+        if (cost->metric != metric)
+            continue;
+        quality->total = cost_add(quality->total, cost->value);
+        quality->samples += cost->samples;
+        double weight = fabs((double)cost->value);
+        all += weight;
+        struct stack outer = profile->stacks.items[outermost[cost->stack]];
+        if (outer.parent != STACK_WHOLE) {
+            size_t blamed = stack_ends[outer.parent].after_module ? profile->locations.items[outer.location].module : 0;
+            cut[blamed * STACK_ROOT_COUNT + outer.parent] += weight;
+            all_cut += weight;
+        }
+        uint32_t leaf = profile_innermost_frame(profile, profile->stacks.items[cost->stack].location)->function;
+        if (profile->functions.items[leaf].flags & FUNCTION_UNNAMED) {
+            unnamed[profile->functions.items[leaf].module] += weight;
+            all_unnamed += weight;
+        }
+    }
+    quality->complete_stacks = all > 0 ? (all - all_cut) / all : 1;
+    quality->named = all > 0 ? (all - all_unnamed) / all : 1;
+    for (uint32_t module = 0; module < module_count; module++) {
+        for (uint32_t end = 0; end < STACK_ROOT_COUNT; end++)
+            if (cut[module * STACK_ROOT_COUNT + end] > 0)
+                explain_stacks(quality, profile, (struct stack_origin){end, module},
+                               cut[module * STACK_ROOT_COUNT + end] / all);
+        if (unnamed[module] > 0)
+            explain_names(quality, profile, &profile->modules.items[module], unnamed[module] / all);
+    }
+    vector_sort(&quality->shortfalls, compare_by_falling_share);
+}
+
+void quality_deinit(struct quality *quality)
+{
+    vector_deinit(&quality->shortfalls);
+    arena_deinit(&quality->arena);
+}

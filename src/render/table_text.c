@@ -1,0 +1,246 @@
+/* The forms of a table that people read. In a terminal numbers come first, so that long names cannot push them out
+ * of line. */
+#include "render/table.h"
+
+enum {
+    GAP = 2,
+    WIDEST_PADDING = 60,   /* With no terminal, longer text sticks out instead of widening every row. */
+    COMFORTABLE_NAME = 32, /* Optional columns give way until names have this much. */
+    COMFORTABLE_TEXT = 16,
+    NARROWEST_TEXT = 6,
+    DEEPEST_INDENT = 40,
+};
+
+struct placed_column {
+    const struct table_column *column;
+    size_t width;
+    bool is_text, is_indented;
+};
+
+typedef VECTOR(struct placed_column) layout;
+
+static const char *title_of(const struct column *spec)
+{
+    return spec->title ? spec->title : spec->key;
+}
+
+static struct short_text format_number(const struct column *spec, const struct cell *cell)
+{
+    struct short_text plain = spec->kind == COLUMN_SHARE     ? format_share(cell->real)
+                              : spec->kind == COLUMN_ADDRESS ? format_address((uint64_t)cell->number)
+                              : spec->kind == COLUMN_INTEGER ? format_fixed(cell->number, 0)
+                              : spec->kind == COLUMN_FLAG
+                                  ? (cell->number ? (struct short_text){"yes"} : (struct short_text){""})
+                                  : format_amount(cell->number, spec->unit);
+    if (spec->show_sign && (spec->kind == COLUMN_SHARE ? cell->real > 0 : cell->number > 0)) {
+        memmove(plain.text + 1, plain.text, sizeof plain.text - 1);
+        plain.text[0] = '+';
+    }
+    return plain;
+}
+
+/* Past the room for indentation, the depth is written as a number. */
+static void append_indent(struct buffer *out, size_t depth, size_t room)
+{
+    if (depth <= room)
+        buffer_printf(out, "%*s", (int)depth, "");
+    else
+        buffer_printf(out, "%*zu ", (int)room, depth);
+}
+
+static void format_cell(struct buffer *out, const struct table *table, const struct placed_column *placed, uint32_t row,
+                        size_t width)
+{
+    const struct column *spec = &placed->column->spec;
+    const struct cell *cell = column_cell(placed->column, row);
+    out->count = 0;
+    if (placed->is_indented) {
+        append_indent(out, table->depths.items[row], MIN(width / 2, DEEPEST_INDENT));
+        width -= MIN(width, out->count);
+    }
+    if (!cell)
+        return;
+    if (spec->kind == COLUMN_SYMBOL) {
+        text_append_symbol(out, cell->text, width);
+    } else if (spec->kind == COLUMN_PATH) {
+        text_append_path(out, cell->text, width);
+    } else if (spec->kind == COLUMN_TEXT) {
+        AUTO_VECTOR struct buffer safe = {0};
+        text_append_safe(&safe, cell->text);
+        text_append_cut(out, buffer_string(&safe), width, width);
+    } else {
+        buffer_append_string(out, format_number(spec, cell).text);
+    }
+}
+
+static void place_columns(const struct table *table, bool text_columns, layout *placed)
+{
+    AUTO_VECTOR struct buffer cell = {0};
+    bool needs_indent = table->depths.count > 0;
+    vector_for_each (column, &table->columns) {
+        if (column->spec.audience == FOR_SCRIPTS || column_holds_text(column->spec.kind) != text_columns)
+            continue;
+        struct placed_column next = {column, 0, text_columns, needs_indent && column->spec.kind == COLUMN_SYMBOL};
+        for (size_t i = 0; i < table_written_rows(table); i++) {
+            format_cell(&cell, table, &next, table->order.items[i], SIZE_MAX);
+            next.width = MAX(next.width, text_width(buffer_string(&cell)));
+        }
+        if (next.width == 0)
+            continue;
+        needs_indent &= !next.is_indented;
+        next.width = MAX(next.width, text_width(title_of(&column->spec)));
+        vector_push(placed, next);
+    }
+}
+
+static size_t comfortable_width(const struct placed_column *placed)
+{
+    size_t enough = placed->column->spec.kind == COLUMN_TEXT ? COMFORTABLE_TEXT : COMFORTABLE_NAME;
+    return placed->is_text ? MIN(placed->width, enough) : placed->width;
+}
+
+static size_t line_width(const layout *placed, bool comfortable)
+{
+    size_t width = 0;
+    vector_for_each (column, placed)
+        width += (width ? GAP : 0) + (comfortable ? comfortable_width(column) : column->width);
+    return width;
+}
+
+static void fit_columns(layout *placed, size_t width)
+{
+    for (size_t i = placed->count; i-- > 0 && line_width(placed, true) > width;) {
+        if (placed->items[i].column->spec.optional) {
+            placed->count--;
+            memmove(&placed->items[i], &placed->items[i + 1], (placed->count - i) * sizeof *placed->items);
+        }
+    }
+    vector_for_each (column, placed)
+        column->width = column->is_text ? MIN(column->width, width) : column->width;
+    /* The widest text gives up a column at a time, with names counting half. */
+    while (line_width(placed, false) > width) {
+        struct placed_column *widest = NULL;
+        size_t most = 0;
+        vector_for_each (column, placed) {
+            size_t claim = column->width * (column->column->spec.kind == COLUMN_SYMBOL ? 1 : 2);
+            if (column->is_text && column->width > NARROWEST_TEXT && claim > most) {
+                widest = column;
+                most = claim;
+            }
+        }
+        if (!widest)
+            return;
+        widest->width--;
+    }
+}
+
+static enum text_style style_of(const struct placed_column *placed, uint32_t row)
+{
+    const struct column *spec = &placed->column->spec;
+    const struct cell *cell = column_cell(placed->column, row);
+    if (placed->is_text || !cell)
+        return spec->kind == COLUMN_TEXT ? STYLE_DIM : STYLE_PLAIN;
+    double value = spec->kind == COLUMN_SHARE ? cell->real : (double)cell->number;
+    if (spec->show_sign)
+        return value > 0 ? STYLE_RED : value < 0 ? STYLE_GREEN : STYLE_PLAIN;
+    return spec->kind == COLUMN_SHARE && value >= 0.05 ? STYLE_YELLOW : STYLE_PLAIN;
+}
+
+/* Row NO_ID is the header. */
+static void write_line(const struct table *table, const layout *placed, uint32_t row, const struct terminal *terminal)
+{
+    AUTO_VECTOR struct buffer cell = {0};
+    size_t owed_spaces = 0; /* Held back, so that no line ends in spaces. */
+    vector_for_each (column, placed) {
+        size_t room = terminal->width ? column->width : SIZE_MAX;
+        cell.count = 0;
+        if (row == NO_ID)
+            text_append_cut(&cell, title_of(&column->column->spec), room, room);
+        else
+            format_cell(&cell, table, column, row, room);
+        size_t padded = terminal->width ? column->width : MIN(column->width, WIDEST_PADDING);
+        size_t padding = padded - MIN(padded, text_width(buffer_string(&cell)));
+        owed_spaces += column->is_text ? 0 : padding;
+        if (cell.count) {
+            fprintf(terminal->out, "%*s", (int)owed_spaces, "");
+            terminal_print(terminal, row == NO_ID ? STYLE_BOLD : style_of(column, row), "%s", buffer_string(&cell));
+            owed_spaces = 0;
+        }
+        owed_spaces += GAP + (column->is_text ? padding : 0);
+    }
+    fputc('\n', terminal->out);
+}
+
+void table_write_text(const struct table *table, const struct terminal *terminal)
+{
+    if (table->order.count == 0)
+        return;
+    AUTO_VECTOR layout placed = {0};
+    place_columns(table, false, &placed);
+    place_columns(table, true, &placed);
+    if (terminal->width)
+        fit_columns(&placed, terminal->width);
+    write_line(table, &placed, NO_ID, terminal);
+    for (size_t i = 0; i < table_written_rows(table); i++)
+        write_line(table, &placed, table->order.items[i], terminal);
+    if (table_written_rows(table) < table->order.count) {
+        terminal_print(terminal, STYLE_DIM, "… %s more", format_count(table->order.count - table->row_limit).text);
+        fputc('\n', terminal->out);
+    }
+}
+
+void markdown_write_text(const char *text, FILE *out)
+{
+    AUTO_VECTOR struct buffer safe = {0};
+    text_append_safe(&safe, text);
+    if (safe.count == 0)
+        return;
+    /* In a code span nothing is markup, a link or a mention. Its fence is longer than any backticks inside. */
+    size_t fence = 1;
+    for (const char *tick = buffer_string(&safe); (tick = strchr(tick, '`')); tick += strspn(tick, "`"))
+        fence = MAX(fence, strspn(tick, "`") + 1);
+    for (size_t i = 0; i < fence; i++)
+        putc('`', out);
+    fputs(fence > 1 ? " " : "", out);
+    vector_for_each (byte, &safe) {
+        if (*byte == '|')
+            putc('\\', out);
+        putc(*byte, out);
+    }
+    fputs(fence > 1 ? " " : "", out);
+    for (size_t i = 0; i < fence; i++)
+        putc('`', out);
+}
+
+static bool is_for_people(const struct table_column *column)
+{
+    return column->spec.audience != FOR_SCRIPTS && column->cells.count;
+}
+
+void table_write_markdown(const struct table *table, FILE *out)
+{
+    if (table->order.count == 0)
+        return;
+    vector_for_each (column, &table->columns)
+        if (is_for_people(column))
+            fprintf(out, "| %s ", title_of(&column->spec));
+    fputs("|\n", out);
+    vector_for_each (column, &table->columns)
+        if (is_for_people(column))
+            fputs(column_holds_text(column->spec.kind) ? "|:--" : "|--:", out);
+    fputs("|\n", out);
+    for (size_t i = 0; i < table_written_rows(table); i++) {
+        vector_for_each (column, &table->columns) {
+            const struct cell *cell = column_cell(column, table->order.items[i]);
+            if (!is_for_people(column))
+                continue;
+            fputs("| ", out);
+            if (cell && column_holds_text(column->spec.kind))
+                markdown_write_text(cell->text, out);
+            else if (cell)
+                fputs(format_number(&column->spec, cell).text, out);
+            putc(' ', out);
+        }
+        fputs("|\n", out);
+    }
+}
