@@ -1,0 +1,34 @@
+/* Finds the source files that a profile names, reads each once, and judges whether it is still what was compiled. */
+#pragma once
+#include "base/file.h"
+#include "base/string_table.h"
+
+enum source_state {
+    SOURCE_NOT_READ, /* It has no name, or nobody asked for text. */
+    SOURCE_FOUND,
+    SOURCE_NEWER, /* Modified after the program was built or run. */
+    SOURCE_MISSING,
+};
+
+struct source_file {
+    const char *path; /* As recorded; "" when unknown. */
+    char *found_path; /* NULL unless it was read. */
+    enum source_state state;
+    struct mapped_file mapping;
+    VECTOR(struct bytes) lines;
+};
+
+/* Zero-initialise it, then set the first two. */
+struct source_files {
+    bool names_only;
+    string_vector directories; /* Borrowed: where moved source may be. */
+    struct string_table paths;
+    VECTOR(struct source_file *) files; /* By the id of the path. */
+};
+
+/* `built_unix_ns` is a time after which the compiled text cannot have been written; 0 when unknown. */
+const struct source_file *source_files_get(struct source_files *files, const char *path, uint64_t built_unix_ns);
+void source_files_deinit(struct source_files *files);
+
+/* Lines count from 1. The data is NULL when the file has no such line. */
+struct bytes source_file_line(const struct source_file *file, uint32_t number);
