@@ -7,6 +7,7 @@ struct mapping {
     uint64_t start, end; /* Runtime addresses; the end is outside. */
     uint64_t offset;     /* Of its first byte, in the terms of the module's locations. */
     uint32_t module;
+    uint32_t file_key; /* Tells apart files that had one path; 0 if nothing does. */
 };
 
 struct mapping_list {

@@ -19,11 +19,12 @@ struct process_state {
     struct address_space space;
     /* Never 0, unique in the table, and replaced whenever a mapped address changes its meaning: a key for caches. */
     uint32_t layout;
-    uint32_t parent;       /* The process that it was forked from, or NO_ID. */
-    uint32_t live_threads; /* Of those that are known. */
-    bool started_in_run;   /* Its fork or exec was seen. */
-    bool in_exec;          /* It began with an exec, and no user code has been seen to run since. */
-    struct jit_code *jit;  /* NULL until it maps anonymous code or a jitdump. */
+    id_vector threads;     /* Those that were ever seen in it. */
+    uint32_t live_threads; /* How many of them have not ended. */
+    uint64_t start_time;
+    bool started_in_run;  /* Its fork or exec was seen. */
+    bool in_exec;         /* It began with an exec, and no user code has been seen to run since. */
+    struct jit_code *jit; /* NULL until it maps anonymous code or a jitdump. */
 };
 
 struct process_table {
@@ -34,6 +35,7 @@ struct process_table {
     VECTOR(bool) thread_ended;           /* By thread. */
     uint32_t last_layout;
     uint32_t jit_module, unknown_module; /* NO_ID until needed. */
+    bool is_live;                        /* The processes run here and now, so their generated code can be read. */
 
     /* Optional. Chooses the module for an executable mapping of a file or of the vDSO, for instance to open the file
      * while it is mapped. Without it, or if it returns NO_ID, the module is that of the path and build id. */
