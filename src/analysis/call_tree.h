@@ -31,6 +31,14 @@ struct node_calls {
     struct call_extremes extremes;
 };
 
+static inline void node_calls_add(struct node_calls *sum, const struct node_calls *part)
+{
+    if (part->calls)
+        call_extremes_merge(&sum->extremes, sum->calls, &part->extremes);
+    sum->calls += part->calls;
+    sum->calls_made += part->calls_made;
+}
+
 struct call_tree {
     const struct profile *profile;
     enum grouping grouping;

@@ -1,13 +1,5 @@
 #include "analysis/flat_profile.h"
 
-static void add_node_calls(struct node_calls *sum, const struct node_calls *part)
-{
-    if (part->calls)
-        call_extremes_merge(&sum->extremes, sum->calls, &part->extremes);
-    sum->calls += part->calls;
-    sum->calls_made += part->calls_made;
-}
-
 static void sum_tree(struct flat_profile *flat, const struct call_tree *tree, uint32_t root, uint32_t *times_on_stack)
 {
     for (struct tree_walk walk = tree_walk_start(tree, root); tree_walk_next(&walk);) {
@@ -23,7 +15,7 @@ static void sum_tree(struct flat_profile *flat, const struct call_tree *tree, ui
         if (times_on_stack[node->key]++ == 0)
             row->total = cost_add(row->total, node->total);
         if (tree->calls) {
-            add_node_calls(&row->calls, &tree->calls[walk.node]);
+            node_calls_add(&row->calls, &tree->calls[walk.node]);
             row->sum_of_calls = cost_add(row->sum_of_calls, tree->calls[walk.node].calls ? node->total : 0);
         }
     }
@@ -45,7 +37,7 @@ static void use_stated_totals(struct flat_profile *flat, const struct call_tree 
             &stated[key_of_function(tree, profile_outermost_frame(profile, total->location)->function)];
         row->present = true;
         row->total = cost_add(row->total, total->total);
-        add_node_calls(&row->calls, &(struct node_calls){total->calls, total->calls_made, total->extremes});
+        node_calls_add(&row->calls, &(struct node_calls){total->calls, total->calls_made, total->extremes});
     }
     for (size_t key = 0; key < flat->count; key++) {
         struct flat_row *row = &flat->rows[key];

@@ -13,7 +13,7 @@ struct selection {
     bool no_system, no_inline, fold_recursion, native_only, no_demangle;
 };
 
-/* `time` must be set. `whole` is the profile read with no window, for its marks and its unit of time. */
+/* `time` must be set. `whole` gives the marks and the unit of time, which no window changes. */
 struct error *selection_find_window(const struct selection *selection, const struct profile *whole,
                                     struct time_window *out);
 struct error *selection_find_metric(const struct selection *selection, const struct profile *profile, uint16_t *out);

@@ -3,7 +3,7 @@
 #include "cli/command.h"
 #include "collect/recording.h"
 
-/* -o, -q and where binaries are. */
+/* -o, -q and where debug files are. */
 extern const struct option_spec measuring_options[];
 
 /* Has `collect` fill a recording, completes the file, prints the summary and sets the exit status. The invocation's

@@ -25,6 +25,8 @@ struct loaded_profile {
 
 /* The FILE operand of a command that has no other. */
 struct error *reading_path(const struct invocation *invocation, const char **path);
+/* Refuses a place to search that is not there. */
+struct error *reading_check_search(void);
 /* Reads, names and applies the selection. */
 struct error *loaded_profile_read(struct loaded_profile *loaded, const char *path);
 struct error *loaded_profile_read_input(struct loaded_profile *loaded, const struct input_file *input);

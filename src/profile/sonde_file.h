@@ -9,7 +9,8 @@ struct error *sonde_file_read(struct profile *profile, struct bytes file);
 
 /* Writes a profile as it grows. It becomes the profile's listener, so samples and spans go to the file and not to
  * memory. Rows may only be added, but metrics, processes, threads, modules, functions and run facts may also
- * change. Costs, call counts, edges, totals and figures are written only by sonde_writer_finish. */
+ * change, and a location may be given new frames. Costs, call counts, edges, totals and figures are written only by
+ * sonde_writer_finish. */
 struct sonde_writer;
 
 /* Borrows the profile and the descriptor. `path` is for messages. */

@@ -175,7 +175,7 @@ static bool read_table_rows(struct reader *reader, struct block *block)
     if (block->first > known.count || end >= NO_ID || (block->table == SONDE_METRICS && end > PROFILE_MAX_METRICS))
         return false;
     if (block->first < known.count) {
-        if (schema->lifetime != ROWS_CHANGING || end > known.count)
+        if ((schema->lifetime != ROWS_CHANGING && block->table != SONDE_LOCATIONS) || end > known.count)
             return false;
         vector_reserve(&reader->rows, size);
         if (!decode_rows(reader, block, reader->rows.items))

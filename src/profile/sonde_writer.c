@@ -136,6 +136,15 @@ static void add_changed_rows(struct sonde_writer *writer, enum sonde_table table
     }
 }
 
+/* A JIT may tell a function's name only after its location was written. */
+static void add_renamed_locations(struct sonde_writer *writer, size_t first_new_frame)
+{
+    const struct location *locations = writer->profile->locations.items;
+    for (size_t row = 0; row < writer->written_rows[SONDE_LOCATIONS]; row++)
+        if (locations[row].first_frame >= first_new_frame)
+            add_rows(writer, &writer->tables, SONDE_LOCATIONS, &locations[row], row, 1);
+}
+
 static void add_table(struct sonde_writer *writer, enum sonde_table table)
 {
     const struct sonde_schema *schema = &sonde_schemas[table];
@@ -209,8 +218,12 @@ struct error *sonde_writer_flush(struct sonde_writer *writer)
 {
     profile_name_locations(writer->profile);
     add_new_strings(writer);
-    for (enum sonde_table table = SONDE_RUN; table < SONDE_SAMPLES; table++)
+    size_t first_new_frame = writer->written_rows[SONDE_FRAMES];
+    for (enum sonde_table table = SONDE_RUN; table < SONDE_SAMPLES; table++) {
+        if (table == SONDE_LOCATIONS)
+            add_renamed_locations(writer, first_new_frame);
         add_table(writer, table);
+    }
     write_queue(writer, &writer->tables);
     add_waiting_events(writer);
     write_queue(writer, &writer->events);

@@ -55,6 +55,22 @@ void table_set_real(struct table *table, size_t row, size_t column, double real)
     *table_cell(table, row, column) = (struct cell){.real = real, .present = true};
 }
 
+void table_append_rows(struct table *table, const struct table *other, const char *label_key, const char *label)
+{
+    size_t label_column = table_find_column(table, label_key);
+    if (label_column == SIZE_MAX)
+        label_column = table_add_column(table, (struct column){label_key, NULL, COLUMN_TEXT});
+    for (size_t i = 0; i < table_written_rows(other); i++) {
+        size_t row = table_add_row(table);
+        table_set_text(table, row, label_column, label);
+        for (size_t column = 0; column < other->columns.count; column++) {
+            const struct cell *cell = column_cell(&other->columns.items[column], other->order.items[i]);
+            if (cell)
+                *table_cell(table, row, column) = *cell;
+        }
+    }
+}
+
 struct sorting {
     const struct table_column *column;
     const uint32_t *position; /* Of each row, before this sort. */
@@ -98,6 +114,9 @@ struct error *table_sort(struct table *table, const char *key)
                 buffer_printf(&keys, "%s%s", keys.count ? ", " : "", known->spec.key);
         return error_usage("cannot sort this table by '%s'; choose from %s", key, buffer_string(&keys));
     }
+    struct column *spec = &table->columns.items[column].spec;
+    spec->optional = false;
+    spec->audience = spec->audience == FOR_SCRIPTS ? FOR_ALL : spec->audience;
     AUTO_FREE uint32_t *position = memory_no_ids(table->order.count);
     for (uint32_t i = 0; i < table->order.count; i++)
         position[table->order.items[i]] = i;
@@ -120,6 +139,13 @@ static void write_json_cell(struct json *json, const struct column *spec, const 
         json_fixed(json, spec->key, cell->number, spec->unit.decimals);
 }
 
+void table_write_json_members(const struct table *table, size_t row, struct json *json)
+{
+    vector_for_each (column, &table->columns)
+        if (column->spec.audience != FOR_PEOPLE && column_cell(column, row))
+            write_json_cell(json, &column->spec, column_cell(column, row));
+}
+
 void table_write_json(const struct table *table, struct json *json, const char *key)
 {
     json_begin_array(json, key);
@@ -127,9 +153,7 @@ void table_write_json(const struct table *table, struct json *json, const char *
         uint32_t row = table->order.items[i];
         json_break_line(json);
         json_begin_object(json, NULL);
-        vector_for_each (column, &table->columns)
-            if (column->spec.audience != FOR_PEOPLE && column_cell(column, row))
-                write_json_cell(json, &column->spec, column_cell(column, row));
+        table_write_json_members(table, row, json);
         json_end_object(json);
     }
     json_end_array(json);

@@ -51,6 +51,7 @@ struct table {
     id_vector order;    /* The rows, as they are written. */
     id_vector depths;   /* For a tree: each row's depth, by which text indents the first COLUMN_SYMBOL. */
     size_t row_limit;   /* 0 writes all. */
+    bool is_excerpt;    /* Text need not say which columns did not fit. */
     struct arena arena; /* For text that the table should own. */
 };
 
@@ -81,11 +82,18 @@ void table_set_text(struct table *table, size_t row, size_t column, const char *
 void table_set_number(struct table *table, size_t row, size_t column, int64_t number);
 void table_set_real(struct table *table, size_t row, size_t column, double real);
 
-/* Stable. Numbers fall, while text, addresses and integers rise; unset cells go last. The error lists the keys. */
+/* Adds the rows of a table whose columns are the first of this one's, with `label` in the column `label_key`. */
+void table_append_rows(struct table *table, const struct table *other, const char *label_key, const char *label);
+
+/* Stable. Numbers fall, while text, addresses and integers rise; unset cells go last. People get to see the column.
+ * The error lists the keys. */
 struct error *table_sort(struct table *table, const char *key);
 
 void table_write_text(const struct table *table, const struct terminal *terminal);
-void table_write_json(const struct table *table, struct json *json, const char *key); /* An array of objects. */
+/* One row, as a line for each cell. */
+void table_write_fields(const struct table *table, size_t row, const struct terminal *terminal);
+void table_write_json(const struct table *table, struct json *json, const char *key);    /* An array of objects. */
+void table_write_json_members(const struct table *table, size_t row, struct json *json); /* Into an open object. */
 void table_write_csv(const struct table *table, FILE *out);
 void table_write_markdown(const struct table *table, FILE *out);
 /* Writes any text so that Markdown shows it as it is, even inside a table. */

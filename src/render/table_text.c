@@ -107,10 +107,11 @@ static size_t line_width(const layout *placed, bool comfortable)
     return width;
 }
 
-static void fit_columns(layout *placed, size_t width)
+static void fit_columns(layout *placed, size_t width, struct buffer *dropped)
 {
     for (size_t i = placed->count; i-- > 0 && line_width(placed, true) > width;) {
         if (placed->items[i].column->spec.optional) {
+            buffer_printf(dropped, "%s%s", dropped->count ? ", " : "", placed->items[i].column->spec.key);
             placed->count--;
             memmove(&placed->items[i], &placed->items[i + 1], (placed->count - i) * sizeof *placed->items);
         }
@@ -178,14 +179,28 @@ void table_write_text(const struct table *table, const struct terminal *terminal
     AUTO_VECTOR layout placed = {0};
     place_columns(table, false, &placed);
     place_columns(table, true, &placed);
+    AUTO_VECTOR struct buffer dropped = {0};
     if (terminal->width)
-        fit_columns(&placed, terminal->width);
+        fit_columns(&placed, terminal->width, &dropped);
     write_line(table, &placed, NO_ID, terminal);
     for (size_t i = 0; i < table_written_rows(table); i++)
         write_line(table, &placed, table->order.items[i], terminal);
     if (table_written_rows(table) < table->order.count) {
         terminal_print(terminal, STYLE_DIM, "… %s more", format_count(table->order.count - table->row_limit).text);
         fputc('\n', terminal->out);
+    }
+    if (dropped.count && !table->is_excerpt)
+        terminal_print_wrapped(terminal, STYLE_DIM, "Too narrow for: ", buffer_string(&dropped));
+}
+
+void table_write_fields(const struct table *table, size_t row, const struct terminal *terminal)
+{
+    AUTO_VECTOR struct buffer cell = {0};
+    vector_for_each (column, &table->columns) {
+        if (!column_cell(column, row) || column->spec.audience == FOR_SCRIPTS)
+            continue;
+        format_cell(&cell, table, &(struct placed_column){column}, (uint32_t)row, SIZE_MAX);
+        terminal_print_field(terminal, title_of(&column->spec), buffer_string(&cell));
     }
 }
 

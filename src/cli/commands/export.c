@@ -1,0 +1,53 @@
+#include "cli/reading.h"
+
+#include <unistd.h>
+
+static const char *format_name, *output_path;
+static struct export_request request;
+
+static const struct option_spec export_options[] = {
+    {"to", 0, OPTION_STRING, &format_name, "html|svg|folded|pprof|callgrind|speedscope|firefox|chrome|dmtrace|sonde",
+     "the format to write"},
+    {"output", 'o', OPTION_STRING, &output_path, "FILE", "write here instead of standard output"},
+    {"source", 0, OPTION_FLAG, &request.with_source, NULL, "put source text in the HTML page"},
+    {"source-dir", 0, OPTION_STRING, &request.source_directory, "DIR", "find moved source here"},
+    {0},
+};
+
+static struct error *write_format(void *format, FILE *out)
+{
+    return ((const struct format *)format)->write(&request, out);
+}
+
+static struct error *run_export(struct invocation *invocation)
+{
+    const char *path;
+    const struct format *format;
+    if (!format_name)
+        return error_usage("say which format to write, as in `sonde export --to folded`");
+    TRY(format_find_writer(format_name, &format));
+    TRY(reading_path(invocation, &path));
+    if (format->is_binary && !output_path && isatty(STDOUT_FILENO))
+        return error_usage("%s is a binary format; give -o FILE, or redirect the output", format->name);
+    /* A .sonde file holds names as linked, and demangling them would make one function of several. */
+    if (strcmp(format->name, "sonde") == 0 && !selection_changes_cost(&reading_selection))
+        reading_selection.no_demangle = true;
+
+    CLEANUP(loaded_profile_deinit)
+    struct loaded_profile loaded = {.keep_events = format->writes_events, .keep_code = format->writes_code};
+    TRY(loaded_profile_read(&loaded, path));
+    request.profile = &loaded.profile;
+    request.metric = loaded.metric;
+    request.metric_chosen = reading_selection.metric;
+    request.output_name = output_path ? output_path : "standard output";
+    return write_output(output_path, 0666, write_format, (void *)format);
+}
+
+const struct command export_command = {
+    .name = "export",
+    .summary = "write a profile as a web page, a picture or another tool's format",
+    .operands = "[FILE] --to FORMAT",
+    .example = "sonde export --to html -o profile.html\nsonde export perf.data --to folded",
+    .options = {export_options, reading_options},
+    .run = run_export,
+};
