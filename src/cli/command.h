@@ -45,6 +45,10 @@ struct command {
 /* Ends with NULL. */
 const struct command *const *command_list(void);
 
+typedef VECTOR(const struct option_spec *) option_vector;
+
+/* Appends the options of all the command's tables. */
+void options_list(const struct command *command, option_vector *specs);
 /* Fills the options' targets and the invocation's operands. argv[0] is the command's name. */
 struct error *options_parse(const struct command *command, int argc, char **argv, struct invocation *invocation,
                             bool *wants_help);

@@ -31,9 +31,10 @@ void help_print_command(const struct command *command)
 {
     printf("Usage: sonde %s [OPTION]... %s\n%c%s.\n\n", command->name, command->operands,
            toupper((unsigned char)command->summary[0]), command->summary + 1);
-    for (size_t i = 0; i < COMMAND_MAX_TABLES; i++)
-        for (const struct option_spec *spec = command->options[i]; spec && spec->name; spec++)
-            print_option(spec);
+    AUTO_VECTOR option_vector specs = {0};
+    options_list(command, &specs);
+    vector_for_each (spec, &specs)
+        print_option(*spec);
     puts("\nExample:");
     for (const char *line = command->example; *line;) {
         int length = (int)strcspn(line, "\n");

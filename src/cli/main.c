@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/manual.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -45,6 +46,8 @@ static struct error *dispatch(int argc, char **argv, struct invocation *invocati
         puts("sonde " SONDE_VERSION);
         return NULL;
     }
+    if (strcmp(first, "--generate") == 0)
+        return manual_print(argc > 2 ? argv[2] : "");
     bool wants_help = strcmp(first, "help") == 0 || strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0;
     if (wants_help && argc <= 2) {
         help_print_overview();

@@ -1,6 +1,7 @@
 #include "cli/measuring.h"
 
 #include "cli/console.h"
+#include "cli/output_name.h"
 #include "cli/reading.h"
 #include "profile/naming.h"
 #include "render/summary.h"
@@ -9,7 +10,7 @@ static const char *output_path = DEFAULT_PROFILE_PATH;
 static bool quiet;
 
 const struct option_spec measuring_options[] = {
-    {"output", 'o', OPTION_STRING, &output_path, "FILE", "write here instead of " DEFAULT_PROFILE_PATH},
+    {"output", 'o', OPTION_STRING, &output_path, "FILE", "write here; %p, %h, %t and %q{VAR} are filled in"},
     {"quiet", 'q', OPTION_FLAG, &quiet, NULL, "print no summary"},
     {"symbols", 0, OPTION_STRINGS, &reading_search.directories, "DIR", "also find debug files here"},
     {"debuginfod", 0, OPTION_FLAG, &reading_search.debuginfod, NULL, "fetch debug files from DEBUGINFOD_URLS"},
@@ -53,6 +54,9 @@ struct error *measure(struct invocation *invocation, const char *source,
 {
     if (strcmp(output_path, "-") == 0)
         return error_usage("standard output belongs to the program; give -o a file");
+    AUTO_VECTOR struct buffer path = {0};
+    TRY(output_name_expand(output_path, &path));
+    output_path = buffer_string(&path);
     TRY(reading_check_search());
     struct binary_finder *finder = binary_finder_create(&reading_search);
     struct recording recording;

@@ -9,9 +9,7 @@
 /* getopt_long's code for the option at index i of the flattened tables. */
 enum { FIRST_LONG_CODE = 256 };
 
-typedef VECTOR(const struct option_spec *) spec_vector;
-
-static void flatten(const struct command *command, spec_vector *specs)
+void options_list(const struct command *command, option_vector *specs)
 {
     for (size_t i = 0; i < COMMAND_MAX_TABLES; i++)
         for (const struct option_spec *spec = command->options[i]; spec && spec->name; spec++)
@@ -62,7 +60,7 @@ static const char *store(const struct option_spec *spec, const char *text)
     return NULL;
 }
 
-static struct error *unknown_option(const struct command *command, const spec_vector *specs, const char *word)
+static struct error *unknown_option(const struct command *command, const option_vector *specs, const char *word)
 {
     if (optopt >= FIRST_LONG_CODE)
         return error_usage("--%s takes no value", specs->items[optopt - FIRST_LONG_CODE]->name);
@@ -80,8 +78,8 @@ static struct error *unknown_option(const struct command *command, const spec_ve
 struct error *options_parse(const struct command *command, int argc, char **argv, struct invocation *invocation,
                             bool *wants_help)
 {
-    AUTO_VECTOR spec_vector specs = {0};
-    flatten(command, &specs);
+    AUTO_VECTOR option_vector specs = {0};
+    options_list(command, &specs);
     const struct option_spec help = {"help", 'h', OPTION_FLAG, wants_help};
     vector_push(&specs, &help);
 
@@ -117,8 +115,8 @@ struct error *options_parse(const struct command *command, int argc, char **argv
 
 void options_release(const struct command *command)
 {
-    AUTO_VECTOR spec_vector specs = {0};
-    flatten(command, &specs);
+    AUTO_VECTOR option_vector specs = {0};
+    options_list(command, &specs);
     vector_for_each (spec, &specs)
         if ((*spec)->type == OPTION_STRINGS)
             vector_deinit((string_vector *)(*spec)->target);

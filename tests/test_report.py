@@ -1,0 +1,169 @@
+"""Reports and selections, on stacks whose every figure can be worked out by hand."""
+import csv
+import fcntl
+import io
+import os
+import pty
+import random
+import struct
+import subprocess
+import termios
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from support import SONDE, folded, info, report, rows, sonde
+
+STACKS = {
+    ("main", "parse", "lex"): 40,
+    ("main", "parse"): 10,
+    ("main", "eval", "eval", "eval", "add"): 25,
+    ("main", "eval", "call", "eval", "lex"): 15,
+    ("[truncated]", "lex"): 10,
+}
+
+
+def write(stacks, name="in.folded"):
+    Path(name).write_text("".join(f"{';'.join(stack)} {weight}\n" for stack, weight in stacks.items()))
+    return name
+
+
+def figures(table):
+    return [(row["name"], row["self"], row["total"]) for row in table["rows"]]
+
+
+def test_recursion_counts_once_and_rows_fall():
+    table = report(write(STACKS))
+    assert table["total"] == 100
+    assert figures(table) == [("lex", 65, 65), ("add", 25, 25), ("parse", 10, 50), ("main", 0, 90), ("eval", 0, 40),
+                              ("call", 0, 15)]
+    assert "calls" not in table["rows"][0]
+    assert info("in.folded")["quality"]["complete_stacks"] == 0.9
+
+
+def test_sort_and_limits():
+    path = write(STACKS)
+    assert [row["name"] for row in report(path, "--sort", "total", "-n", "2")["rows"]] == ["main", "lex"]
+    assert list(reversed(rows(path, "--sort", "name"))) == ["add", "call", "eval", "lex", "main", "parse"]
+    assert "choose from name" in sonde("report", path, "--sort", "calls", status=2).stderr
+    gathered = report(path, "--min-percent", "20")["rows"]
+    assert [(row["name"], row["self"]) for row in gathered] == [("lex", 65), ("add", 25), ("[4 below 20%]", 10)]
+
+
+def test_only_text_is_cut_by_default():
+    path = write({("main", f"f{i}"): i + 1 for i in range(100)})
+    assert len(report(path)["rows"]) == 101
+    assert len(list(csv.DictReader(io.StringIO(sonde("report", path, "--format", "csv").stdout)))) == 101
+    assert "71 more" in sonde("report", path).stdout
+
+
+def test_tree():
+    tree = report(write(STACKS), "--tree")["rows"]
+    assert [(row["depth"], row["name"], row["total"]) for row in tree] == [
+        (0, "main", 90), (1, "parse", 50), (2, "lex", 40), (1, "eval", 40), (2, "eval", 25), (3, "eval", 25),
+        (4, "add", 25), (2, "call", 15), (3, "eval", 15), (4, "lex", 15), (0, "[truncated]", 10), (1, "lex", 10)]
+    assert [row["name"] for row in report("in.folded", "--tree", "-n", "3")["rows"]] == ["main", "parse", "lex"]
+
+
+def test_callers():
+    tree = report(write(STACKS), "--callers", "--max-depth", "2")["rows"]
+    assert [(row["depth"], row["name"], row["total"]) for row in tree] == [
+        (0, "lex", 65), (1, "parse", 40), (1, "eval", 15), (1, "[truncated]", 10), (0, "add", 25), (1, "eval", 25),
+        (0, "parse", 10), (1, "main", 10)]
+
+
+def test_deep_recursion_is_one_row_for_people():
+    path = write({("main", *["down"] * 100_000, "leaf"): 1})
+    assert "down ×100000" in sonde("report", path, "--tree").stdout
+    assert len(sonde("report", path, "--callers").stdout.splitlines()) < 200
+    assert folded(path, "--fold-recursion") == {("main", "down", "leaf"): 1}
+
+
+def test_one_function():
+    page = report(write(STACKS), "--function", "eva")
+    assert figures(page) == [("eval", 0, 40)]
+    assert {row["name"]: row["total"] for row in page["callers"]} == {"main": 40, "eval": 25, "call": 15}
+    assert {row["name"]: row["total"] for row in page["callees"]} == {"eval": 25, "add": 25, "call": 15, "lex": 15}
+    assert "'eval', 'call'" in sonde("report", "in.folded", "--function", "al", status=1).stderr
+    assert "no function like" in sonde("report", "in.folded", "--function", "zzz", status=1).stderr
+
+
+def naive_selection(stacks, focus, ignore, hide, fold):
+    result = Counter()
+    for stack, weight in stacks.items():
+        if (focus and focus not in stack) or ignore in stack:
+            continue
+        kept = []
+        for name in stack:
+            if fold and name in kept:
+                del kept[kept.index(name):]
+            if name != hide:
+                kept.append(name)
+        result[tuple(kept or ["[hidden]"])] += weight
+    return dict(result)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_selections_match_a_naive_model_and_views_conserve_cost(seed):
+    choose = random.Random(seed)
+    stacks = {tuple(choose.choices("abcdef", k=choose.randint(1, 8))): choose.randint(1, 99) for _ in range(200)}
+    focus, ignore, hide = (name if choose.random() < 0.6 else None for name in choose.sample("abcdef", 3))
+    flags = ["--fold-recursion"] * (seed % 2)
+    for flag, name in (("--focus", focus), ("--ignore", ignore), ("--hide", hide)):
+        flags += [flag, f"^{name}$"] if name else []
+    expected = naive_selection(stacks, focus, ignore, hide, seed % 2)
+    path = write(stacks)
+    assert folded(path, *flags) == expected
+
+    sonde("export", path, "--to", "sonde", "-o", "selected.sonde", *flags)
+    assert folded("selected.sonde") == expected
+    for name, row in rows(path, *flags).items():
+        assert row["total"] == sum(weight for stack, weight in expected.items() if name in stack)
+    views = [["--by", by] for by in "function module thread process file line address segment".split()]
+    for view in views + [["--tree"], ["--callers"]]:
+        table = report(path, *view, *flags)
+        assert sum(row.get("self", 0) for row in table["rows"]) == table["total"] == sum(expected.values())
+
+
+def test_selections_that_cannot_work_say_so():
+    path = write(STACKS)
+    assert "matches no function" in sonde("report", path, "--focus", "zzz", "--format", "json").stderr
+    assert "not a regular expression" in sonde("report", path, "--hide", "a(", status=2).stderr
+    assert "has no times" in sonde("report", path, "--time", "1:2", status=1).stderr
+    assert "choose from" in sonde("report", path, "--metric", "joules", status=1).stderr
+
+
+def test_names_stay_text():
+    Path("in").write_bytes(b'main;=1+1 5\nmain;a,"b" 4\nmain;\x1b[2Jbell\x07\xc2\x9b 3\nmain;bad\xff 2\n')
+    for command in (["report"], ["report", "--tree"], ["dump"], ["report", "--format", "csv"],
+                    ["report", "--format", "json"]):
+        text = sonde(*command, "in", text=False).stdout.decode()
+        assert not set(text) & set("\x1b\x07\x9b")
+    names = [row["name"] for row in csv.DictReader(io.StringIO(sonde("report", "in", "--format", "csv").stdout))]
+    assert names[:2] == ["'=1+1", 'a,"b"']
+    assert "bad\ufffd" in rows("in")
+
+
+def on_terminal(*arguments, columns, env=None):
+    parent, child = pty.openpty()
+    fcntl.ioctl(child, termios.TIOCSWINSZ, struct.pack("HHHH", 24, columns, 0, 0))
+    subprocess.run([SONDE, *arguments], stdout=child, check=True, env={**os.environ, "TERM": "xterm", **(env or {})})
+    os.write(child, b"\0")
+    output = b""
+    while not output.endswith(b"\0"):
+        output += os.read(parent, 65536)
+    os.close(child)
+    os.close(parent)
+    return output[:-1].decode()
+
+
+def test_text_fits_the_terminal_and_has_colour_only_there():
+    string = "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >"
+    path = write({("main", f"void app::index::Table<{string}, std::vector<{string} > >::insert({string} const&)"): 9})
+    assert "\x1b[" not in sonde("report", path).stdout
+    assert "\x1b[" in on_terminal("report", path, columns=80)
+    for columns, shown in [(130, "Table<std::string, std::vector<std::string > >::insert(std::string const&)"),
+                           (64, "app::index::Table<…>::insert(…)"), (48, "…::insert(…)")]:
+        text = on_terminal("report", path, columns=columns, env={"NO_COLOR": "1"})
+        assert "\x1b" not in text and shown in text
+        assert max(map(len, text.splitlines())) <= columns
