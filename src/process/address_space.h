@@ -10,6 +10,11 @@ struct mapping {
     uint32_t file_key; /* Tells apart files that had one path; 0 if nothing does. */
 };
 
+static inline uint64_t mapping_offset_of(const struct mapping *mapping, uint64_t runtime_addr)
+{
+    return runtime_addr - mapping->start + mapping->offset;
+}
+
 struct mapping_list {
     VECTOR(struct mapping) mappings; /* Sorted and disjoint. */
     size_t users;

@@ -210,5 +210,5 @@ uint32_t process_table_locate(struct process_table *table, uint32_t process, uin
         update_jit(table, process, time);
         return jit_code_locate(jit_of(table, process), table->profile, table->jit_module, runtime_addr, kind, time);
     }
-    return profile_location(table->profile, mapping->module, runtime_addr - mapping->start + mapping->offset, kind);
+    return profile_location(table->profile, mapping->module, mapping_offset_of(mapping, runtime_addr), kind);
 }

@@ -19,10 +19,13 @@ static inline void unwind_registers_set(struct unwind_registers *registers, unsi
     registers->known |= 1u << dwarf_number;
 }
 
+uint64_t unwind_registers_sp(const struct unwind_registers *registers); /* 0 when unknown. */
 /* For a thread of which only these two are known. */
 struct unwind_registers unwind_registers_at(enum isa isa, uint64_t pc, uint64_t sp);
 /* From the bytes that PTRACE_GETREGSET gives for NT_PRSTATUS, whose size tells the ISA. False for any other size. */
 bool unwind_registers_from_regset(struct bytes regset, struct unwind_registers *out);
+/* From a perf sample, which has a u64 for each bit of `mask`. */
+struct unwind_registers unwind_registers_from_perf(enum isa isa, uint64_t mask, struct cursor values);
 
 /* A thread's stack, seen through a window. */
 struct unwind_memory {
@@ -48,6 +51,7 @@ struct unwound_stack {
 
 /* Return addresses that something else collected, innermost first; the first is the pc. */
 struct call_chain {
+    enum isa isa;
     const uint64_t *runtime_addrs;
     size_t count;               /* At least 1. */
     uint64_t link_register;     /* 0 when unknown. */

@@ -10,6 +10,8 @@ struct perf_decoder {
     enum isa isa;            /* Of the kernel; the host's unless changed. */
     uint64_t start_ns;       /* On the events' clock. The profile's times count from here. */
     bool chains_are_unwound; /* User call chains come from an unwinder, not from frame pointers. */
+    bool maps_only_code;     /* Every mapping may hold code, as those of bytecode do, whatever its protection. */
+    uint32_t kernel_module;  /* For kernel addresses in no mapping. If NO_ID, that of KERNEL_MODULE_PATH. */
     /* Optional. Takes each sample instead of perf_decoder_add_sample, which it may call. */
     void (*take_sample)(void *context, const struct perf_sample *sample);
     void *context;
@@ -18,6 +20,8 @@ struct perf_decoder {
 
     struct process_table *processes;
     struct unwinder *unwinder;
+    bool has_kernel_frames;
+    uint64_t lost_records, lost_samples;
     struct id_map counter_slots;
     VECTOR(uint64_t) counter_values, chain;
 };

@@ -1,7 +1,10 @@
 #include "formats/perf/records.h"
 
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+
 /* Newer than some kernel headers. */
-enum { FORMAT_LOST = 1 << 4, BRANCH_HW_INDEX = 1 << 17, BRANCH_COUNTERS = 1 << 19 };
+enum { FORMAT_LOST = 1 << 4, BRANCH_HW_INDEX = 1 << 17, BRANCH_COUNTERS = 1 << 19, MISC_MMAP_BUILD_ID = 1 << 14 };
 
 enum {
     TRAILER_FIELDS = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
@@ -76,10 +79,19 @@ static struct cursor take_array(struct cursor *cursor, uint64_t count, size_t it
     return cursor_split(cursor, count > UINT32_MAX ? UINT64_MAX : count * item_size);
 }
 
+static size_t size_of_times(uint64_t read_format)
+{
+    return size_of_fields(read_format, PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING);
+}
+
+static size_t size_of_counter(uint64_t read_format)
+{
+    return 8 + size_of_fields(read_format, PERF_FORMAT_ID | FORMAT_LOST);
+}
+
 static struct cursor take_counters(struct cursor *cursor, uint64_t read_format)
 {
-    size_t times = size_of_fields(read_format, PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING);
-    size_t each = 8 + size_of_fields(read_format, PERF_FORMAT_ID | FORMAT_LOST);
+    size_t times = size_of_times(read_format), each = size_of_counter(read_format);
     if (!(read_format & PERF_FORMAT_GROUP))
         return cursor_split(cursor, times + each);
     return cursor_split(cursor, 8 + times + MIN(word_at(*cursor, cursor->offset), UINT32_MAX) * each);
@@ -161,6 +173,63 @@ bool perf_record_parse_sample(const struct perf_events *events, const struct per
         out->branches = take_branches(&cursor, attr->branch_sample_type);
     take_user_state(&cursor, attr, out);
     return !cursor.failed;
+}
+
+bool perf_sample_counter(const struct perf_event_attr *attr, const struct perf_sample *sample, size_t index,
+                         struct perf_counter *out)
+{
+    uint64_t format = attr->read_format;
+    size_t times = size_of_times(format);
+    bool is_group = format & PERF_FORMAT_GROUP;
+    if (!(format & PERF_FORMAT_ID) || index >= (is_group ? word_at(sample->counters, 0) : 1))
+        return false;
+    size_t start = is_group ? 8 + times + index * size_of_counter(format) : 0;
+    *out = (struct perf_counter){word_at(sample->counters, start + 8 + (is_group ? 0 : times)),
+                                 word_at(sample->counters, start)};
+    return true;
+}
+
+static void take_file_identity(struct cursor *body, uint16_t misc, struct mapping_event *event)
+{
+    struct cursor identity = cursor_split(body, 24);
+    if (misc & MISC_MMAP_BUILD_ID) {
+        event->build_id = bytes_slice(identity.input, 4, cursor_u8(&identity));
+        return;
+    }
+    uint32_t major = cursor_u32(&identity), minor = cursor_u32(&identity);
+    event->device = makedev(major, minor);
+    event->inode = cursor_u64(&identity);
+    event->inode_generation = cursor_u64(&identity);
+}
+
+bool perf_record_parse_mapping(const struct perf_record *record, struct perf_mapping *out)
+{
+    struct cursor body = record->body;
+    *out = (struct perf_mapping){.event.executable = !(record->misc & PERF_RECORD_MISC_MMAP_DATA)};
+    out->pid = (int32_t)cursor_u32(&body);
+    out->tid = (int32_t)cursor_u32(&body);
+    out->event.runtime_addr = cursor_u64(&body);
+    out->event.size = cursor_u64(&body);
+    out->event.file_offset = cursor_u64(&body);
+    if (record->type == PERF_RECORD_MMAP2) {
+        take_file_identity(&body, record->misc, &out->event);
+        uint32_t protection = cursor_u32(&body); /* Old tools leave it 0. */
+        out->event.executable &= !protection || protection & PROT_EXEC;
+        cursor_u32(&body);
+    }
+    out->event.path = cursor_string(&body);
+    return !body.failed;
+}
+
+bool perf_record_parse_task(const struct perf_record *record, struct perf_task *out)
+{
+    struct cursor body = record->body;
+    out->pid = (int32_t)cursor_u32(&body);
+    out->parent_pid = (int32_t)cursor_u32(&body);
+    out->tid = (int32_t)cursor_u32(&body);
+    out->parent_tid = (int32_t)cursor_u32(&body);
+    out->time_ns = cursor_u64(&body);
+    return !body.failed;
 }
 
 struct perf_trailer perf_record_trailer(const struct perf_events *events, const struct perf_record *record)

@@ -1,8 +1,7 @@
 /* The layout of the records that the kernel's perf events write, whether they come from a ring buffer or a file.
  * A `record` is one whole record, header included. Parsed records point into its bytes. */
 #pragma once
-#include "base/hash.h"
-#include "base/vector.h"
+#include "process/process_table.h"
 
 #include <linux/perf_event.h>
 
@@ -48,6 +47,21 @@ struct perf_sample {
     bool user_stack_is_full;          /* The stack may go on beyond the copy. */
 };
 
+struct perf_counter {
+    uint64_t id, value;
+};
+
+struct perf_mapping {
+    int32_t pid, tid;
+    struct mapping_event event; /* Without its time. */
+};
+
+/* A fork or an exit. */
+struct perf_task {
+    int32_t pid, parent_pid, tid, parent_tid;
+    uint64_t time_ns;
+};
+
 /* What sample_id_all adds to the other records. Zero where it is absent. */
 struct perf_trailer {
     int32_t pid, tid;
@@ -58,6 +72,12 @@ struct perf_record perf_record_open(const struct perf_events *events, struct byt
 /* False if it is damaged, or belongs to no known event. */
 bool perf_record_parse_sample(const struct perf_events *events, const struct perf_record *record,
                               struct perf_sample *out);
+/* False when the sample has no such counter, or its counters have no ids. */
+bool perf_sample_counter(const struct perf_event_attr *attr, const struct perf_sample *sample, size_t index,
+                         struct perf_counter *out);
+/* These are false if the record is damaged. */
+bool perf_record_parse_mapping(const struct perf_record *record, struct perf_mapping *out);
+bool perf_record_parse_task(const struct perf_record *record, struct perf_task *out);
 struct perf_trailer perf_record_trailer(const struct perf_events *events, const struct perf_record *record);
 /* The time of a record of any kind, reading no more than it must; 0 when it has none. */
 uint64_t perf_record_time_ns(const struct perf_events *events, struct bytes record);

@@ -1,0 +1,15 @@
+/* What the unwinder knows of each CPU's conventions. */
+#pragma once
+#include "stacks/unwind.h"
+
+struct unwind_cpu {
+    enum isa isa;
+    uint8_t word_size;
+    uint8_t sp, fp, return_column; /* DWARF numbers. On x86 the return column is the pc. */
+    bool has_link_register;
+    /* Where the kernel leaves the interrupted registers, from the sp of a signal trampoline. 0 if that varies. */
+    uint16_t signal_pc, signal_sp, signal_fp, signal_link;
+};
+
+/* NULL for a CPU that cannot be unwound. */
+const struct unwind_cpu *unwind_cpu_of(enum isa isa);

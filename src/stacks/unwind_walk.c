@@ -1,0 +1,359 @@
+/* The part of unwind.h that walks stack memory, from each frame to its caller's. */
+#include "process/jit_code.h"
+#include "stacks/unwind_dwarf.h"
+#include "stacks/unwind_state.h"
+
+enum {
+    MOST_STACK_SWITCHES = 64,
+    MOST_NESTED_REGISTERS = 16,
+    LARGEST_GUESSED_FRAME = 8 << 20,
+    LARGEST_UNCHECKED_FRAME = 64 << 10,
+};
+
+struct walk {
+    struct unwinder *unwinder;
+    struct rule_context context;
+    const struct unwind_cpu *cpu;
+    const struct unwind_registers *registers;
+    struct unwind_memory *memory;
+    uint64_t address_mask;
+    size_t switches;
+    size_t search_steps; /* Spent on finding registers, which bad tables could make take for ever. */
+    enum stack_end end;  /* Why the last step failed. */
+};
+
+static bool fail(struct walk *walk, enum stack_end end)
+{
+    walk->end = end;
+    return false;
+}
+
+static bool window_holds(const struct unwind_memory *memory, uint64_t runtime_addr, size_t size)
+{
+    uint64_t offset = runtime_addr - memory->runtime_addr;
+    return offset < memory->window.size && memory->window.size - offset >= size;
+}
+
+static bool bring_into_window(struct walk *walk, uint64_t runtime_addr)
+{
+    struct unwind_memory *memory = walk->memory;
+    if (!memory->move_window)
+        return fail(walk, memory->window.size ? STACK_COPY_EXHAUSTED : STACK_NO_USER_STATE);
+    return (memory->move_window(memory, runtime_addr) && window_holds(memory, runtime_addr, walk->cpu->word_size)) ||
+           fail(walk, STACK_BAD_FRAME);
+}
+
+static inline bool read_word(struct walk *walk, uint64_t runtime_addr, uint64_t *value)
+{
+    const struct unwind_memory *memory = walk->memory;
+    size_t size = walk->cpu->word_size;
+    if (UNLIKELY(!window_holds(memory, runtime_addr, size)) && !bring_into_window(walk, runtime_addr))
+        return false;
+    struct cursor word = {.input = {memory->window.data + (runtime_addr - memory->runtime_addr), size}};
+    *value = size == 8 ? cursor_u64(&word) : cursor_u32(&word);
+    return true;
+}
+
+/* Tables go on saying that a register is saved after an epilogue has popped it, when its slot lies just below sp. */
+static bool is_popped(const struct walk_frame *frame, uint64_t slot)
+{
+    return frame->interrupted && slot < frame->sp && frame->sp - slot <= 256;
+}
+
+/* Registers that only the tables can give. */
+
+struct frame_machine {
+    struct dwarf_machine machine;
+    struct walk *walk;
+    size_t index;
+    unsigned nesting;
+};
+
+static bool find_register(struct walk *walk, size_t index, unsigned number, unsigned nesting, uint64_t *value);
+
+static bool machine_read_register(const struct dwarf_machine *machine, unsigned number, uint64_t *value)
+{
+    const struct frame_machine *frame = (const struct frame_machine *)machine;
+    return find_register(frame->walk, frame->index, number, frame->nesting + 1, value);
+}
+
+static bool machine_read_word(const struct dwarf_machine *machine, uint64_t runtime_addr, uint64_t *value)
+{
+    return read_word(((const struct frame_machine *)machine)->walk, runtime_addr, value);
+}
+
+static struct frame_machine machine_of(struct walk *walk, size_t index, unsigned nesting)
+{
+    uint64_t word_mask = walk->cpu->word_size == 8 ? UINT64_MAX : UINT32_MAX;
+    return (struct frame_machine){{machine_read_register, machine_read_word, word_mask}, walk, index, nesting};
+}
+
+/* The value that a register has in the caller of the machine's frame. */
+static bool restore_register(const struct frame_machine *frame, Dwarf_Frame *row, uint64_t cfa, unsigned number,
+                             uint64_t *value)
+{
+    enum register_home home = unwind_dwarf_find_register(&frame->machine, row, cfa, number, value);
+    if (home == HOME_UNCHANGED ||
+        (home == HOME_IN_MEMORY && is_popped(&frame->walk->unwinder->frames.items[frame->index], *value)))
+        return machine_read_register(&frame->machine, number, value);
+    return home == HOME_COMPUTED || (home == HOME_IN_MEMORY && read_word(frame->walk, *value, value));
+}
+
+/* Looks inwards from frame `index` for the nearest frame that saved the register. */
+static bool find_register(struct walk *walk, size_t index, unsigned number, unsigned nesting, uint64_t *value)
+{
+    const struct unwind_cpu *cpu = walk->cpu;
+    const struct walk_frame *frames = walk->unwinder->frames.items;
+    bool is_pc = number == cpu->return_column && !cpu->has_link_register;
+    if (number == cpu->sp || number == cpu->fp || is_pc) {
+        *value = is_pc ? frames[index].pc : number == cpu->sp ? frames[index].sp : frames[index].fp;
+        return number != cpu->fp || frames[index].fp_is_known || fail(walk, STACK_NO_USER_STATE);
+    }
+    if (number == cpu->return_column && !frames[index].interrupted)
+        return fail(walk, STACK_BAD_FRAME); /* Its own call overwrote the link register. */
+    while (index-- > 0) {
+        if (nesting > MOST_NESTED_REGISTERS || ++walk->search_steps > 1024 + 16 * walk->unwinder->frames.count)
+            return fail(walk, STACK_BAD_FRAME);
+        if (frames[index].rule.kind == RULE_SIGNAL_CONTEXT && number == cpu->return_column)
+            return read_word(walk, frames[index].sp + cpu->signal_link, value);
+        /* Code with no tables may have saved it somewhere or left it alone; the next return address will tell. */
+        Dwarf_Frame *row = unwind_rules_row(&walk->unwinder->rules, &frames[index].rule);
+        if (!row || !unwind_dwarf_changes_register(row, number))
+            continue;
+        struct frame_machine frame = machine_of(walk, index, nesting);
+        uint64_t cfa = frames[index + 1].sp;
+        return (frames[index].rule.kind != RULE_DWARF || unwind_dwarf_frame_address(&frame.machine, row, &cfa)) &&
+               restore_register(&frame, row, cfa, number, value);
+    }
+    *value = walk->registers->values[number];
+    return walk->registers->known >> number & 1 || fail(walk, STACK_NO_USER_STATE);
+}
+
+/* Steps: each fills in the caller of the last frame, or fails with the reason. */
+
+static bool step_by_tables(struct walk *walk, const struct walk_frame *frame, struct walk_frame *caller)
+{
+    Dwarf_Frame *row = unwind_rules_row(&walk->unwinder->rules, &frame->rule);
+    struct frame_machine machine = machine_of(walk, walk->unwinder->frames.count - 1, 0);
+    const struct unwind_cpu *cpu = walk->cpu;
+    uint64_t cfa;
+    walk->end = STACK_NO_UNWIND_INFO;
+    if (!row || !unwind_dwarf_frame_address(&machine.machine, row, &cfa))
+        return false;
+    unsigned return_column = (unsigned)dwarf_frame_info(row, NULL, NULL, NULL);
+    caller->sp = cfa;
+    if (return_column >= UNWIND_REGISTER_COUNT || !restore_register(&machine, row, cfa, return_column, &caller->pc) ||
+        (unwind_dwarf_changes_register(row, cpu->sp) && !restore_register(&machine, row, cfa, cpu->sp, &caller->sp)))
+        return false;
+    caller->fp_is_known = restore_register(&machine, row, cfa, cpu->fp, &caller->fp);
+    return true;
+}
+
+static bool step_by_signal_context(struct walk *walk, const struct walk_frame *frame, struct walk_frame *caller)
+{
+    if (frame->sp_is_loose)
+        return fail(walk, STACK_NO_UNWIND_INFO);
+    caller->fp_is_known = true;
+    return read_word(walk, frame->sp + walk->cpu->signal_fp, &caller->fp) &&
+           read_word(walk, frame->sp + walk->cpu->signal_sp, &caller->sp) &&
+           read_word(walk, frame->sp + walk->cpu->signal_pc, &caller->pc);
+}
+
+static bool require_fp(struct walk *walk, struct walk_frame *frame)
+{
+    int32_t size;
+    if (!frame->fp_is_known && !frame->sp_is_loose &&
+        unwind_rules_frame_size(&walk->unwinder->rules, frame->rule.location, &size)) {
+        frame->fp = frame->sp + (uint64_t)size;
+        frame->fp_is_known = true;
+    }
+    return frame->fp_is_known || fail(walk, STACK_NO_USER_STATE);
+}
+
+/* With no tables to vouch for it, fp must point at a frame record further up this stack. */
+static bool check_guessed_fp(struct walk *walk, const struct walk_frame *frame)
+{
+    const struct unwind_memory *memory = walk->memory;
+    uint64_t size = frame->fp - frame->sp;
+    bool outside_copy = !memory->move_window && memory->window.size && !window_holds(memory, frame->fp, 1);
+    if (frame->fp % walk->cpu->word_size || size > LARGEST_GUESSED_FRAME ||
+        (outside_copy && (memory->is_complete || size > LARGEST_UNCHECKED_FRAME)))
+        return fail(walk, STACK_NO_UNWIND_INFO);
+    return true;
+}
+
+static inline bool step_by_offsets(struct walk *walk, struct walk_frame *frame, struct walk_frame *caller)
+{
+    const struct unwind_rule *rule = &frame->rule;
+    uint64_t cfa = frame->sp + (uint64_t)rule->cfa_offset;
+    if (rule->kind == RULE_FROM_FP) {
+        if ((UNLIKELY(!frame->fp_is_known) && !require_fp(walk, frame)) ||
+            (rule->flags & RULE_NO_TABLES && !check_guessed_fp(walk, frame)))
+            return false;
+        cfa = frame->fp + (uint64_t)rule->cfa_offset;
+    } else if (UNLIKELY(frame->sp_is_loose) && frame->fp_is_known && !(rule->flags & RULE_OFF_FP_CHAIN)) {
+        cfa = frame->fp - (uint64_t)rule->fp_offset; /* The frame record shows where the frame is. */
+    }
+    caller->sp = cfa;
+    caller->sp_is_loose = rule->flags & RULE_LOOSE_SP;
+    caller->fp = frame->fp;
+    caller->fp_is_known = frame->fp_is_known;
+    if (LIKELY(rule->return_offset)
+            ? !read_word(walk, cfa + (uint64_t)rule->return_offset, &caller->pc)
+            : !find_register(walk, walk->unwinder->frames.count - 1, walk->cpu->return_column, 0, &caller->pc))
+        return false;
+    uint64_t fp_slot = cfa + (uint64_t)rule->fp_offset;
+    if (rule->fp_offset && !is_popped(frame, fp_slot))
+        return caller->fp_is_known = read_word(walk, fp_slot, &caller->fp);
+    return true;
+}
+
+static bool could_be_return_address(struct walk *walk, uint64_t runtime_addr)
+{
+    const struct unwind_rule *rule = unwind_rules_find(&walk->unwinder->rules, &walk->context, runtime_addr, true);
+    return rule && !(rule->flags & (RULE_NOT_AFTER_CALL | RULE_PLANTED));
+}
+
+static void reshape(struct walk_frame *frame, struct unwind_rule rule)
+{
+    rule.location = frame->rule.location;
+    frame->rule = rule;
+}
+
+/* A link register that is not the saved one holds either the caller, or the return from a call that this function
+ * made. */
+static bool link_register_is_spent(struct walk *walk, const struct walk_frame *frame)
+{
+    uint64_t link, saved;
+    if (!find_register(walk, walk->unwinder->frames.count - 1, walk->cpu->return_column, 0, &link) ||
+        !read_word(walk, frame->fp + walk->cpu->word_size, &saved))
+        return false;
+    const struct jit_code *jit = walk->unwinder->rules.processes->states.items[walk->context.process].jit;
+    const struct jit_function *function = jit_code_find(jit, frame->pc, walk->context.time);
+    link &= walk->address_mask;
+    return link == (saved & walk->address_mask) || (function && link - function->runtime_addr < function->size);
+}
+
+/* Following fp from a function whose frame is not set up would skip its caller, so if in doubt the walk ends. */
+static bool settle_leaf(struct walk *walk, struct walk_frame *frame)
+{
+    const struct unwind_cpu *cpu = walk->cpu;
+    int32_t offset = frame->rule.cfa_offset;
+    bool likely_frameless = frame->rule.flags & RULE_LIKELY_FRAMELESS;
+    if (cpu->has_link_register) {
+        if (!likely_frameless && !link_register_is_spent(walk, frame))
+            return fail(walk, STACK_NO_UNWIND_INFO);
+        reshape(frame, likely_frameless ? unwind_rule_frameless(cpu, 0) : unwind_rule_framed(cpu));
+        return true;
+    }
+    uint64_t top, next;
+    if (!read_word(walk, frame->sp + (uint64_t)offset, &top) ||
+        !read_word(walk, frame->sp + (uint64_t)offset + cpu->word_size, &next))
+        return false;
+    if (top == frame->fp && could_be_return_address(walk, next)) /* Just after push %rbp. */
+        reshape(frame, unwind_rule_frameless(cpu, offset + cpu->word_size));
+    else if (!could_be_return_address(walk, top))
+        reshape(frame, unwind_rule_framed(cpu));
+    else if (likely_frameless)
+        reshape(frame, unwind_rule_frameless(cpu, offset));
+    else
+        return fail(walk, STACK_NO_UNWIND_INFO);
+    return true;
+}
+
+static bool settle_frame_record(struct walk *walk, struct walk_frame *frame)
+{
+    if (!require_fp(walk, frame))
+        return false;
+    if (frame->fp != frame->sp + (uint64_t)frame->rule.cfa_offset)
+        return fail(walk, STACK_NO_UNWIND_INFO);
+    uint8_t interrupts = frame->rule.flags & RULE_INTERRUPTS;
+    reshape(frame, unwind_rule_framed(walk->cpu));
+    frame->rule.flags |= interrupts;
+    return true;
+}
+
+static inline bool step(struct walk *walk, struct walk_frame *frame, struct walk_frame *caller)
+{
+    if (UNLIKELY(frame->rule.kind > RULE_FROM_FP)) {
+        if (frame->rule.kind == RULE_STOP)
+            return fail(walk, frame->rule.end);
+        if (frame->rule.kind == RULE_DWARF)
+            return step_by_tables(walk, frame, caller);
+        if (frame->rule.kind == RULE_SIGNAL_CONTEXT)
+            return step_by_signal_context(walk, frame, caller);
+        if (!(frame->rule.kind == RULE_UNSURE_LEAF ? settle_leaf(walk, frame) : settle_frame_record(walk, frame)))
+            return false;
+    }
+    return step_by_offsets(walk, frame, caller);
+}
+
+/* The caller's rule, if it can be the caller. */
+static inline const struct unwind_rule *admit(struct walk *walk, const struct walk_frame *callee,
+                                              const struct walk_frame *caller, bool *met_unmapped)
+{
+    bool guessed = callee->rule.flags & RULE_NO_TABLES;
+    walk->end = guessed ? STACK_NO_UNWIND_INFO : STACK_BAD_FRAME;
+    if (UNLIKELY(caller->sp <= callee->sp) && ++walk->switches > MOST_STACK_SWITCHES)
+        return NULL;
+    const struct unwind_rule *rule =
+        unwind_rules_find(&walk->unwinder->rules, &walk->context, caller->pc, !caller->interrupted);
+    if (LIKELY(rule))
+        return rule->flags & (RULE_NOT_AFTER_CALL | (guessed ? RULE_PLANTED : 0)) ? NULL : rule;
+    /* Fibers often begin with a return address of 0. A leaf's may instead be what its inline assembly pushed. */
+    if (caller->pc == 0 && !guessed && !callee->interrupted && !caller->interrupted)
+        walk->end = STACK_WHOLE;
+    *met_unmapped = caller->pc != 0;
+    return NULL;
+}
+
+/* Returns whether it ended at an address outside every mapping. */
+static bool climb(struct walk *walk, const struct unwind_rule *rule)
+{
+    struct unwinder *unwinder = walk->unwinder;
+    const struct unwind_registers *registers = walk->registers;
+    const struct unwind_cpu *cpu = walk->cpu;
+    vector_push(&unwinder->frames,
+                (struct walk_frame){*rule, registers->pc, registers->values[cpu->sp], registers->values[cpu->fp],
+                                    registers->known >> cpu->fp & 1, .interrupted = true});
+    bool met_unmapped = false;
+    while (unwinder->frames.count < UNWIND_MAX_FRAMES) {
+        vector_reserve(&unwinder->frames, 1);
+        struct walk_frame *frame = vector_last(&unwinder->frames), *caller = frame + 1;
+        caller->sp_is_loose = false;
+        if (!step(walk, frame, caller))
+            return false;
+        caller->pc &= walk->address_mask;
+        caller->interrupted = frame->rule.flags & RULE_INTERRUPTS;
+        if (!(rule = admit(walk, frame, caller, &met_unmapped)))
+            return met_unmapped;
+        caller->rule = *rule;
+        unwinder->frames.count++;
+        vector_push(&unwinder->locations, rule->location);
+    }
+    return fail(walk, STACK_DEPTH_LIMIT);
+}
+
+struct unwound_stack unwinder_walk(struct unwinder *unwinder, struct unwind_moment moment,
+                                   const struct unwind_registers *registers, struct unwind_memory *memory)
+{
+    struct walk walk = {unwinder, unwinder_context(unwinder, moment, registers->isa), .registers = registers,
+                        .memory = memory, .end = STACK_BAD_FRAME};
+    walk.cpu = walk.context.cpu;
+    walk.address_mask = unwinder_address_mask(unwinder, &walk.context);
+    unwinder->frames.count = unwinder->locations.count = 0;
+    const struct unwind_rule *rule = unwind_rules_find(&unwinder->rules, &walk.context, registers->pc, false);
+    bool met_unmapped = !rule;
+    if (rule) {
+        vector_push(&unwinder->locations, rule->location);
+        if (!walk.cpu)
+            walk.end = rule->kind == RULE_STOP ? rule->end : STACK_NO_UNWIND_INFO;
+        else if (!(registers->known >> walk.cpu->sp & 1))
+            walk.end = STACK_NO_USER_STATE;
+        else
+            met_unmapped = climb(&walk, rule);
+    }
+    struct unwound_stack result = unwinder_finish(unwinder, moment, registers->pc, walk.end);
+    result.met_unmapped = met_unmapped;
+    return result;
+}
