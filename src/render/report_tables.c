@@ -75,6 +75,7 @@ static uint32_t *add_ranked_rows(struct table *table, const struct report_scope 
             continue;
         }
         row_of_key[*key] = (uint32_t)table_add_row(table);
+        vector_push(&table->ids, *key);
         report_set_figures(table, row_of_key[*key], scope, &rows[*key]);
     }
     if (small_count) {

@@ -36,6 +36,7 @@ void table_deinit(struct table *table)
     vector_deinit(&table->columns);
     vector_deinit(&table->order);
     vector_deinit(&table->depths);
+    vector_deinit(&table->ids);
     arena_deinit(&table->arena);
 }
 

@@ -49,6 +49,7 @@ struct table_column {
 struct table {
     VECTOR(struct table_column) columns;
     id_vector order;    /* The rows, as they are written. */
+    id_vector ids;      /* For rows that stand for something with an id: each row's. May be shorter than the table. */
     id_vector depths;   /* For a tree: each row's depth, by which text indents the first COLUMN_SYMBOL. */
     size_t row_limit;   /* 0 writes all. */
     bool is_excerpt;    /* Text need not say which columns did not fit. */
