@@ -1,0 +1,200 @@
+/* Control that arrives from afar: longjmp, exceptions, and switches between the stacks of one thread. */
+#include "stacks/replay_internal.h"
+
+enum {
+    /* How far one block is taken to move the stack pointer, at most. */
+    BLOCK_SP_REACH = 4096,
+    /* A call that moves it by less than this is too small to have been a signal, which saves every register. */
+    SIGNAL_FRAME_SIZE = 512,
+    /* Frames farther apart than this are on different stacks. */
+    FRAME_SIZE_LIMIT = 1 << 20,
+};
+
+static uint32_t base_sp(const struct fiber *fiber)
+{
+    return fiber->frames.items[0].entry_sp;
+}
+
+/* The first suspended fiber whose root is at or above the stack pointer. */
+static size_t first_fiber_above(const struct replay_thread *thread, uint32_t sp)
+{
+    size_t low = 0, high = thread->suspended.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (base_sp(&thread->suspended.items[middle]) < sp)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* A fiber that began at the same place is over, since its memory has been used again. */
+static void store_fiber(struct replay_thread *thread, struct fiber fiber)
+{
+    size_t at = first_fiber_above(thread, base_sp(&fiber));
+    if (at < thread->suspended.count && base_sp(&thread->suspended.items[at]) == base_sp(&fiber)) {
+        vector_deinit(&thread->suspended.items[at].frames);
+    } else {
+        vector_push(&thread->suspended, fiber);
+        struct fiber *place = &thread->suspended.items[at];
+        memmove(place + 1, place, (thread->suspended.count - 1 - at) * sizeof *place);
+    }
+    thread->suspended.items[at] = fiber;
+}
+
+static void switch_to(struct replay_thread *thread, size_t index)
+{
+    frames_detach(thread, 0);
+    struct fiber *place = &thread->suspended.items[index], resumed = *place;
+    memmove(place, place + 1, (--thread->suspended.count - index) * sizeof *place);
+    store_fiber(thread, thread->fiber);
+    thread->fiber = resumed;
+}
+
+/* Whether code in `frame`, which called or was interrupted by `callee`, can run with this stack pointer. */
+static bool holds_sp(const struct replay_frame *frame, const struct replay_frame *callee, uint32_t sp)
+{
+    if (callee->kind == FRAME_INTERRUPT)
+        return (int32_t)(frame->entry_sp - sp) >= 0 && (int32_t)(sp - callee->site_sp) > -BLOCK_SP_REACH;
+    if (sp_distance(callee->entry_sp, callee->site_sp) > FRAME_SIZE_LIMIT) /* It was called on another stack. */
+        return (int32_t)(frame->entry_sp - sp) > 0 && (int32_t)(sp - callee->site_sp) > -BLOCK_SP_REACH;
+    /* A frame that has made calls has moved the stack pointer, unless it is a root. */
+    return (int32_t)(frame->entry_sp - sp) >= (frame->kind != FRAME_ROOT) && (int32_t)(sp - callee->entry_sp) >= 0;
+}
+
+/* How many frames stay when control lands in this block, or 0 if it cannot on this fiber. */
+static size_t landing_depth(const struct fiber *fiber, const struct replay_block *block, uint32_t sp, bool has_sp)
+{
+    const struct replay_frame *callee = NULL;
+    for (size_t depth = fiber->frames.count; depth > 0; depth--) {
+        const struct replay_frame *frame = &fiber->frames.items[depth - 1];
+        if (callee && frame->entry->function == block->function &&
+            (!has_sp || holds_sp(frame, callee, sp) ||
+             (callee->return_address == block->address && returns_with_sp(callee, sp))))
+            return depth;
+        if (frame->kind == FRAME_INTERRUPT && frame->entry->function->in_kernel)
+            break;
+        if (frame->kind == FRAME_CALL || frame->kind == FRAME_INTERRUPT)
+            callee = frame;
+    }
+    return 0;
+}
+
+/* A fiber that began with a call on a new stack looks like part of its creator's, until control goes back there. */
+static void keep_abandoned_fiber(struct replay_thread *thread, size_t depth)
+{
+    const struct fiber *fiber = &thread->fiber;
+    for (; depth < fiber->frames.count; depth++) {
+        const struct replay_frame *frame = &fiber->frames.items[depth];
+        if (frame->kind == FRAME_CALL && frame[-1].entry_sp - frame->entry_sp > FRAME_SIZE_LIMIT)
+            break;
+    }
+    if (depth == fiber->frames.count)
+        return;
+    struct fiber kept = {.last = fiber->last, .last_sp = fiber->last_sp, .root = STACK_WHOLE};
+    for (; depth < fiber->frames.count; depth++)
+        vector_push(&kept.frames, fiber->frames.items[depth]);
+    kept.frames.items[0].kind = FRAME_ROOT;
+    kept.frames.items[0].site = NULL;
+    kept.frames.items[0].return_address = 0;
+    store_fiber(thread, kept);
+}
+
+bool fibers_land(struct replay_thread *thread, const struct replay_block *block, uint32_t sp)
+{
+    bool has_sp = thread->replay->options.has_stack_pointer;
+    size_t depth = landing_depth(&thread->fiber, block, sp, has_sp);
+    if (depth)
+        keep_abandoned_fiber(thread, depth);
+    /* The nearest root above is the one, except where fibers' stacks are arrays on another stack. */
+    size_t count = thread->suspended.count, first = first_fiber_above(thread, sp);
+    for (size_t i = 0; !depth && i < count; i++) {
+        size_t index = (first + i) % count;
+        if ((int32_t)(base_sp(&thread->suspended.items[index]) - sp) < 0)
+            break;
+        depth = landing_depth(&thread->suspended.items[index], block, sp, has_sp);
+        if (depth)
+            switch_to(thread, index);
+    }
+    if (depth)
+        frames_truncate(thread, depth);
+    return depth > 0;
+}
+
+void fibers_begin(struct replay_thread *thread, const struct replay_block *block, uint32_t sp)
+{
+    frames_detach(thread, 0);
+    if (thread->replay->options.has_stack_pointer)
+        store_fiber(thread, thread->fiber);
+    else
+        vector_deinit(&thread->fiber.frames);
+    thread->fiber = (struct fiber){.root = block->starts_function ? STACK_WHOLE : STACK_BEGAN_EARLIER};
+    frames_append(thread, (struct replay_frame){.entry = block, .entry_sp = sp, .kind = FRAME_ROOT});
+}
+
+void fibers_deinit(struct replay_thread *thread)
+{
+    vector_for_each (fiber, &thread->suspended)
+        vector_deinit(&fiber->frames);
+    vector_deinit(&thread->suspended);
+    vector_deinit(&thread->fiber.frames);
+}
+
+static bool fiber_can_reach(const struct fiber *fiber, const struct replay_block *block, uint32_t sp)
+{
+    const struct replay_block *last = fiber->last;
+    if (!last)
+        return true;
+    bool may_go_on = last->flow == FLOW_NEXT || last->flow == FLOW_SYSTEM_CALL || last->conditional;
+    if (may_go_on && block->address == last->end)
+        return true;
+    if (last->flow == FLOW_NEXT || last->flow == FLOW_SYSTEM_CALL)
+        return false;
+    if (last->direct)
+        return block->address == last->target;
+    if (last->flow == FLOW_CALL)
+        return fiber->last_sp - sp < SIGNAL_FRAME_SIZE;
+    const struct replay_frame *top = top_frame(fiber);
+    if (block->address == top->return_address && returns_with_sp(top, sp))
+        return true;
+    if (last->flow == FLOW_RETURN)
+        return false;
+    return block->starts_function ? sp == top->entry_sp : block->function == last->function;
+}
+
+bool replay_can_reach(const struct replay_thread *thread, const struct replay_block *block, uint32_t sp)
+{
+    return fiber_can_reach(&thread->fiber, block, sp);
+}
+
+void replay_switch_task(struct replay_thread *thread, const struct replay_block *block, uint32_t sp)
+{
+    if (!thread->fiber.last)
+        return;
+    /* Tasks may run the same code, so the one whose stack pointer was nearest is the one. */
+    uint32_t own_distance = sp_distance(thread->fiber.last_sp, sp);
+    uint32_t nearest = fiber_can_reach(&thread->fiber, block, sp) ? MIN(own_distance, BLOCK_SP_REACH) : BLOCK_SP_REACH;
+    size_t best = SIZE_MAX;
+    for (size_t i = 0; i < thread->suspended.count; i++) {
+        const struct fiber *fiber = &thread->suspended.items[i];
+        if (sp_distance(fiber->last_sp, sp) < nearest && fiber_can_reach(fiber, block, sp)) {
+            nearest = sp_distance(fiber->last_sp, sp);
+            best = i;
+        }
+    }
+    if (best != SIZE_MAX) {
+        switch_to(thread, best);
+        frames_settle(thread, false);
+    } else if (nearest == BLOCK_SP_REACH && block->starts_function) {
+        frames_detach(thread, 0);
+        store_fiber(thread, thread->fiber);
+        thread->fiber = (struct fiber){.root = STACK_WHOLE};
+        thread->counting = false;
+    } else if (nearest == BLOCK_SP_REACH && block->function != thread->fiber.last->function) {
+        if (!fibers_land(thread, block, sp))
+            fibers_begin(thread, block, sp);
+        thread->fiber.last = replay_block_prefix(thread->replay, block, 0);
+        frames_settle(thread, false);
+    }
+}
