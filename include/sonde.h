@@ -18,7 +18,7 @@
 
 enum { SONDE_MARK_ = 1, SONDE_PAUSE_, SONDE_RESUME_, SONDE_ZONE_BEGIN_, SONDE_ZONE_END_ };
 
-/* Sonde sets this variable to "trace", to "emulate", or to the absolute path of a file to append messages to. */
+/* Sonde sets this variable to "trace", or to the absolute path of a file to append messages to. */
 #define SONDE_CHANNEL_VARIABLE_ "SONDE_CHANNEL"
 #define SONDE_MAX_PATH_ 255
 /* The first argument of the getpid call that carries a request to the emulator; the request and its text follow. */
@@ -99,6 +99,8 @@ SONDE_HELPER_ __attribute__((__constructor__(101))) void sonde_find_channel_(voi
     for (i = 1; i < SONDE_MAX_PATH_ && value[i]; i++)
         sonde_channel_[i] = value[i];
     sonde_channel_[0] = value[0];
+    /* The emulator leaves the environment alone, and answers request 0 by storing an 'e'. */
+    sonde_system_call_(__NR_getpid, SONDE_EMULATE_MAGIC_, 0, (long)sonde_channel_);
 }
 
 SONDE_HELPER_ void sonde_append_message_(int request, const char *text)

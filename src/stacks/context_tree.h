@@ -23,19 +23,20 @@ enum context_kind {
 
 /* The tree's user counts `calls` and `total`, and may keep more after them. All start as zero. */
 struct context_node {
-    uint64_t key; /* The function in the low half. The high half is the user's, for a call site. */
+    uint64_t key; /* The function, never NO_ID, in the low half. The high half is the user's, for a call site. */
     uint32_t parent;
     uint32_t kind : 3, depth : 29;
     uint32_t link;   /* Of a whole context, its edge, once needed; of an edge, its callee's tally. */
     uint32_t active; /* How often an edge, or a tally's function, is on the stack. */
     uint64_t calls;
-    int64_t total; /* The inclusive cost of the calls. */
+    int64_t total; /* The inclusive cost of merged calls: these, or those made from this whole context. */
 };
 
 /* Nodes follow this header. */
 struct context_block {
     uint32_t next; /* A newer block, or 0. */
-    uint32_t count, capacity, unused;
+    uint32_t count, capacity;
+    uint32_t size; /* In bytes. */
 };
 
 struct context_memory {
@@ -60,6 +61,11 @@ static inline void *context_at(const struct context_memory *memory, uint32_t id)
     return memory->base + (size_t)id * CONTEXT_ID_UNIT;
 }
 
+static inline uint32_t context_block_node(uint32_t block, uint32_t position, uint32_t node_size)
+{
+    return block + ((uint32_t)sizeof(struct context_block) + position * node_size) / CONTEXT_ID_UNIT;
+}
+
 static inline bool context_is_merged(const struct context_memory *memory, uint32_t id)
 {
     return id >= CONTEXT_ROOT_COUNT && ((const struct context_node *)context_at(memory, id))->kind != CONTEXT_WHOLE;
@@ -74,8 +80,9 @@ void context_tree_leave(const struct context_memory *memory, uint32_t merged);
 /* Call for each merged frame of a stack that runs again, outermost first. */
 void context_tree_resume(struct context_tree *tree, const struct context_memory *memory, uint32_t parent,
                          uint32_t merged);
-/* The same context as another tree's node, in this tree. Where that cannot be had, `fallback`. */
+/* The same context as another tree's node, in this tree. Where that cannot be had, its function alone on the
+ * root `fallback`. */
 uint32_t context_tree_copy(struct context_tree *tree, const struct context_memory *memory, uint32_t foreign,
                            uint32_t fallback);
-/* Gives back what only growing needs. The tree can still be read. */
+/* Gives back what only growing needs. It is made again if the tree grows after all. */
 void context_tree_freeze(struct context_tree *tree, const struct context_memory *memory);

@@ -1,0 +1,260 @@
+#include "stacks/context_tree.h"
+
+#include <stdatomic.h>
+
+enum { FIRST_INDEX_BITS = 4, FIRST_BLOCK_SIZE = 256, LARGEST_BLOCK_SIZE = 1 << 16, MAX_DEPTH = (1 << 29) - 1 };
+
+struct node_key {
+    uint64_t key;
+    uint32_t parent;
+    enum context_kind kind;
+};
+
+static struct context_node *node_at(const struct context_memory *memory, uint32_t id)
+{
+    return context_at(memory, id);
+}
+
+static uint32_t depth_of(const struct context_memory *memory, uint32_t id)
+{
+    return id < CONTEXT_ROOT_COUNT ? 0 : node_at(memory, id)->depth;
+}
+
+static uint32_t index_id(uint64_t index)
+{
+    return (uint32_t)(index >> 8);
+}
+
+static size_t index_slots(uint64_t index)
+{
+    return index ? (size_t)1 << (index & 0xff) : 0;
+}
+
+/* The slot that holds the node with this key, or the free one where it belongs. */
+static uint32_t *find_slot(const struct context_memory *memory, uint64_t index, struct node_key wanted)
+{
+    uint32_t *slots = context_at(memory, index_id(index));
+    uint64_t hash = (wanted.key * 0x9e3779b97f4a7c15 + wanted.parent + wanted.kind) * 0xd6e8feb86659fd93;
+    for (size_t slot = hash >> (64 - (index & 0xff));; slot = (slot + 1) & (index_slots(index) - 1)) {
+        if (!slots[slot])
+            return &slots[slot];
+        const struct context_node *node = node_at(memory, slots[slot]);
+        if (node->key == wanted.key && node->parent == wanted.parent && node->kind == wanted.kind)
+            return &slots[slot];
+    }
+}
+
+static uint32_t find_node(const struct context_tree *tree, const struct context_memory *memory, struct node_key wanted)
+{
+    return tree->index ? *find_slot(memory, tree->index, wanted) : 0;
+}
+
+static void replace_index(struct context_tree *tree, const struct context_memory *memory, uint64_t index)
+{
+    uint64_t old = tree->index;
+    atomic_signal_fence(memory_order_seq_cst);
+    tree->index = index;
+    if (old)
+        memory->release(index_id(old), index_slots(old) * sizeof(uint32_t));
+}
+
+static bool grow_index(struct context_tree *tree, const struct context_memory *memory)
+{
+    unsigned bits = FIRST_INDEX_BITS;
+    while (((size_t)1 << bits) < (size_t)tree->node_count * 4)
+        bits++;
+    uint32_t slots = memory->allocate(sizeof(uint32_t) << bits);
+    if (!slots)
+        return false;
+    uint64_t index = (uint64_t)slots << 8 | bits;
+    for (uint32_t block_id = tree->first_block; block_id;) {
+        const struct context_block *block = context_at(memory, block_id);
+        for (uint32_t i = 0; i < block->count; i++) {
+            uint32_t id = context_block_node(block_id, i, memory->node_size);
+            const struct context_node *node = node_at(memory, id);
+            *find_slot(memory, index, (struct node_key){node->key, node->parent, node->kind}) = id;
+        }
+        block_id = block->next;
+    }
+    replace_index(tree, memory, index);
+    return true;
+}
+
+/* A block with room for a node, or 0. Blocks start small, since most threads have few contexts. */
+static uint32_t open_block(struct context_tree *tree, const struct context_memory *memory)
+{
+    struct context_block *last = tree->last_block ? context_at(memory, tree->last_block) : NULL;
+    if (last && last->count < last->capacity)
+        return tree->last_block;
+    uint32_t size = last ? MIN(last->size * 2, LARGEST_BLOCK_SIZE) : FIRST_BLOCK_SIZE;
+    uint32_t id = memory->allocate(size);
+    if (!id)
+        return 0;
+    struct context_block *block = context_at(memory, id);
+    block->size = size;
+    block->capacity = (size - (uint32_t)sizeof *block) / memory->node_size;
+    atomic_signal_fence(memory_order_seq_cst);
+    *(last ? &last->next : &tree->first_block) = id;
+    atomic_signal_fence(memory_order_seq_cst);
+    return tree->last_block = id;
+}
+
+static uint32_t add_node(struct context_tree *tree, const struct context_memory *memory, struct node_key key)
+{
+    if ((size_t)tree->node_count * 2 >= index_slots(tree->index) && !grow_index(tree, memory))
+        return 0;
+    uint32_t block_id = open_block(tree, memory);
+    if (!block_id)
+        return 0;
+    struct context_block *block = context_at(memory, block_id);
+    uint32_t id = context_block_node(block_id, block->count, memory->node_size);
+    struct context_node *node = node_at(memory, id);
+    node->key = key.key;
+    node->parent = key.parent;
+    node->kind = key.kind;
+    node->depth = MIN(depth_of(memory, key.parent) + 1, MAX_DEPTH);
+    tree->node_count++;
+    atomic_signal_fence(memory_order_seq_cst);
+    block->count++;
+    atomic_signal_fence(memory_order_seq_cst);
+    return *find_slot(memory, tree->index, key) = id;
+}
+
+static uint32_t intern_node(struct context_tree *tree, const struct context_memory *memory, struct node_key key)
+{
+    uint32_t id = find_node(tree, memory, key);
+    return id ? id : add_node(tree, memory, key);
+}
+
+/* 0 once the budget is spent. Outermost calls are always whole: there are no more of them than functions. */
+static uint32_t whole_context(struct context_tree *tree, const struct context_memory *memory, uint32_t parent,
+                              uint64_t key)
+{
+    struct node_key wanted = {key, parent, CONTEXT_WHOLE};
+    uint32_t id = find_node(tree, memory, wanted);
+    if (id)
+        return id;
+    bool allowed = parent < CONTEXT_ROOT_COUNT || (__atomic_load_n(memory->budget, __ATOMIC_RELAXED) > 0 &&
+                                                   __atomic_fetch_sub(memory->budget, 1, __ATOMIC_RELAXED) > 0);
+    return allowed ? add_node(tree, memory, wanted) : 0;
+}
+
+/* Merging. */
+
+static uint32_t tally_of(struct context_tree *tree, const struct context_memory *memory, uint64_t key)
+{
+    return intern_node(tree, memory, (struct node_key){(uint32_t)key, 0, CONTEXT_TALLY});
+}
+
+static struct context_node *edge_of(const struct context_memory *memory, uint32_t merged)
+{
+    struct context_node *node = node_at(memory, merged);
+    return node->kind == CONTEXT_EDGE ? node : node_at(memory, node->parent);
+}
+
+/* The edge along which `parent` calls `key`. Outermost calls hang from the tally of no function. */
+static uint32_t intern_edge(struct context_tree *tree, const struct context_memory *memory, uint32_t parent,
+                            uint64_t key)
+{
+    uint32_t caller = context_is_merged(memory, parent)
+                          ? edge_of(memory, parent)->link
+                          : tally_of(tree, memory, parent < CONTEXT_ROOT_COUNT ? NO_ID : node_at(memory, parent)->key);
+    uint32_t id = caller ? intern_node(tree, memory, (struct node_key){key, caller, CONTEXT_EDGE}) : 0;
+    if (id && !node_at(memory, id)->link)
+        node_at(memory, id)->link = tally_of(tree, memory, key);
+    return id && node_at(memory, id)->link ? id : 0;
+}
+
+static void count_edge(const struct context_memory *memory, struct context_node *edge, int32_t change)
+{
+    edge->active += (uint32_t)change;
+    node_at(memory, edge->link)->active += (uint32_t)change;
+}
+
+/* Makes the `active` counts those of the frames of a whole context. It walks only the part of the path that differs
+ * from the last one, which is no longer than the calls and returns made since. */
+static void move_anchor(struct context_tree *tree, const struct context_memory *memory, uint32_t anchor)
+{
+    uint32_t old = tree->anchor, new = anchor;
+    while (old != new && (old >= CONTEXT_ROOT_COUNT || new >= CONTEXT_ROOT_COUNT)) {
+        bool leaving = depth_of(memory, old) > depth_of(memory, new);
+        uint32_t *side = leaving ? &old : &new;
+        struct context_node *node = node_at(memory, *side);
+        if (!leaving && !node->link)
+            node->link = intern_edge(tree, memory, node->parent, node->key);
+        if (node->link)
+            count_edge(memory, node_at(memory, node->link), leaving ? -1 : 1);
+        *side = node->parent;
+    }
+    tree->anchor = anchor;
+}
+
+uint32_t context_tree_enter(struct context_tree *tree, const struct context_memory *memory, uint32_t parent,
+                            uint64_t key)
+{
+    if (!context_is_merged(memory, parent)) {
+        uint32_t whole = whole_context(tree, memory, parent, key);
+        if (whole || parent < CONTEXT_ROOT_COUNT)
+            return whole;
+        move_anchor(tree, memory, parent);
+    }
+    uint32_t id = intern_edge(tree, memory, parent, key);
+    if (!id)
+        return 0;
+    struct context_node *edge = node_at(memory, id);
+    if (node_at(memory, edge->link)->active)
+        id =
+            intern_node(tree, memory, (struct node_key){key, id, edge->active ? CONTEXT_IN_EDGE : CONTEXT_IN_FUNCTION});
+    if (id)
+        count_edge(memory, edge, 1);
+    return id;
+}
+
+void context_tree_leave(const struct context_memory *memory, uint32_t merged)
+{
+    count_edge(memory, edge_of(memory, merged), -1);
+}
+
+void context_tree_resume(struct context_tree *tree, const struct context_memory *memory, uint32_t parent,
+                         uint32_t merged)
+{
+    if (!context_is_merged(memory, parent))
+        move_anchor(tree, memory, parent);
+    count_edge(memory, edge_of(memory, merged), 1);
+}
+
+uint32_t context_tree_copy(struct context_tree *tree, const struct context_memory *memory, uint32_t foreign,
+                           uint32_t fallback)
+{
+    if (context_is_merged(memory, foreign))
+        return whole_context(tree, memory, fallback, node_at(memory, foreign)->key) ?: fallback;
+
+    /* Climbs to the nearest node that has a copy. `active` chains the way back down, as there is no stack to use. */
+    uint32_t copy = foreign, pending = 0;
+    while (copy >= CONTEXT_ROOT_COUNT) {
+        uint32_t memo_id = intern_node(tree, memory, (struct node_key){copy, 0, CONTEXT_COPY});
+        if (!memo_id)
+            return fallback;
+        struct context_node *memo = node_at(memory, memo_id);
+        if (memo->link) {
+            copy = memo->link;
+            break;
+        }
+        memo->active = pending;
+        pending = memo_id;
+        copy = node_at(memory, copy)->parent;
+    }
+    for (; pending; pending = node_at(memory, pending)->active) {
+        struct context_node *memo = node_at(memory, pending);
+        uint64_t key = node_at(memory, (uint32_t)memo->key)->key;
+        copy = memo->link = whole_context(tree, memory, copy, key);
+        if (!copy)
+            return whole_context(tree, memory, fallback, node_at(memory, foreign)->key) ?: fallback;
+    }
+    return copy;
+}
+
+void context_tree_freeze(struct context_tree *tree, const struct context_memory *memory)
+{
+    replace_index(tree, memory, 0);
+}
