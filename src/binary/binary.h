@@ -23,6 +23,7 @@ struct binary_section {
     const char *name;
     uint64_t elf_addr, size; /* The size in memory. */
     struct bytes contents;   /* As stored, which may be compressed; empty if the file holds none. */
+    uint32_t type, link;     /* As in ELF; 0 in other formats. */
     uint8_t compression;     /* enum section_compression in binary/image.h */
     bool loaded, executable;
 };
@@ -32,6 +33,7 @@ struct binary_layout {
     uint8_t address_size;
     bool big_endian;
     bool position_independent;
+    bool entry_is_thumb;
     uint64_t entry;          /* 0 if there is none. */
     const char *interpreter; /* NULL if there is none. */
     struct bytes build_id;
@@ -45,6 +47,9 @@ const char *binary_path(const struct binary *binary);
 struct bytes binary_build_id(const struct binary *binary);
 /* The whole file; empty for a binary that was made from a list of symbols. */
 struct bytes binary_contents(const struct binary *binary);
+
+/* Whether the file was overwritten in place since it was opened, so that nothing more may be read from it. */
+bool binary_was_overwritten(const struct binary *binary);
 
 /* These convert through the program headers, and are false when no segment holds the place. */
 bool binary_address_of_offset(const struct binary *binary, uint64_t file_offset, uint64_t *elf_addr);
@@ -64,6 +69,7 @@ enum symbol_flag {
     SYMBOL_THUMB = 8,     /* It starts in Thumb mode. */
     SYMBOL_UNSIZED = 16,  /* The table gave no size, so it reaches to whatever comes next. */
     SYMBOL_INDIRECT = 32, /* The resolver of an indirect function. */
+    SYMBOL_CLONE = 64,    /* A copy or a callable part of another function: "f.isra.0", "f.part.0". */
 };
 
 struct symbol {
@@ -89,8 +95,10 @@ struct source_frame {
     const char *function; /* Linkage name where there is one, else qualified; NULL when unknown. */
     const char *file;     /* Where this function is executing, or calls the next one; NULL when unknown. */
     const char *declaration_file;
+    const char *stated_name; /* As addr2line has it: not qualified, and not replaced by a public alias. */
     uint32_t line, declaration_line;
     uint32_t discriminator;
+    bool rejoined; /* No call: the compiler split this part off the frame before, then inlined it again. */
 };
 
 struct address_info {

@@ -7,3 +7,11 @@
 char *demangle(const char *name);
 /* The name without what a compiler appends to a function's parts and clones: ".cold", ".part.0", ".llvm.123". */
 struct bytes symbol_base_name(const char *name);
+/* Those of SYMBOL_COLD, SYMBOL_CLONE and SYMBOL_VENEER that the name shows. */
+uint8_t symbol_flags_of_name(const char *name);
+
+/* In C++'s or Rust's way. */
+static inline bool is_mangled(const char *name)
+{
+    return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
+}

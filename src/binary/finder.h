@@ -53,3 +53,7 @@ struct binary_result {
 /* Looks under the sysroot, in the search directories, at the path and in the build-id stores. "[vdso]" finds this
  * kernel's, if the build id is the same. */
 struct binary_result binary_find(struct binary_finder *finder, const struct binary_request *request);
+
+/* Asks the servers in DEBUGINFOD_URLS for what `*binary`, which may be NULL, lacks, and replaces it by a better one.
+ * After a server has failed to answer, it fails at once. */
+struct error *binary_download(struct binary_finder *finder, struct bytes build_id, struct binary **binary);

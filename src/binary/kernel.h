@@ -9,8 +9,18 @@ struct kernel_request {
     bool is_running; /* The addresses are known to come from this boot of this machine. */
 };
 
-/* `slide` is what to subtract from a run-time address to get the binary's. */
-struct binary_result kernel_find(struct binary_finder *finder, const struct kernel_request *request, uint64_t *slide);
+struct kernel_result {
+    struct binary_result found;
+    uint64_t slide; /* What to subtract from a run-time address to get the binary's. */
+    bool same_boot; /* So kernel_running_modules applies too. */
+};
+
+/* Searches once for each request. The finder keeps the result, and frees its `tried`. */
+struct kernel_result kernel_find(struct binary_finder *finder, const struct kernel_request *request);
+/* Starts what kernel_find would wait longest for, on another thread. */
+void kernel_prefetch(struct binary_finder *finder, const struct kernel_request *request);
+/* What the running kernel has loaded since it started: modules and BPF programs. NULL if that cannot be read. */
+struct binary *kernel_running_modules(struct binary_finder *finder);
 
 enum { BUILD_ID_MAX_SIZE = 64 };
 

@@ -19,10 +19,10 @@ void profile_anchor_kernel(struct profile *profile, uint32_t module, const char 
  * gets a FUNCTION_UNNAMED function. With `keep_code`, also copies each executing instruction's bytes. */
 void profile_name_locations(struct profile *profile);
 
-/* For a profile that already has names, when the user says where binaries are: names again each module for which
- * better information is found. */
+/* When the user says where binaries are, or allows debuginfod: names again each module for which better information
+ * is found. Only this uses the network, and only for modules with a hundredth of the cost. */
 void profile_improve_names(struct profile *profile);
 
 /* Sets each function's shown name, and makes one function of those that then look the same (a C++ constructor's
  * variants, a Rust function's instances). Views call nothing before this. */
-void profile_prepare_names(struct profile *profile, bool demangle);
+void profile_prepare_names(struct profile *profile, bool demangles);

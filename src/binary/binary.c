@@ -1,0 +1,230 @@
+#include "binary/dwarf/dwarf.h"
+#include "binary/internals.h"
+#include "binary/unwind_ranges.h"
+
+void binary_destroy(struct binary *binary)
+{
+    dwarf_destroy(binary->dwarf);
+    symbol_table_deinit(&binary->symbols);
+    vector_deinit(&binary->unwind_ranges);
+    vector_deinit(&binary->tried);
+    image_destroy(binary->debug_file);
+    image_destroy(binary->mini_debug_file);
+    if (!binary->shares_image)
+        image_destroy(binary->image);
+    free(binary);
+}
+
+const struct binary_layout *binary_layout(const struct binary *binary)
+{
+    return &binary->image->layout;
+}
+
+enum isa binary_isa(const struct binary *binary)
+{
+    return binary->image->layout.isa;
+}
+
+const char *binary_path(const struct binary *binary)
+{
+    return binary->image->path;
+}
+
+struct bytes binary_build_id(const struct binary *binary)
+{
+    return binary->image->layout.build_id;
+}
+
+struct bytes binary_contents(const struct binary *binary)
+{
+    return binary->image->contents;
+}
+
+bool binary_address_of_offset(const struct binary *binary, uint64_t file_offset, uint64_t *elf_addr)
+{
+    bool found = false;
+    vector_for_each (segment, &binary->image->layout.segments) {
+        if (file_offset - segment->file_offset >= segment->file_size || (found && !segment->executable))
+            continue;
+        *elf_addr = file_offset - segment->file_offset + segment->elf_addr;
+        found = true;
+        if (segment->executable)
+            break;
+    }
+    return found;
+}
+
+bool binary_offset_of_address(const struct binary *binary, uint64_t elf_addr, uint64_t *file_offset)
+{
+    vector_for_each (segment, &binary->image->layout.segments) {
+        if (elf_addr - segment->elf_addr < segment->file_size) {
+            *file_offset = elf_addr - segment->elf_addr + segment->file_offset;
+            return true;
+        }
+    }
+    return false;
+}
+
+struct bytes binary_bytes_at(const struct binary *binary, uint64_t elf_addr)
+{
+    return image_bytes_at(binary->image, elf_addr);
+}
+
+const struct binary_section *binary_section_at(const struct binary *binary, uint64_t elf_addr)
+{
+    vector_for_each (section, &binary->image->layout.sections)
+        if (section->loaded && elf_addr - section->elf_addr < section->size)
+            return section;
+    return NULL;
+}
+
+const struct binary_section *binary_section_named(const struct binary *binary, const char *name)
+{
+    vector_for_each (section, &binary->image->layout.sections)
+        if (strcmp(section->name, name) == 0)
+            return section;
+    return NULL;
+}
+
+const struct symbol_table *binary_symbol_table(struct binary *binary)
+{
+    if (!once_begin(&binary->symbols_once))
+        return &binary->symbols;
+    binary_find_debug_files(binary);
+    const struct image *image = binary->image, *sources[] = {image, binary->debug_file, binary->mini_debug_file};
+    for (size_t i = 0; i < ARRAY_COUNT(sources); i++)
+        if (sources[i] && sources[i]->format)
+            sources[i]->format->read_symbols(sources[i], &binary->symbols);
+    if (image->format && image->format->read_stubs)
+        image->format->read_stubs(image, &binary->symbols);
+    unwind_ranges_read(image, &binary->unwind_ranges);
+    symbol_table_finish(&binary->symbols, &image->layout, &binary->unwind_ranges);
+    once_end(&binary->symbols_once);
+    return &binary->symbols;
+}
+
+bool binary_find_symbol(struct binary *binary, uint64_t elf_addr, struct symbol *out)
+{
+    const struct symbol *symbol = symbol_table_find(binary_symbol_table(binary), elf_addr);
+    if (symbol)
+        *out = *symbol;
+    return symbol != NULL;
+}
+
+bool binary_find_function(struct binary *binary, uint64_t elf_addr, struct symbol *out)
+{
+    if (binary_find_symbol(binary, elf_addr, out))
+        return true;
+    const struct range *range = range_index_find(&binary->unwind_ranges, elf_addr);
+    if (!range)
+        return false;
+    /* One range may hold named functions too. */
+    const struct range_index *named = &binary->symbols.index;
+    size_t started = vector_count_up_to(named, elf_addr);
+    uint64_t start = MAX(range->start, started ? named->items[started - 1].end : 0);
+    uint64_t end = MIN(range->end, started < named->count ? named->items[started].start : UINT64_MAX);
+    *out = (struct symbol){NULL, start, end - start};
+    return true;
+}
+
+const struct symbol *binary_symbols(struct binary *binary, size_t *count)
+{
+    const struct symbol_table *table = binary_symbol_table(binary);
+    *count = table->functions.count;
+    return table->functions.items;
+}
+
+bool binary_symbol_named(struct binary *binary, const char *name, struct symbol *out)
+{
+    const struct symbol_table *table = binary_symbol_table(binary);
+    const struct symbol_entry *best = NULL;
+    vector_for_each (entry, &table->entries)
+        if (entry->name && strcmp(entry->name, name) == 0 && (!best || entry->binding > best->binding))
+            best = entry;
+    if (!best)
+        return false;
+    const struct symbol *function = symbol_table_find(table, best->elf_addr);
+    *out = (struct symbol){best->name, best->elf_addr, best->size, best->flags};
+    if (best->role != ROLE_DATA && function && function->elf_addr == best->elf_addr)
+        *out = (struct symbol){best->name, function->elf_addr, function->size, function->flags};
+    return true;
+}
+
+enum isa binary_isa_at(struct binary *binary, uint64_t elf_addr)
+{
+    const struct binary_layout *layout = &binary->image->layout;
+    if (layout->isa != ISA_ARM)
+        return layout->isa;
+    const struct symbol_table *table = binary_symbol_table(binary);
+    size_t changes = vector_count_up_to(&table->modes, elf_addr);
+    if (changes)
+        return table->modes.items[changes - 1].isa;
+    if (elf_addr % 4 != 0)
+        return ISA_THUMB;
+    /* In stripped code, the nearest function is the best evidence that is left. */
+    size_t started = vector_count_up_to(&table->index, elf_addr);
+    const struct symbol *nearest = started ? &table->functions.items[started - 1] : NULL;
+    if (nearest && (!(nearest->flags & SYMBOL_PLT) || elf_addr - nearest->elf_addr < nearest->size))
+        return nearest->flags & SYMBOL_THUMB ? ISA_THUMB : ISA_ARM;
+    return layout->entry_is_thumb ? ISA_THUMB : ISA_ARM;
+}
+
+static const struct image *image_with_dwarf(struct binary *binary)
+{
+    binary_find_debug_files(binary);
+    const struct image *image = binary->debug_file ? binary->debug_file : binary->image;
+    return image_section(image, ".debug_info") ? image : NULL;
+}
+
+static struct dwarf *dwarf_of(struct binary *binary)
+{
+    if (once_begin(&binary->dwarf_once)) {
+        const struct image *image = image_with_dwarf(binary);
+        binary->dwarf = image ? dwarf_create(binary, image) : NULL;
+        once_end(&binary->dwarf_once);
+    }
+    return binary->dwarf;
+}
+
+void binary_load(struct binary *binary)
+{
+    binary_symbol_table(binary);
+    dwarf_of(binary);
+}
+
+void binary_symbolize(struct binary *binary, const uint64_t *elf_addrs, size_t count, struct symbolization *out)
+{
+    out->addresses.count = out->frames.count = 0;
+    struct address_info *infos = vector_extend(&out->addresses, count);
+    for (size_t i = 0; i < count; i++)
+        binary_find_function(binary, elf_addrs[i], &infos[i].symbol);
+    if (count && dwarf_of(binary))
+        dwarf_symbolize(binary->dwarf, elf_addrs, out);
+}
+
+void symbolization_deinit(struct symbolization *symbolization)
+{
+    vector_deinit(&symbolization->addresses);
+    vector_deinit(&symbolization->frames);
+}
+
+enum binary_knowledge binary_knowledge(struct binary *binary)
+{
+    if (dwarf_of(binary) && dwarf_covers_code(binary->dwarf))
+        return BINARY_HAS_DEBUG_INFO;
+    return binary_symbol_table(binary)->complete ? BINARY_HAS_SYMBOLS : BINARY_STRIPPED;
+}
+
+char *binary_describe_sources(struct binary *binary)
+{
+    struct buffer text = {0};
+    const struct dwarf *dwarf = dwarf_of(binary);
+    buffer_append_string(&text, (binary->debug_file ? binary->debug_file : binary->image)->path);
+    if (binary->mini_debug_file)
+        buffer_append_string(&text, ", with MiniDebugInfo");
+    if (dwarf)
+        dwarf_describe_problems(binary->dwarf, &text);
+    else if (binary->tried.count)
+        buffer_printf(&text, "; no debug file: tried %.*s", (int)binary->tried.count, binary->tried.items);
+    return buffer_string(&text);
+}

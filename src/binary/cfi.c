@@ -1,0 +1,105 @@
+#include "binary/cfi.h"
+
+#include "binary/elf_image.h"
+#include "binary/internals.h"
+
+struct binary_cfi {
+    struct binary *binary;
+    bool tried_eh_frame, tried_debug_frame;
+    Elf *elf, *frame_elf;
+    Dwarf_CFI *eh_frame;
+    Dwarf *frame_dwarf;
+    struct buffer frame_file;
+};
+
+struct binary_cfi *binary_cfi_create(struct binary *binary)
+{
+    struct binary_cfi *cfi = memory_zeroed(1, sizeof *cfi);
+    cfi->binary = binary;
+    return cfi;
+}
+
+void binary_cfi_destroy(struct binary_cfi *cfi)
+{
+    if (!cfi)
+        return;
+    dwarf_cfi_end(cfi->eh_frame);
+    dwarf_end(cfi->frame_dwarf);
+    elf_end(cfi->elf);
+    elf_end(cfi->frame_elf);
+    vector_deinit(&cfi->frame_file);
+    free(cfi);
+}
+
+Dwarf_CFI *binary_cfi_eh_frame(struct binary_cfi *cfi)
+{
+    const struct image *image = cfi->binary->image;
+    if (!cfi->tried_eh_frame && !image->lacks_code && (cfi->elf = elf_open_bytes(image->contents)))
+        cfi->eh_frame = dwarf_getcfi_elf(cfi->elf);
+    cfi->tried_eh_frame = true;
+    return cfi->eh_frame;
+}
+
+/* Defines a function that writes an ELF file whose only contents are a .debug_frame. */
+#define DEFINE_FRAME_FILE_WRITER(bits) \
+    static void write_frame_file##bits(struct buffer *out, uint16_t machine, struct bytes frames) \
+    { \
+        struct prefix { \
+            Elf##bits##_Ehdr header; \
+            Elf##bits##_Shdr sections[3]; \
+            char names[24]; \
+        } prefix = { \
+            {{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS##bits, ELFDATA2LSB, EV_CURRENT}, \
+             ET_DYN, \
+             machine, \
+             EV_CURRENT, \
+             .e_shoff = sizeof prefix.header, \
+             .e_ehsize = sizeof prefix.header, \
+             .e_shentsize = sizeof prefix.sections[0], \
+             .e_shnum = 3, \
+             .e_shstrndx = 1}, \
+            {{0}, \
+             {0, SHT_STRTAB, .sh_offset = offsetof(struct prefix, names), .sh_size = sizeof prefix.names}, \
+             {1, SHT_PROGBITS, .sh_offset = sizeof prefix, .sh_size = (Elf32_Word)frames.size}}, \
+            "\0.debug_frame", \
+        }; \
+        buffer_append(out, &prefix, sizeof prefix); \
+        buffer_append(out, frames.data, frames.size); \
+    }
+DEFINE_FRAME_FILE_WRITER(32)
+DEFINE_FRAME_FILE_WRITER(64)
+
+/* libdw inflates every debug section of a file that it opens, so it is given a file that has just this one. */
+static void open_debug_frame(struct binary_cfi *cfi, const struct image *image, const struct binary_section *section)
+{
+    struct cursor header = image_cursor(image, image->contents);
+    cursor_seek(&header, offsetof(Elf64_Ehdr, e_machine));
+    struct section_data frames;
+    if (image->format != &elf_image_format || image->layout.big_endian || !image_read_section(image, section, &frames))
+        return;
+    if (image->layout.address_size == 8)
+        write_frame_file64(&cfi->frame_file, cursor_u16(&header), frames.bytes);
+    else
+        write_frame_file32(&cfi->frame_file, cursor_u16(&header), frames.bytes);
+    free(frames.inflated);
+    cfi->frame_elf = elf_open_bytes(buffer_bytes(&cfi->frame_file));
+    cfi->frame_dwarf = cfi->frame_elf ? dwarf_begin_elf(cfi->frame_elf, DWARF_C_READ, NULL) : NULL;
+}
+
+static const struct image *image_with_debug_frame(struct binary *binary)
+{
+    if (image_section(binary->image, ".debug_frame"))
+        return binary->image;
+    binary_find_debug_files(binary);
+    const struct image *other = binary->debug_file ? binary->debug_file : binary->mini_debug_file;
+    return other && image_section(other, ".debug_frame") ? other : NULL;
+}
+
+Dwarf_CFI *binary_cfi_debug_frame(struct binary_cfi *cfi)
+{
+    const struct image *image = cfi->tried_debug_frame ? NULL : image_with_debug_frame(cfi->binary);
+    if (image)
+        open_debug_frame(cfi, image, image_section(image, ".debug_frame"));
+    cfi->tried_debug_frame = true;
+    return cfi->frame_dwarf ? dwarf_getcfi(cfi->frame_dwarf) : NULL;
+}

@@ -1,0 +1,99 @@
+#include "binary/encoding.h"
+#include "binary/image.h"
+
+#include <libdeflate.h>
+#include <lzma.h>
+#include <sys/mman.h>
+#include <zstd.h>
+
+enum { COMPRESSION_ZLIB = 1, COMPRESSION_ZSTD = 2 };
+/* Deflate cannot do better, and debug information comes nowhere near it. */
+enum { MOST_EXPANSION = 1032 };
+enum { HUGE_PAGE_SIZE = 2 << 20, XZ_MEMORY_LIMIT = 256 << 20 };
+
+/* Faulting in small pages would take as long as inflating into them. NULL if there is no room. */
+static void *allocate_output(size_t size)
+{
+    if (size < HUGE_PAGE_SIZE)
+        return malloc(MAX(size, 1));
+    size = roundup(size, HUGE_PAGE_SIZE);
+    void *output = aligned_alloc(HUGE_PAGE_SIZE, size);
+    if (output)
+        madvise(output, size, MADV_HUGEPAGE);
+    return output;
+}
+
+static bool inflate_zlib(struct bytes input, void *output, size_t size)
+{
+    struct libdeflate_decompressor *state = memory_require(libdeflate_alloc_decompressor());
+    bool inflated = libdeflate_zlib_decompress(state, input.data, input.size, output, size, NULL) == LIBDEFLATE_SUCCESS;
+    libdeflate_free_decompressor(state);
+    return inflated;
+}
+
+static bool inflate_rest(struct cursor *cursor, uint32_t method, uint64_t size, struct section_data *out)
+{
+    struct bytes input = cursor_take(cursor, cursor_remaining(cursor));
+    if (size / MOST_EXPANSION >= input.size || !(out->inflated = allocate_output(size)))
+        return false;
+    out->bytes = (struct bytes){out->inflated, size};
+    if (method == COMPRESSION_ZSTD)
+        return ZSTD_decompress(out->inflated, size, input.data, input.size) == size;
+    return method == COMPRESSION_ZLIB && inflate_zlib(input, out->inflated, size);
+}
+
+static bool inflate_elf_section(const struct image *image, struct bytes contents, struct section_data *out)
+{
+    struct cursor cursor = image_cursor(image, contents);
+    unsigned word_size = image->layout.address_size;
+    uint32_t method = cursor_u32(&cursor);
+    cursor_seek(&cursor, word_size);
+    uint64_t size = read_unsigned(&cursor, word_size);
+    cursor_take(&cursor, word_size); /* The alignment. */
+    return inflate_rest(&cursor, method, size, out);
+}
+
+static bool inflate_gnu_section(struct bytes contents, struct section_data *out)
+{
+    struct cursor cursor = cursor_at_offset(contents, strlen("ZLIB"), true);
+    uint64_t size = cursor_u64(&cursor);
+    return inflate_rest(&cursor, COMPRESSION_ZLIB, size, out);
+}
+
+static bool inflate_xz(struct bytes input, struct section_data *out)
+{
+    struct buffer output = {0};
+    lzma_stream stream = {.next_in = input.data, .avail_in = input.size};
+    lzma_ret status = lzma_stream_decoder(&stream, XZ_MEMORY_LIMIT, 0);
+    while (status == LZMA_OK && output.count / MOST_EXPANSION < input.size) {
+        vector_reserve(&output, input.size * 4);
+        stream.next_out = output.items + output.count;
+        stream.avail_out = output.capacity - output.count;
+        status = lzma_code(&stream, LZMA_FINISH);
+        output.count = stream.total_out;
+    }
+    lzma_end(&stream);
+    *out = (struct section_data){buffer_bytes(&output), output.items};
+    return status == LZMA_STREAM_END;
+}
+
+bool image_read_section(const struct image *image, const struct binary_section *section, struct section_data *out)
+{
+    *out = (struct section_data){0};
+    bool read = true;
+    if (!section)
+        return read;
+    if (section->compression == SECTION_ELF_COMPRESSED)
+        read = inflate_elf_section(image, section->contents, out);
+    else if (section->compression == SECTION_GNU_COMPRESSED)
+        read = inflate_gnu_section(section->contents, out);
+    else if (section->compression == SECTION_XZ_COMPRESSED)
+        read = inflate_xz(section->contents, out);
+    else
+        out->bytes = section->contents;
+    if (!read) {
+        free(out->inflated);
+        *out = (struct section_data){0};
+    }
+    return read;
+}

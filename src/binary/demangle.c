@@ -1,0 +1,102 @@
+#include "binary/demangle.h"
+
+#include "binary/binary.h"
+
+#include <ctype.h>
+#include <libiberty/demangle.h>
+
+/* The demangler keeps about 70 bytes on the stack for each byte of a name. */
+enum { LONGEST_MANGLED_NAME = 16384 };
+
+static char *demangle_plain(const char *name)
+{
+    int options = DMGL_PARAMS | DMGL_ANSI;
+    if (name[1] == 'D')
+        return dlang_demangle(name, options | DMGL_DLANG);
+    /* Rust's legacy names are valid C++ names too, so Rust goes first. */
+    char *text = rust_demangle(name, options);
+    if (text || strlen(name) > LONGEST_MANGLED_NAME)
+        return text;
+    /* Without this flag it refuses names over 1,024 bytes, which templates often make. */
+    return cplus_demangle_v3(name, options | DMGL_NO_RECURSE_LIMIT);
+}
+
+char *demangle(const char *name)
+{
+    if (!is_mangled(name) && strncmp(name, "_D", 2) != 0 && strncmp(name, "_GLOBAL_", 8) != 0)
+        return NULL;
+    const char *suffix = strchr(name, '@');
+    if (!suffix)
+        return demangle_plain(name);
+    AUTO_FREE char *plain = memory_printf("%.*s", (int)(suffix - name), name);
+    AUTO_FREE char *text = demangle_plain(plain);
+    return text ? memory_printf("%s%s", text, suffix) : NULL;
+}
+
+static bool drop_suffix(struct bytes *name, const char *suffix)
+{
+    size_t size = strlen(suffix);
+    bool present = name->size > size && memcmp(name->data + name->size - size, suffix, size) == 0;
+    if (present)
+        name->size -= size;
+    return present;
+}
+
+static bool drop_number(struct bytes *name)
+{
+    struct bytes rest = *name;
+    while (rest.size && isdigit(rest.data[rest.size - 1]))
+        rest.size--;
+    bool present = rest.size < name->size && drop_suffix(&rest, ".");
+    if (present)
+        *name = rest;
+    return present;
+}
+
+/* Drops the last suffix that a compiler added, and returns the flag that it stands for; 0 if there is none. */
+static uint8_t drop_compiler_suffix(struct bytes *name)
+{
+    static const char *const clones[] = {".part",  ".isra",   ".constprop",   ".llvm",      ".lto_priv",
+                                         ".clone", ".__uniq", ".specialized", ".localalias"};
+    struct bytes rest = *name;
+    bool numbered = drop_number(&rest);
+    uint8_t flag = drop_suffix(&rest, ".cold") || drop_suffix(&rest, ".__part") ? SYMBOL_COLD : 0;
+    for (size_t i = 0; !flag && i < ARRAY_COUNT(clones); i++)
+        if (drop_suffix(&rest, clones[i]))
+            flag = SYMBOL_CLONE;
+    /* A bare number tells static or nested functions apart, but in "main._omp_fn.0" it is part of the name. */
+    if (!flag && numbered && (rest.data[rest.size - 1] == 'E' || !memchr(rest.data, '.', rest.size)))
+        flag = SYMBOL_CLONE;
+    if (flag)
+        *name = rest;
+    return flag;
+}
+
+struct bytes symbol_base_name(const char *name)
+{
+    struct bytes base = bytes_of_string(name);
+    while (drop_compiler_suffix(&base))
+        continue;
+    return base;
+}
+
+static bool is_veneer(const char *name)
+{
+    struct bytes rest = bytes_of_string(name);
+    if (drop_suffix(&rest, "_veneer") || drop_suffix(&rest, "_from_arm") || drop_suffix(&rest, "_from_thumb"))
+        return true;
+    bool from_lld =
+        bytes_start_with(rest, "__AArch64") || bytes_start_with(rest, "__ARM") || bytes_start_with(rest, "__Thumb");
+    return from_lld && strstr(name, "Thunk_");
+}
+
+uint8_t symbol_flags_of_name(const char *name)
+{
+    uint8_t flags = name[0] == '_' && name[1] == '_' && is_veneer(name) ? SYMBOL_VENEER : 0;
+    if (!strchr(name, '.'))
+        return flags;
+    struct bytes base = bytes_of_string(name);
+    for (uint8_t flag; (flag = drop_compiler_suffix(&base));)
+        flags |= flag;
+    return flags;
+}

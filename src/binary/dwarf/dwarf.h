@@ -1,0 +1,19 @@
+/* Reads lines and inlined frames from DWARF 2 to 5, including split DWARF and what dwz has moved out. Only the units
+ * that are asked about are decoded, and on several threads.
+ * libdw is not used here: it inflates every section on one thread, takes several times as long over each unit, cannot
+ * be shared between threads, and in many installed versions reads neither .dwp files nor zstd. */
+#pragma once
+#include "base/buffer.h"
+#include "binary/image.h"
+
+struct dwarf;
+
+/* `image` is the binary's own, or its debug file. Damage is not an error: it leaves addresses without frames. */
+struct dwarf *dwarf_create(struct binary *binary, const struct image *image);
+void dwarf_destroy(struct dwarf *dwarf); /* Accepts NULL. */
+
+bool dwarf_covers_code(const struct dwarf *dwarf);
+/* Adds the frames for each entry of `out->addresses`. Any thread may call it. */
+void dwarf_symbolize(struct dwarf *dwarf, const uint64_t *elf_addrs, struct symbolization *out);
+/* Appends "; PROBLEM" for what could not be read so far. */
+void dwarf_describe_problems(struct dwarf *dwarf, struct buffer *out);
