@@ -1,6 +1,7 @@
 #include "formats/folded/folded.h"
 
 #include "analysis/call_tree.h"
+#include "formats/interchange.h"
 #include "render/text.h"
 
 /* The file holds only names, so functions that share one must share a line. In this tree a key is a name's id. */
@@ -36,7 +37,7 @@ static void merge_by_name(struct name_tree *merged, const struct call_tree *sour
     AUTO_FREE uint32_t *merged_node = memory_no_ids(source->nodes.count);
     vector_push(&merged->tree.nodes, (struct call_node){.parent = NO_ID});
     merged_node[TREE_WHOLE] = TREE_WHOLE;
-    merged_node[TREE_TRUNCATED] = intern_child(merged, TREE_WHOLE, intern_safe_name(merged, "[truncated]", &scratch));
+    merged_node[TREE_TRUNCATED] = intern_child(merged, TREE_WHOLE, intern_safe_name(merged, TRUNCATED_NAME, &scratch));
     for (size_t i = TREE_ROOT_COUNT; i < source->nodes.count; i++) {
         const struct call_node *node = &source->nodes.items[i];
         uint32_t *name = &name_of_function[node->key];
@@ -87,7 +88,9 @@ static void write_lines(const struct name_tree *merged, unsigned decimals, FILE 
         }
         buffer_append(&path, name.data, name.size);
         if (node->self != 0) {
-            fwrite(path.items, 1, path.count, out);
+            bool looks_like_comment = path.items[0] == '#';
+            fputs(looks_like_comment ? "\\x23" : "", out);
+            fwrite(path.items + looks_like_comment, 1, path.count - looks_like_comment, out);
             fprintf(out, " %s\n", format_fixed(node->self, decimals).text);
         }
         vector_push(&path, ';');
@@ -96,6 +99,7 @@ static void write_lines(const struct name_tree *merged, unsigned decimals, FILE 
 
 struct error *folded_write(const struct export_request *request, FILE *out)
 {
+    TRY(check_spelled_out_size(request->profile, "folded text"));
     struct call_tree by_function;
     call_tree_init(&by_function, request->profile, request->metric, GROUP_FUNCTION);
     struct name_tree merged = {0};

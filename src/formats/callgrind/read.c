@@ -1,0 +1,382 @@
+#include "formats/callgrind/header.h"
+
+#include "formats/text_lines.h"
+
+#include <inttypes.h>
+
+enum { LINES_TO_RECOGNIZE = 200 };
+
+enum name_kind { NAME_OBJECT, NAME_FILE, NAME_FUNCTION, NAME_KIND_COUNT };
+
+/* The names in force, as strings. NO_ID in a callee's means the caller's. */
+struct names {
+    uint32_t object, file, function;
+};
+
+struct location_rows {
+    uint32_t stack, first_cost;
+};
+
+struct reader {
+    struct profile *profile;
+    struct callgrind_header header;
+    struct id_map compressed[NAME_KIND_COUNT];
+    struct id_map modules; /* By object. */
+
+    struct names current, callee;
+    uint32_t file;     /* Of the lines that follow, which differs from the function's in inlined code. */
+    uint32_t function; /* NO_ID until the first. */
+    uint64_t position[POSITION_KIND_COUNT];
+    int64_t costs[CALLGRIND_MOST_EVENTS];
+    bool costs_are_relative;
+
+    uint32_t called_location; /* NO_ID unless the next cost line belongs to a call. */
+    uint64_t calls;
+    bool call_is_uncounted;
+
+    struct hash_index instructions; /* The locations that have an address. */
+    VECTOR(struct location_rows) rows_of_location;
+};
+
+static bool callgrind_recognize(const struct input *input)
+{
+    AUTO_TEXT_LINES struct text_lines lines;
+    text_lines_init(&lines, input->bytes);
+    struct bytes line;
+    for (size_t i = 0; i < LINES_TO_RECOGNIZE && text_lines_next_or_comment(&lines, &line); i++) {
+        if (bytes_are(line, CALLGRIND_FIRST_LINE) || bytes_start_with(line, "creator: callgrind"))
+            return true;
+        if (bytes_take_prefix(&line, "events:") && line.size && line.data[0] != ':' &&
+            !byte_is_digit(bytes_take_last_word(&line).data[0]))
+            return text_lines_are_text(&lines);
+    }
+    return false;
+}
+
+/* Takes a number, which is 0x hexadecimal or decimal, and the white space after it. */
+static inline bool take_number(struct bytes *text, uint64_t *out)
+{
+    size_t at = 0;
+    uint64_t value = 0;
+    for (; at < text->size && at < 18 && byte_is_digit(text->data[at]); at++)
+        value = value * 10 + (text->data[at] - (unsigned)'0');
+    if (LIKELY(at > 0 && (at == text->size || text->data[at] == ' '))) {
+        *text = bytes_skip_spaces((struct bytes){text->data + at, text->size - at});
+        *out = value;
+        return true;
+    }
+    struct bytes word = bytes_take_word(text);
+    unsigned base = bytes_take_prefix(&word, "0x") ? 16 : 10;
+    return bytes_to_number(word, base, out);
+}
+
+/* `*`, `+N` and `-N` count from `*value`. */
+static inline bool take_relative(struct bytes *text, uint64_t *value)
+{
+    if (bytes_take_prefix(text, "*"))
+        return true;
+    bool adds = bytes_take_prefix(text, "+"), subtracts = !adds && bytes_take_prefix(text, "-");
+    uint64_t number;
+    if (!take_number(text, &number))
+        return false;
+    *value = adds ? *value + number : subtracts ? *value - number : number;
+    return true;
+}
+
+static bool take_position(const struct reader *reader, struct bytes *text, uint64_t *position)
+{
+    for (size_t i = 0; i < reader->header.position_count; i++)
+        if (!take_relative(text, &position[reader->header.positions[i]]))
+            return false;
+    return true;
+}
+
+/* A minus sign means a negative cost, as in cg_diff's output, unless the file has shown with `*` or `+` that it
+ * compresses costs as it does positions. A dot is 0. */
+static bool take_costs(struct reader *reader, struct bytes text)
+{
+    for (size_t column = 0; column < reader->header.column_count; column++) {
+        uint64_t value = 0;
+        if (text.size && LIKELY(byte_is_digit(text.data[0]))) {
+            if (!take_number(&text, &value) || value > INT64_MAX)
+                return false;
+        } else if (text.size && !bytes_take_prefix(&text, ".")) {
+            reader->costs_are_relative |= text.data[0] == '*' || text.data[0] == '+';
+            value = reader->costs_are_relative ? (uint64_t)reader->costs[column] : 0;
+            if (!take_relative(&text, &value))
+                return false;
+        }
+        reader->costs[column] = (int64_t)value;
+    }
+    return text.size == 0 || line_is_comment(text);
+}
+
+/* "(3) name" defines a number for the name, and "(3)" uses it. */
+static bool read_name(struct reader *reader, enum name_kind kind, struct bytes text, uint32_t *string)
+{
+    struct bytes name = text;
+    uint64_t number = 0;
+    bool numbered = bytes_take_prefix(&name, "(") && bytes_to_number(bytes_take_until(&name, ')'), 10, &number);
+    name = numbered ? bytes_skip_spaces(name) : text;
+    if (numbered && name.size == 0) {
+        uint32_t known = id_map_find(&reader->compressed[kind], number);
+        *string = known == NO_ID ? 0 : known;
+        return known != NO_ID;
+    }
+    *string = bytes_are(name, CALLGRIND_UNKNOWN) ? 0 : profile_intern_bytes(reader->profile, name);
+    if (numbered)
+        id_map_set(&reader->compressed[kind], number, *string);
+    return true;
+}
+
+static uint32_t module_of(struct reader *reader, uint32_t object)
+{
+    uint32_t module = id_map_find(&reader->modules, object);
+    if (module == NO_ID) {
+        module = profile_module(reader->profile, profile_text(reader->profile, object), (struct bytes){0});
+        reader->profile->modules.items[module].offsets_are_addresses = true;
+        id_map_set(&reader->modules, object, module);
+    }
+    return module;
+}
+
+static uint32_t function_of(struct reader *reader, struct names names)
+{
+    struct profile *profile = reader->profile;
+    bool unnamed = !names.function || bytes_start_with(profile_bytes(profile, names.function), "0x");
+    /* Cachegrind lists a function again under each file that was inlined into it. */
+    bool is_cachegrind = reader->header.has_command && !reader->header.has_creator;
+    return profile_function(
+        profile, (struct function){.name = names.function ? names.function : profile_intern(profile, CALLGRIND_UNKNOWN),
+                                   .module = module_of(reader, names.object),
+                                   .file = is_cachegrind ? 0 : names.file,
+                                   .flags = unnamed ? FUNCTION_UNNAMED : 0});
+}
+
+/* Inlining lets several frames share an address, so the frame is part of the key. */
+static uint32_t instruction_location(struct reader *reader, const struct frame *frame, uint64_t address)
+{
+    struct profile *profile = reader->profile;
+    struct hash_probe probe = hash_probe_start(&reader->instructions,
+                                               hash_pair(id_pair(frame->function, frame->line), address ^ frame->file));
+    for (uint32_t id; (id = hash_probe_next(&probe)) != NO_ID;) {
+        const struct frame *known = profile_outermost_frame(profile, id);
+        if (profile->locations.items[id].address == address && known->function == frame->function &&
+            known->file == frame->file && known->line == frame->line)
+            return id;
+    }
+    uint32_t id =
+        profile_add_location(profile, (struct location){.offset = address,
+                                                        .address = address,
+                                                        .module = profile->functions.items[frame->function].module,
+                                                        .kind = LOCATION_EXECUTING});
+    profile_set_frames(profile, id, frame, 1);
+    hash_probe_insert(&probe, id);
+    return id;
+}
+
+static uint32_t current_function(struct reader *reader)
+{
+    if (reader->function == NO_ID)
+        reader->function = function_of(reader, reader->current);
+    return reader->function;
+}
+
+static uint32_t current_location(struct reader *reader)
+{
+    uint64_t line = reader->position[POSITION_LINE], address = reader->position[POSITION_ADDRESS];
+    struct frame frame = {current_function(reader), reader->file, line > INT32_MAX ? 0 : (uint32_t)line};
+    return address ? instruction_location(reader, &frame, address)
+                   : profile_source_location(reader->profile, frame.function, frame.file, frame.line);
+}
+
+/* A location's first costs lie together, so later ones can be added to them without a hash table. */
+static void add_self_cost(struct profile *profile, const struct location_rows *rows, struct cost cost)
+{
+    for (size_t i = rows->first_cost; i < profile->costs.count && i < rows->first_cost + profile->metrics.count; i++) {
+        struct cost *known = &profile->costs.items[i];
+        if (known->stack == cost.stack && known->metric == cost.metric && known->thread == cost.thread) {
+            known->value = cost_add(known->value, cost.value);
+            return;
+        }
+    }
+    profile_add_cost(profile, cost);
+}
+
+static void add_self_costs(struct reader *reader)
+{
+    struct profile *profile = reader->profile;
+    size_t column = 0;
+    while (column < reader->header.column_count && reader->costs[column] == 0)
+        column++;
+    if (column == reader->header.column_count)
+        return;
+    uint32_t thread = callgrind_thread(&reader->header), location = current_location(reader);
+    while (reader->rows_of_location.count <= location)
+        vector_push(&reader->rows_of_location, (struct location_rows){NO_ID, NO_ID});
+    struct location_rows *rows = &reader->rows_of_location.items[location];
+    bool is_new = rows->stack == NO_ID;
+    if (is_new)
+        *rows = (struct location_rows){profile_add_stack(profile, STACK_NOT_RECORDED, location),
+                                       (uint32_t)profile->costs.count};
+    for (; column < reader->header.column_count; column++) {
+        struct cost cost = {thread, rows->stack, reader->header.metric_of_column[column],
+                            .value = reader->costs[column]};
+        if (cost.value && is_new)
+            profile_add_cost(profile, cost);
+        else if (cost.value)
+            add_self_cost(profile, rows, cost);
+    }
+}
+
+static void add_call(struct reader *reader, uint32_t callee)
+{
+    struct profile *profile = reader->profile;
+    int64_t totals[CALLGRIND_MOST_EVENTS] = {0};
+    for (size_t column = 0; column < reader->header.column_count; column++)
+        totals[reader->header.metric_of_column[column]] = reader->costs[column];
+    uint32_t thread = callgrind_thread(&reader->header), caller = current_location(reader);
+    for (size_t metric = 0; metric < profile->metrics.count; metric++)
+        vector_push(&profile->edges,
+                    (struct call_edge){thread, caller, callee, (uint16_t)metric, reader->calls, totals[metric]});
+    profile->run.has_calls |= reader->calls > 0;
+}
+
+static bool read_cost_line(struct reader *reader, struct bytes line)
+{
+    uint32_t callee = reader->called_location;
+    reader->called_location = NO_ID;
+    if (!reader->header.column_count || !take_position(reader, &line, reader->position) || !take_costs(reader, line))
+        return false;
+    if (callee == NO_ID)
+        add_self_costs(reader);
+    else
+        add_call(reader, callee);
+    return true;
+}
+
+/* Even a damaged call is kept, since its inclusive cost would otherwise pass for self cost. */
+static bool read_call(struct reader *reader, struct bytes text)
+{
+    struct names *callee = &reader->callee;
+    uint32_t file = callee->file == NO_ID ? reader->file : callee->file;
+    uint32_t object = callee->object == NO_ID ? reader->current.object : callee->object;
+    uint32_t function = function_of(reader, (struct names){object, file, callee->function});
+    reader->called_location = profile_source_location(reader->profile, function, file, 0);
+    callee->object = callee->file = NO_ID;
+    bool counted = take_number(&text, &reader->calls);
+    if (!counted || reader->call_is_uncounted)
+        reader->calls = 0;
+    reader->call_is_uncounted = false;
+    return counted;
+}
+
+static bool read_assignment(struct reader *reader, struct bytes key, struct bytes value)
+{
+    uint32_t unused;
+    if (bytes_are(key, "calls"))
+        return read_call(reader, value);
+    if (bytes_are(key, "cfn"))
+        return read_name(reader, NAME_FUNCTION, value, &reader->callee.function);
+    if (bytes_are(key, "cfi") || bytes_are(key, "cfl"))
+        return read_name(reader, NAME_FILE, value, &reader->callee.file);
+    if (bytes_are(key, "cob"))
+        return read_name(reader, NAME_OBJECT, value, &reader->callee.object);
+    if (bytes_are(key, "fi") || bytes_are(key, "fe"))
+        return read_name(reader, NAME_FILE, value, &reader->file);
+    if (bytes_are(key, "ob"))
+        return read_name(reader, NAME_OBJECT, value, &reader->current.object);
+    if (bytes_are(key, "fl")) {
+        bool known = read_name(reader, NAME_FILE, value, &reader->file);
+        reader->current.file = reader->file;
+        return known;
+    }
+    if (bytes_are(key, "fn")) {
+        bool known = read_name(reader, NAME_FUNCTION, value, &reader->current.function);
+        reader->file = reader->current.file;
+        reader->function = function_of(reader, reader->current);
+        reader->called_location = NO_ID;
+        return known;
+    }
+    /* Jumps are of no use here, but they may be the first to number a name. */
+    if (bytes_are(key, "jfi") || bytes_are(key, "jfn"))
+        return read_name(reader, bytes_are(key, "jfi") ? NAME_FILE : NAME_FUNCTION, value, &unused);
+    return bytes_are(key, "jump") || bytes_are(key, "jcnd");
+}
+
+static void read_comment(struct reader *reader, struct bytes line)
+{
+    reader->call_is_uncounted |= bytes_are(line, CALLGRIND_UNCOUNTED_COMMENT);
+    struct function_total total = {0};
+    if (!bytes_take_prefix(&line, CALLGRIND_TOTALS_COMMENT) || !take_number(&line, &total.calls) ||
+        !take_number(&line, &total.calls_made) || !take_costs(reader, line))
+        return;
+    struct profile *profile = reader->profile;
+    total.thread = callgrind_thread(&reader->header);
+    total.location = profile_source_location(profile, current_function(reader), reader->current.file, 0);
+    for (size_t column = 0; column < reader->header.column_count; column++) {
+        total.metric = reader->header.metric_of_column[column];
+        total.total = reader->costs[column];
+        vector_push(&profile->totals, total);
+    }
+    profile->run.has_calls |= total.calls > 0;
+}
+
+static struct error *read_lines(struct reader *reader, struct text_lines *lines)
+{
+    for (struct bytes line; text_lines_next_or_comment(lines, &line);) {
+        size_t key_size = 0;
+        while (key_size < line.size && line.data[key_size] >= 'a' && line.data[key_size] <= 'z')
+            key_size++;
+        struct bytes key = {line.data, key_size}, rest = bytes_slice(line, key_size, SIZE_MAX);
+        bool readable = true;
+        if (line_is_comment(line))
+            read_comment(reader, line);
+        else if (key_size == 0)
+            readable = read_cost_line(reader, line);
+        else if (bytes_take_prefix(&rest, "="))
+            readable = read_assignment(reader, key, rest);
+        else if (bytes_take_prefix(&rest, ":"))
+            TRY(callgrind_header_read(&reader->header, key, rest));
+        else
+            readable = false;
+        if (!readable)
+            text_lines_reject(lines);
+    }
+    return NULL;
+}
+
+static struct error *read_file(struct reader *reader, struct text_lines *lines)
+{
+    struct profile *profile = reader->profile;
+    struct error *error = read_lines(reader, lines);
+    if (error)
+        return error_wrap(error, "line %" PRIu64, lines->number);
+    if (profile->metrics.count == 0)
+        return error_create("this callgrind file has no `events:` line, so it is cut short; copy it again");
+    text_lines_report(lines, profile, "a `key=name` or a position and costs, in the callgrind format");
+    callgrind_check_total(&reader->header);
+    if (profile->edges.count)
+        callgrind_derive_totals(profile);
+    return NULL;
+}
+
+static struct error *callgrind_read(struct profile *profile, const struct input *input)
+{
+    AUTO_TEXT_LINES struct text_lines lines;
+    text_lines_init(&lines, input->bytes);
+    struct reader reader = {
+        .profile = profile, .callee = {NO_ID, NO_ID, 0}, .function = NO_ID, .called_location = NO_ID};
+    callgrind_header_init(&reader.header, profile);
+    struct error *error = read_file(&reader, &lines);
+    callgrind_header_deinit(&reader.header);
+    for (size_t kind = 0; kind < NAME_KIND_COUNT; kind++)
+        id_map_deinit(&reader.compressed[kind]);
+    id_map_deinit(&reader.modules);
+    hash_index_deinit(&reader.instructions);
+    vector_deinit(&reader.rows_of_location);
+    return error;
+}
+
+const struct format callgrind_format = {
+    .name = "callgrind", .recognize = callgrind_recognize, .read = callgrind_read, .write = callgrind_write};

@@ -1,0 +1,193 @@
+/* The part of timeline.h that puts one thread in order. Calls give events, from which steps follow; samples and
+ * costs give steps, from which events follow. */
+#include "formats/timelines/timeline.h"
+
+#include "formats/interchange.h"
+
+typedef VECTOR(struct timeline_event) event_vector;
+
+/* Times from a file may be anything, and must stay in order as signed numbers. */
+static uint64_t time_after(uint64_t time, uint64_t duration)
+{
+    return MIN(MIN(time, INT64_MAX) + MIN(duration, INT64_MAX), INT64_MAX);
+}
+
+struct open_call {
+    uint64_t start;
+    uint32_t node;
+};
+
+/* Spans arrive as calls end, so backwards each caller precedes its callees. A callee's node is after its caller's,
+ * which tells it from the caller's neighbour when it takes no time. */
+static bool is_inside(struct open_call call, uint64_t end, struct open_call outer)
+{
+    return call.start >= outer.start && (end > outer.start || call.node > outer.node);
+}
+
+static void push_earlier(event_vector *events, uint64_t time, uint32_t node, bool opens)
+{
+    uint64_t latest = events->count ? vector_last(events)->time : INT64_MAX;
+    vector_push(events, (struct timeline_event){MIN(time, latest), node, opens});
+}
+
+static void list_call_events(const struct timeline *timeline, const struct timeline_thread *thread,
+                             event_vector *events)
+{
+    AUTO_VECTOR VECTOR(struct open_call) open = {0};
+    for (size_t i = thread->row_count; i-- > 0;) {
+        const struct span *span = &timeline->profile->spans.items[timeline->rows[thread->first_row + i]];
+        struct open_call call = {span->end_time - MIN(span->duration, span->end_time),
+                                 timeline->tree.node_of_stack[span->stack]};
+        for (; open.count && !is_inside(call, span->end_time, *vector_last(&open)); open.count--)
+            push_earlier(events, vector_last(&open)->start, vector_last(&open)->node, true);
+        push_earlier(events, span->end_time, call.node, false);
+        vector_push(&open, call);
+    }
+    for (; open.count; open.count--)
+        push_earlier(events, vector_last(&open)->start, vector_last(&open)->node, true);
+    vector_reverse(events);
+}
+
+static void list_call_steps(const struct timeline *timeline, const struct timeline_thread *thread,
+                            timeline_step_vector *steps)
+{
+    AUTO_VECTOR event_vector events = {0};
+    list_call_events(timeline, thread, &events);
+    AUTO_VECTOR id_vector open = {0};
+    for (size_t i = 0; i < events.count; i++) {
+        const struct timeline_event *event = &events.items[i];
+        if (open.count && event->time > event[-1].time) {
+            uint64_t duration = event->time - event[-1].time;
+            vector_push(steps,
+                        (struct timeline_step){event[-1].time, duration, (int64_t)duration, *vector_last(&open)});
+        }
+        if (event->opens)
+            vector_push(&open, event->node);
+        else
+            open.count--;
+    }
+}
+
+static int compare_steps(const void *left, const void *right)
+{
+    const struct timeline_step *a = left, *b = right;
+    return a->time != b->time ? COMPARE(a->time, b->time) : COMPARE(a->node, b->node);
+}
+
+static uint64_t median_gap(const timeline_step_vector *steps)
+{
+    AUTO_VECTOR VECTOR(uint64_t) gaps = {0};
+    for (size_t i = 1; i < steps->count; i++)
+        vector_push(&gaps, steps->items[i].time - steps->items[i - 1].time);
+    vector_sort(&gaps, compare_u64);
+    return gaps.count ? MAX(gaps.items[gaps.count / 2], 1) : NS_PER_MS;
+}
+
+/* A sample of time lasts for its weight, so that a viewer's totals are Sonde's. Any other lasts until the next, but
+ * no longer than is usual. Gaps shorter than a sample are only jitter, and are closed. */
+static void list_sample_steps(const struct timeline *timeline, const struct timeline_thread *thread,
+                              timeline_step_vector *steps)
+{
+    for (size_t i = 0; i < thread->row_count; i++) {
+        const struct sample *sample = &timeline->profile->samples.items[timeline->rows[thread->first_row + i]];
+        if (sample->weight > 0)
+            vector_push(steps, (struct timeline_step){MIN(sample->time, INT64_MAX), (uint64_t)sample->weight,
+                                                      sample->weight, timeline->tree.node_of_stack[sample->stack]});
+    }
+    vector_sort(steps, compare_steps);
+    uint64_t usual = timeline->weights_are_times ? 0 : median_gap(steps), end = 0;
+    vector_for_each (step, steps) {
+        if (usual)
+            step->duration = step == vector_last(steps) || (step[1].time - step->time) / 2 >= usual
+                                 ? usual
+                                 : step[1].time - step->time;
+        if (step != steps->items && step->time < time_after(end, usual ? 0 : step->duration))
+            step->time = end;
+        end = time_after(step->time, step->duration);
+    }
+}
+
+static void list_untimed_steps(const struct timeline *timeline, const struct timeline_thread *thread,
+                               timeline_step_vector *steps)
+{
+    struct id_map step_of_node = {0};
+    for (size_t i = 0; i < thread->row_count; i++) {
+        const struct cost *cost = &timeline->profile->costs.items[timeline->rows[thread->first_row + i]];
+        uint32_t node = timeline->tree.node_of_stack[cost->stack];
+        uint32_t id = id_map_intern(&step_of_node, node, (uint32_t)steps->count);
+        if (id == steps->count)
+            vector_push(steps, (struct timeline_step){.node = node});
+        steps->items[id].weight = cost_add(steps->items[id].weight, cost->value);
+    }
+    id_map_deinit(&step_of_node);
+    vector_keep_if(step, steps, step->weight > 0);
+    vector_sort(steps, compare_steps);
+    uint64_t end = 0;
+    vector_for_each (step, steps) {
+        step->time = end;
+        step->duration = timeline->weights_are_times ? (uint64_t)step->weight : NS_PER_MS;
+        end = time_after(end, step->duration);
+    }
+}
+
+void timeline_list_steps(const struct timeline *timeline, const struct timeline_thread *thread,
+                         timeline_step_vector *steps)
+{
+    steps->count = 0;
+    if (timeline->source == TIMELINE_CALLS)
+        list_call_steps(timeline, thread, steps);
+    else if (timeline->source == TIMELINE_SAMPLES)
+        list_sample_steps(timeline, thread, steps);
+    else
+        list_untimed_steps(timeline, thread, steps);
+}
+
+struct step_player {
+    const struct timeline *timeline;
+    void (*visit)(void *context, const struct timeline_event *event);
+    void *context;
+    uint32_t node; /* The innermost that is open, or NO_ID. */
+    id_vector opening;
+};
+
+/* Callers have lower ids, so stepping up from whichever node is higher meets at the common caller. */
+static void move_to(struct step_player *player, uint32_t target, uint64_t time)
+{
+    uint32_t from = player->node, to = target;
+    while (from != to) {
+        if (to == NO_ID || (from != NO_ID && from > to)) {
+            player->visit(player->context, &(struct timeline_event){time, from, false});
+            from = timeline_caller(player->timeline, from);
+        } else {
+            vector_push(&player->opening, to);
+            to = timeline_caller(player->timeline, to);
+        }
+    }
+    for (; player->opening.count; player->opening.count--)
+        player->visit(player->context, &(struct timeline_event){time, *vector_last(&player->opening), true});
+    player->node = target;
+}
+
+void timeline_visit_events(const struct timeline *timeline, const struct timeline_thread *thread,
+                           void (*visit)(void *context, const struct timeline_event *event), void *context)
+{
+    if (timeline->source == TIMELINE_CALLS) {
+        AUTO_VECTOR event_vector events = {0};
+        list_call_events(timeline, thread, &events);
+        vector_for_each (event, &events)
+            visit(context, event);
+        return;
+    }
+    AUTO_VECTOR timeline_step_vector steps = {0};
+    timeline_list_steps(timeline, thread, &steps);
+    struct step_player player = {timeline, visit, context, NO_ID};
+    uint64_t end = 0;
+    vector_for_each (step, &steps) {
+        if (step->time > end)
+            move_to(&player, NO_ID, end);
+        move_to(&player, step->node, step->time);
+        end = time_after(step->time, step->duration);
+    }
+    move_to(&player, NO_ID, end);
+    vector_deinit(&player.opening);
+}
