@@ -40,6 +40,22 @@ static void count_calls(struct flat_profile *flat, const struct owner_finder *fi
             row->calls;
 }
 
+/* Where one thread stands for all, each real one's cost is known only as a figure. */
+static void use_thread_figures(struct flat_profile *flat, const struct profile *profile)
+{
+    AUTO_FREE bool *process_is_summed = memory_zeroed(profile->processes.count, sizeof *process_is_summed);
+    for (size_t id = 0; id < profile->threads.count; id++) {
+        if (profile->threads.items[id].stands_for_all) {
+            process_is_summed[profile->threads.items[id].process] = true;
+            flat->rows[id] = (struct flat_row){0};
+        }
+    }
+    vector_for_each (figure, &profile->figures)
+        if (figure->owner_kind == OWNER_THREAD && process_is_summed[profile->threads.items[figure->owner].process] &&
+            strcmp(profile_text(profile, figure->name), FIGURE_PROFILED_TIME) == 0)
+            flat->rows[figure->owner].self = flat->rows[figure->owner].total = figure->value;
+}
+
 void owner_costs_init(struct flat_profile *flat, const struct profile *profile, uint16_t metric, enum figure_owner kind)
 {
     size_t count = kind == OWNER_THREAD    ? profile->threads.count
@@ -64,6 +80,8 @@ void owner_costs_init(struct flat_profile *flat, const struct profile *profile, 
         row->samples += cost->samples;
     }
     count_calls(flat, &finder, metric);
+    if (kind == OWNER_THREAD && metric == 0)
+        use_thread_figures(flat, profile);
     id_map_deinit(&finder.first_segment);
     for (size_t id = 0; id < count; id++)
         flat->rows[id].present = flat->rows[id].self || flat->rows[id].samples || flat->rows[id].calls.calls;

@@ -80,6 +80,8 @@ static void select_threads(const struct selection *selection, struct profile *pr
         kept[id] = process_is_selected(selection, profile, thread->process) &&
                    is_listed(&selection->threads, thread->tid, profile_text(profile, thread->name));
         any_kept |= kept[id];
+        if (thread->stands_for_all && selection->threads.count)
+            profile_add_note(profile, true, "This file does not say which thread ran each function, so --thread leaves none.");
     }
     if (!any_kept)
         profile_add_note(profile, true, "No thread matches --pid and --thread; `sonde report --by thread` lists them.");

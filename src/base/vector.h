@@ -29,6 +29,23 @@ void *vector_grow(void *items, size_t *capacity, size_t needed, size_t item_size
 #define vector_for_each(item, v) \
     for (__typeof__(*(v)->items) *item = (v)->items; item && item < (v)->items + (v)->count; item++)
 
+/* In items sorted by the uint64_t `field`, the last whose field is at most `value`; NULL if there is none. */
+#define vector_last_at_most(v, field, value) \
+    ((__typeof__(*(v)->items) *)array_last_at_most((v)->items, (v)->count, sizeof *(v)->items, offsetof(__typeof__(*(v)->items), field), value))
+
+static inline const void *array_last_at_most(const void *items, size_t count, size_t item_size, size_t field_offset, uint64_t value)
+{
+    size_t low = 0;
+    while (low < count) {
+        size_t middle = low + (count - low) / 2;
+        if (*(const uint64_t *)((const char *)items + middle * item_size + field_offset) <= value)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low ? (const char *)items + (low - 1) * item_size : NULL;
+}
+
 /* Removes the items for which `condition`, an expression of the pointer `item`, is false. Keeps the order. */
 #define vector_keep_if(item, v, condition) \
     do { \

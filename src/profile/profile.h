@@ -28,6 +28,7 @@ struct thread {
     int32_t tid;
     uint32_t name;                 /* string: the last that it had */
     uint64_t start_time, end_time; /* Both 0 when unknown. */
+    bool stands_for_all; /* No real thread: it holds the cost of a source that knows each thread only by its figures. */
 };
 
 enum module_kind {
@@ -220,6 +221,8 @@ struct figure {
     bool is_maximum;    /* Rows with one owner and name combine to their maximum, not their sum. */
     int64_t value;
 };
+
+#define FIGURE_PROFILED_TIME "profiled_time" /* A thread's cost in the first metric. */
 
 /* A fact about the run that `info` shows: "host", "sampler", "qemu_version". The last of one name wins. */
 struct property {

@@ -28,7 +28,7 @@ static const struct sonde_column processes[] = {NUMBER(pid, DELTA), STRING(name)
 #define ROW struct thread
 static const struct sonde_column threads[] = {
     ID(process, PROCESSES, NEWEST), NUMBER(tid, DELTA), STRING(name), NUMBER(start_time, DELTA),
-    NUMBER(end_time, RELATIVE)};
+    NUMBER(end_time, RELATIVE), BOOLEAN(stands_for_all)};
 #undef ROW
 #define ROW struct module
 static const struct sonde_column modules[] = {

@@ -6,8 +6,6 @@
 
 enum { DEEPEST_INDENT = 64 };
 
-/* Names are escaped with the rest of the line. */
-#define LINE(...) (terminal_print(&(struct terminal){.out = out}, STYLE_PLAIN, __VA_ARGS__), fputc('\n', out))
 #define TEXT(string) profile_text(profile, string)
 #define ID(row, table) (size_t)((row)-profile->table.items)
 
@@ -34,77 +32,77 @@ static struct short_text metric_value(const struct profile *profile, uint16_t me
 static void dump_run(const struct profile *profile, FILE *out)
 {
     static const char *const owners[OWNER_KIND_COUNT] = {"profile", "process", "thread", "module", "segment"};
-    LINE("run source=%s duration=%" PRIu64 " time_unit=%s command=%s", TEXT(profile->run.source), profile->run.duration,
+    text_print_line(out, "run source=%s duration=%" PRIu64 " time_unit=%s command=%s", TEXT(profile->run.source), profile->run.duration,
          TEXT(profile->run.time_unit), TEXT(profile->run.command));
     vector_for_each (row, &profile->properties)
-        LINE("property %s=%s", TEXT(row->name), TEXT(row->value));
+        text_print_line(out, "property %s=%s", TEXT(row->name), TEXT(row->value));
     vector_for_each (row, &profile->metrics)
-        LINE("metric unit=%s name=%s", TEXT(row->unit), TEXT(row->name));
+        text_print_line(out, "metric unit=%s name=%s", TEXT(row->unit), TEXT(row->name));
     vector_for_each (row, &profile->processes)
-        LINE("process id=%zu pid=%d name=%s", ID(row, processes), row->pid, TEXT(row->name));
+        text_print_line(out, "process id=%zu pid=%d name=%s", ID(row, processes), row->pid, TEXT(row->name));
     vector_for_each (row, &profile->threads)
-        LINE("thread id=%zu process=%u tid=%d name=%s", ID(row, threads), row->process, row->tid, TEXT(row->name));
+        text_print_line(out, "thread id=%zu process=%u tid=%d name=%s", ID(row, threads), row->process, row->tid, TEXT(row->name));
     vector_for_each (row, &profile->modules) {
         AUTO_VECTOR struct buffer hex = {0};
         buffer_append_hex(&hex, profile_bytes(profile, row->build_id));
-        LINE("module id=%zu build_id=%s path=%s", ID(row, modules), buffer_string(&hex), TEXT(row->path));
+        text_print_line(out, "module id=%zu build_id=%s path=%s", ID(row, modules), buffer_string(&hex), TEXT(row->path));
     }
     vector_for_each (row, &profile->segments)
-        LINE("segment id=%zu module=%u process=%d address=0x%" PRIx64 " size=0x%" PRIx64 " name=%s", ID(row, segments),
+        text_print_line(out, "segment id=%zu module=%u process=%d address=0x%" PRIx64 " size=0x%" PRIx64 " name=%s", ID(row, segments),
              row->module, (int)row->process, row->runtime_addr, row->size, TEXT(row->name));
     vector_for_each (row, &profile->figures)
-        LINE("figure %s=%u %s=%" PRId64, owners[row->owner_kind], row->owner, TEXT(row->name), row->value);
+        text_print_line(out, "figure %s=%u %s=%" PRId64, owners[row->owner_kind], row->owner, TEXT(row->name), row->value);
     vector_for_each (row, &profile->marks)
-        LINE("mark time=%" PRIu64 " thread=%d text=%s", row->time, (int)row->thread, TEXT(row->text));
+        text_print_line(out, "mark time=%" PRIu64 " thread=%d text=%s", row->time, (int)row->thread, TEXT(row->text));
     vector_for_each (row, &profile->notes)
-        LINE("note text=%s", TEXT(row->text));
+        text_print_line(out, "note text=%s", TEXT(row->text));
 }
 
 static void dump_stacks(const struct profile *profile, FILE *out)
 {
     static const char *const kinds[LOCATION_KIND_COUNT] = {"executing", "return", "function", "run", "source"};
     vector_for_each (location, &profile->locations) {
-        LINE("location id=%zu module=%u address=0x%" PRIx64 " kind=%s", ID(location, locations), location->module,
+        text_print_line(out, "location id=%zu module=%u address=0x%" PRIx64 " kind=%s", ID(location, locations), location->module,
              location->address, kinds[location->kind]);
         for (uint32_t i = 0; i < location->frame_count; i++) {
             const struct frame *frame = &profile_frames_of(profile, location)[i];
-            LINE("frame location=%zu inlined=%d source=%s:%u function=%s", ID(location, locations), frame->inlined,
+            text_print_line(out, "frame location=%zu inlined=%d source=%s:%u function=%s", ID(location, locations), frame->inlined,
                  TEXT(frame->file), frame->line, profile_function_name(profile, frame->function));
         }
     }
     for (size_t id = STACK_ROOT_COUNT; id < profile->stacks.count; id++) {
         struct stack stack = profile->stacks.items[id];
         if (stack_is_root(stack.parent))
-            LINE("stack id=%zu root=%s location=%u", id, stack.parent == STACK_WHOLE ? "whole" : "truncated",
+            text_print_line(out, "stack id=%zu root=%s location=%u", id, stack.parent == STACK_WHOLE ? "whole" : "truncated",
                  stack.location);
         else
-            LINE("stack id=%zu parent=%u location=%u", id, stack.parent, stack.location);
+            text_print_line(out, "stack id=%zu parent=%u location=%u", id, stack.parent, stack.location);
     }
 }
 
 static void dump_costs(const struct profile *profile, FILE *out)
 {
     vector_for_each (row, &profile->samples)
-        LINE("sample time=%" PRIu64 " thread=%u stack=%u %s=%s function=%s", row->time, row->thread, row->stack,
+        text_print_line(out, "sample time=%" PRIu64 " thread=%u stack=%u %s=%s function=%s", row->time, row->thread, row->stack,
              metric_name(profile, row->metric), metric_value(profile, row->metric, row->weight).text,
              stack_name(profile, row->stack));
     vector_for_each (row, &profile->spans)
-        LINE("span end=%" PRIu64 " duration=%" PRIu64 " thread=%u stack=%u function=%s", row->end_time, row->duration,
+        text_print_line(out, "span end=%" PRIu64 " duration=%" PRIu64 " thread=%u stack=%u function=%s", row->end_time, row->duration,
              row->thread, row->stack, stack_name(profile, row->stack));
     vector_for_each (row, &profile->costs)
         if (!row->from_samples)
-            LINE("cost thread=%u stack=%u %s=%s function=%s", row->thread, row->stack,
+            text_print_line(out, "cost thread=%u stack=%u %s=%s function=%s", row->thread, row->stack,
                  metric_name(profile, row->metric), metric_value(profile, row->metric, row->value).text,
                  stack_name(profile, row->stack));
     vector_for_each (row, &profile->call_counts)
-        LINE("calls thread=%u stack=%u calls=%" PRIu64 " function=%s", row->thread, row->stack, row->calls,
+        text_print_line(out, "calls thread=%u stack=%u calls=%" PRIu64 " function=%s", row->thread, row->stack, row->calls,
              stack_name(profile, row->stack));
     vector_for_each (row, &profile->edges)
-        LINE("edge thread=%u calls=%" PRIu64 " %s=%s caller=%s callee=%s", row->thread, row->calls,
+        text_print_line(out, "edge thread=%u calls=%" PRIu64 " %s=%s caller=%s callee=%s", row->thread, row->calls,
              metric_name(profile, row->metric), metric_value(profile, row->metric, row->total).text,
              location_name(profile, row->caller), location_name(profile, row->callee));
     vector_for_each (row, &profile->totals)
-        LINE("total thread=%u calls=%" PRIu64 " calls_made=%" PRIu64 " %s=%s function=%s", row->thread, row->calls,
+        text_print_line(out, "total thread=%u calls=%" PRIu64 " calls_made=%" PRIu64 " %s=%s function=%s", row->thread, row->calls,
              row->calls_made, metric_name(profile, row->metric), metric_value(profile, row->metric, row->total).text,
              location_name(profile, row->location));
 }
@@ -149,9 +147,9 @@ void dump_calls(struct profile *profile, FILE *out)
     vector_for_each (span, &profile->spans) {
         const struct thread *thread = &profile->threads.items[span->thread];
         if (span->thread != current_thread) {
-            LINE("# thread %d (%s) of process %d", thread->tid, TEXT(thread->name),
+            text_print_line(out, "# thread %d (%s) of process %d", thread->tid, TEXT(thread->name),
                  profile->processes.items[thread->process].pid);
-            LINE("# %12s %12s  function", counts_ns ? "start (s)" : "start", "duration");
+            text_print_line(out, "# %12s %12s  function", counts_ns ? "start (s)" : "start", "duration");
         }
         current_thread = span->thread;
         name.count = 0;

@@ -43,7 +43,10 @@ static void fill_facts(struct table *facts, const struct profile *profile)
         add_fact(facts, "time_unit", profile_text(profile, run->time_unit));
     }
     add_amount(facts, "processes", "count", profile->processes.count);
-    add_amount(facts, "threads", "count", profile->threads.count);
+    size_t real_threads = 0;
+    vector_for_each (thread, &profile->threads)
+        real_threads += !thread->stands_for_all;
+    add_amount(facts, "threads", "count", real_threads);
     if (profile->spans_seen)
         add_amount(facts, "timeline_calls", "count", profile->spans_seen);
     vector_for_each (property, &profile->properties)

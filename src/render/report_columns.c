@@ -78,6 +78,8 @@ static void set_call_times(struct table *table, size_t row, const struct report_
 {
     const struct call_extremes *extremes = &figures->calls.extremes;
     int64_t calls = (int64_t)MIN(figures->calls.calls, INT64_MAX);
+    if (extremes->total_min > extremes->total_max) /* No call finished. */
+        return;
     table_set_number(table, row, REPORT_TOTAL_MEAN, figures->sum_of_calls / calls);
     table_set_number(table, row, REPORT_TOTAL_MIN, (int64_t)extremes->total_min);
     table_set_number(table, row, REPORT_TOTAL_MAX, (int64_t)extremes->total_max);
@@ -143,7 +145,7 @@ static void set_site(struct table *table, size_t row, const struct call_tree *tr
     } else if (!*file) {
         name = "[no source]";
     } else if (tree->grouping == GROUP_LINE) {
-        name = arena_printf(&table->arena, "%s:%u", file, frame->line);
+        name = frame->line ? arena_printf(&table->arena, "%s:%u", file, frame->line) : file;
     }
     table_set_text(table, row, REPORT_NAME, name);
 }
@@ -170,6 +172,8 @@ static size_t column_of_figure(struct table *table, const struct profile *profil
 {
     const char *key = profile_text(profile, figure->name);
     struct column spec = {key, NULL, COLUMN_AMOUNT, {profile_text(profile, figure->unit)}, .optional = true};
+    if (strcmp(spec.unit.name, "address") == 0)
+        spec.kind = COLUMN_ADDRESS;
     size_t column = table_find_column(table, key);
     if (column == SIZE_MAX)
         return table_add_column(table, spec);
