@@ -1,6 +1,8 @@
 #include "binary/image.h"
 
-static const struct image_format *const formats[] = {&elf_image_format};
+#include "binary/dos_image.h"
+
+static const struct image_format *const formats[] = {&elf_image_format, &pe_image_format, &dos_image_format};
 
 static struct image *image_create(const char *path)
 {

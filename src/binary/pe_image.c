@@ -108,8 +108,10 @@ static struct cursor directory(const struct image *image, const struct pe_header
 
 static bool is_code(const struct image *image, uint64_t address)
 {
-    const struct binary_section *section = image_section_at(image, address);
-    return section && section->executable;
+    vector_for_each (section, &image->layout.sections)
+        if (address - section->elf_addr < section->size)
+            return section->executable;
+    return false;
 }
 
 static void read_exports(const struct image *image, const struct pe_headers *headers, struct symbol_table *table)

@@ -43,6 +43,10 @@ static struct error *run_recording(struct recording *recording, struct error *(*
     TRY(collect(recording, context));
     if (!quiet)
         console_show_progress();
+    if (reading_search.debuginfod) {
+        profile_name_locations(&recording->profile);
+        profile_improve_names(&recording->profile);
+    }
     TRY(recording_finish(recording));
     if (!quiet)
         print_summary(&recording->profile);

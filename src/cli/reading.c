@@ -95,10 +95,10 @@ struct error *loaded_profile_read_input(struct loaded_profile *loaded, const str
     TRY(reading_selection.time ? read_selected_time(loaded, input)
                                : read_window(loaded, input, (struct time_window){0}));
     TRY(error_wrap(selection_find_metric(&reading_selection, profile, &loaded->metric), "%s", input->shown_path));
-    if (strcmp(profile->format, "sonde") == 0 &&
-        (search->sysroot || search->directories.count || search->kernel || search->debuginfod))
-        profile_improve_names(profile);
     profile_name_locations(profile);
+    bool has_stored_names = strcmp(profile->format, "sonde") == 0;
+    if (search->debuginfod || (has_stored_names && (search->sysroot || search->directories.count || search->kernel)))
+        profile_improve_names(profile);
     TRY(selection_apply(&reading_selection, profile));
     console_clear_progress();
     vector_for_each (note, &profile->notes)

@@ -173,6 +173,8 @@ static void fill_owners(struct table *table, const struct profile *profile, uint
         scope.total = cost_add(scope.total, flat.rows[id].self);
         scope.has_samples |= flat.rows[id].samples > 0;
         bool is_segment = kind == OWNER_SEGMENT && id < profile->segments.count;
+        if (is_segment && profile->segments.items[id].size == 0) /* Only a landmark. */
+            continue;
         if (is_segment ? module_passes(filter, profile, profile->segments.items[id].module) : flat.rows[id].present)
             vector_push(&listed, id);
     }

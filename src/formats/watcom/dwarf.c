@@ -1,5 +1,6 @@
 /* Watcom's dialect of DWARF 2, which a general reader gets wrong: it has segments, 2-byte addresses beside 4-byte
  * references, unpadded address ranges, and a line opcode that later versions gave another meaning. */
+#include "binary/encoding.h"
 #include "formats/watcom/link_names.h"
 
 #include <dwarf.h>
@@ -45,21 +46,6 @@ static struct cursor cursor_in(const struct dwarf_reader *reader, struct bytes s
     return (struct cursor){.input = bytes_slice(section, offset, SIZE_MAX), .big_endian = reader->big_endian};
 }
 
-static uint64_t read_sized(struct cursor *cursor, size_t size)
-{
-    switch (size) {
-    case 1:
-        return cursor_u8(cursor);
-    case 2:
-        return cursor_u16(cursor);
-    case 4:
-        return cursor_u32(cursor);
-    default:
-        cursor_take(cursor, size);
-        return 0;
-    }
-}
-
 static bool spend(struct dwarf_reader *reader, uint64_t work)
 {
     reader->work_left -= MIN(work, reader->work_left);
@@ -81,9 +67,9 @@ static void read_ranges(struct dwarf_reader *reader, struct bytes section)
         struct range range = {.unit_offset = cursor_u32(&set)};
         uint8_t address_size = cursor_u8(&set), segment_size = cursor_u8(&set);
         while (address_size && cursor_remaining(&set)) {
-            range.offset = read_sized(&set, address_size);
-            range.segment = (uint32_t)read_sized(&set, segment_size);
-            range.size = read_sized(&set, address_size);
+            range.offset = read_unsigned(&set, address_size);
+            range.segment = (uint32_t)read_unsigned(&set, segment_size);
+            range.size = read_unsigned(&set, address_size);
             range.order = reader->ranges.count;
             if (range.size && !set.failed)
                 vector_push(&reader->ranges, range);
@@ -147,9 +133,9 @@ static void run_extended_opcode(struct unit *unit, struct cursor operands, struc
     if (opcode == DW_LNE_end_sequence)
         *state = (struct line_state){.file = 1, .line = 1};
     else if (opcode == DW_LNE_set_address)
-        state->offset = read_sized(&operands, cursor_remaining(&operands));
+        state->offset = read_unsigned(&operands, (unsigned)cursor_remaining(&operands));
     else if (opcode == LINE_SET_SEGMENT || opcode == LINE_SET_SEGMENT_VENDOR)
-        state->segment = (uint32_t)read_sized(&operands, cursor_remaining(&operands));
+        state->segment = (uint32_t)read_unsigned(&operands, (unsigned)cursor_remaining(&operands));
     else if (opcode == DW_LNE_define_file)
         read_file_entry(unit, &operands, cursor_string(&operands), files);
 }
@@ -193,7 +179,7 @@ static void read_lines(struct unit *unit, uint64_t offset)
         } else if (opcode == DW_LNS_advance_pc) {
             state.offset += cursor_varint(&program) * instruction_size;
         } else if (opcode == DW_LNS_advance_line) {
-            state.line += (uint64_t)cursor_signed_varint(&program);
+            state.line += read_signed_leb(&program);
         } else if (opcode == DW_LNS_set_file) {
             state.file = cursor_varint(&program);
         } else if (opcode == DW_LNS_const_add_pc) {
@@ -236,7 +222,7 @@ static uint64_t read_value(const struct unit *unit, struct cursor *data, uint64_
         return 0;
     }
     size_t size = form == DW_FORM_addr ? unit->address_size : sizes[form];
-    uint64_t value = size ? read_sized(data, size) : cursor_varint(data);
+    uint64_t value = size ? read_unsigned(data, (unsigned)size) : cursor_varint(data);
     if (form == DW_FORM_strp) {
         struct cursor strings = cursor_in(unit->reader, unit->reader->strings, value);
         *text = cursor_string(&strings);
