@@ -45,7 +45,7 @@ static bool is_anonymous(const char *path)
     return !*path;
 }
 
-static struct bytes without_deleted_mark(const char *path)
+struct bytes mapping_path_unmarked(const char *path)
 {
     struct bytes text = bytes_of_string(path), mark = bytes_of_string(" (deleted)");
     if (text.size > mark.size && bytes_equal(bytes_slice(text, text.size - mark.size, mark.size), mark))
@@ -75,7 +75,7 @@ static uint32_t module_of_event(struct process_table *table, uint32_t process, c
     if (table->choose_module)
         module = table->choose_module(table->choose_module_context, profile->processes.items[process].pid, event);
     if (module == NO_ID) {
-        struct bytes text = without_deleted_mark(event->path);
+        struct bytes text = mapping_path_unmarked(event->path);
         AUTO_FREE char *path = memory_require(strndup(event->path, text.size));
         module = profile_module(profile, path, event->build_id);
     }

@@ -15,6 +15,9 @@ struct mapping_event {
     bool executable; /* Other mappings only remove what they overlap. */
 };
 
+/* The path without the " (deleted)" that the kernel may have added. */
+struct bytes mapping_path_unmarked(const char *path);
+
 struct process_state {
     struct address_space space;
     /* Never 0, unique in the table, and replaced whenever a mapped address changes its meaning: a key for caches. */

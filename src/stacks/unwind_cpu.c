@@ -1,10 +1,10 @@
 #include "stacks/unwind_cpu.h"
 
 static const struct unwind_cpu cpus[] = {
-    {ISA_X86_64, 8, .sp = 7, .fp = 6, .return_column = 16, .signal_pc = 168, .signal_sp = 160, .signal_fp = 120},
-    {ISA_X86_32, 4, .sp = 4, .fp = 5, .return_column = 8},
-    {ISA_AARCH64, 8, .sp = 31, .fp = 29, .return_column = 30, .has_link_register = true, .signal_pc = 568,
-     .signal_sp = 560, .signal_fp = 544, .signal_link = 552},
+    {ISA_X86_64, 8, .sp = 7, .fp = 6, .return_column = 16, .signal_pc = 128, .signal_sp = 120, .signal_fp = 80},
+    {ISA_X86_32, 4, .sp = 4, .fp = 5, .return_column = 8, .signal_pc = 56, .signal_sp = 28, .signal_fp = 24},
+    {ISA_AARCH64, 8, .sp = 31, .fp = 29, .return_column = 30, .has_link_register = true, .signal_pc = 264,
+     .signal_sp = 256, .signal_fp = 240, .signal_link = 248},
 };
 
 const struct unwind_cpu *unwind_cpu_of(enum isa isa)

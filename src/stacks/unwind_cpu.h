@@ -7,7 +7,7 @@ struct unwind_cpu {
     uint8_t word_size;
     uint8_t sp, fp, return_column; /* DWARF numbers. On x86 the return column is the pc. */
     bool has_link_register;
-    /* Where the kernel leaves the interrupted registers, from the sp of a signal trampoline. 0 if that varies. */
+    /* Offsets in the kernel's struct sigcontext. */
     uint16_t signal_pc, signal_sp, signal_fp, signal_link;
 };
 

@@ -165,15 +165,19 @@ static struct unwind_rule rule_from_code(const struct site *site, enum fp_habit 
         return unwind_rule_framed(cpu);
     case SHAPE_FRAMED_IF_AT:
         return (struct unwind_rule){scan.offset, .kind = RULE_FRAMED_IF_AT, .flags = RULE_NO_TABLES};
-    case SHAPE_FP_OVERWRITTEN:
+    case SHAPE_IRREGULAR:
         return stop(STACK_NO_UNWIND_INFO);
     default:
         break;
     }
+    if (scan.shape == SHAPE_MAYBE_FRAMELESS) {
+        /* In a function with a frame, the jump is a switch unless the frame has just been taken down. */
+        bool follows_epilogue =
+            CODE_MATCHES(site->code, site->address - 1, "\x5d") || CODE_MATCHES(site->code, site->address - 1, "\xc9");
+        return unsure_leaf(scan.offset, habit != FP_SET_AT_START || follows_epilogue ? RULE_LIKELY_FRAMELESS : 0);
+    }
     if (habit == FP_SET_AT_START)
         return unwind_rule_framed(cpu);
-    if (scan.shape == SHAPE_MAYBE_FRAMELESS)
-        return unsure_leaf(scan.offset, RULE_LIKELY_FRAMELESS);
     if (habit == FP_NEVER_SET)
         return stop(STACK_NO_UNWIND_INFO);
     return site->is_return || scan.shape == SHAPE_MAKES_CALLS ? unwind_rule_framed(cpu) : unsure_leaf(0, 0);
@@ -220,11 +224,23 @@ static struct unwind_rule rule_for_odd_return(struct binary *binary, const struc
     struct symbol function = {0};
     binary_find_function(binary, site->address, &function);
     struct unwind_rule rule = stop(STACK_WHOLE);
-    if (scan_is_signal_return(site->cpu, site->code, site->address))
-        rule = (struct unwind_rule){.kind = RULE_SIGNAL_CONTEXT, .flags = RULE_INTERRUPTS | RULE_OFF_FP_CHAIN};
-    else if (!begins_stacks(function.name) && !scan_is_fiber_exit(site->cpu, site->code, site->address))
+    if (!begins_stacks(function.name) && !scan_is_fiber_exit(site->cpu, site->code, site->address))
         rule.flags = function.size && function.elf_addr == site->address ? RULE_PLANTED : RULE_NOT_AFTER_CALL;
     *shown_as_executing = rule.flags != RULE_NOT_AFTER_CALL;
+    return rule;
+}
+
+/* The tables of glibc's AArch64 lazy binder leave out what the PLT pushed, which shows as a return address above the
+ * frame. They say so one instruction late, and still say so at the jump that follows the pop. */
+static struct unwind_rule mend_lazy_binder(const struct unwind_module *module, const struct site *site,
+                                           struct unwind_rule rule)
+{
+    if (rule.return_offset > 0 && CODE_MATCHES(site->code, site->address, "\x00\x02\x1f\xd6")) /* br x16 */
+        return unwind_rule_frameless(site->cpu, 0);
+    bool may_be_start = rule.kind == RULE_FROM_SP && rule.cfa_offset == 0 && !site->is_return;
+    AUTO_FREE Dwarf_Frame *next = may_be_start ? find_row(module, site->address + 4) : NULL;
+    if (rule.return_offset > 0 || (next && unwind_dwarf_compact(site->cpu, next).return_offset > 0))
+        rule.flags |= RULE_LOOSE_SP;
     return rule;
 }
 
@@ -247,14 +263,20 @@ static struct unwind_rule rule_in_binary(const struct unwind_module *module, con
         *shown_as_executing = site->is_return;
         return rule;
     }
-    if (site->is_return && !scan_follows_call(site->cpu, site->code, site->address))
-        return rule_for_odd_return(binary, site, shown_as_executing);
-    if (!site->is_return && scan_is_signal_return(site->cpu, site->code, site->address))
+    bool is_odd_return = site->is_return && !scan_follows_call(site->cpu, site->code, site->address);
+    int32_t context_offset;
+    if ((is_odd_return || !site->is_return) &&
+        scan_signal_return(site->cpu, site->code, site->address, &context_offset)) {
+        *shown_as_executing = true;
+        return (struct unwind_rule){context_offset, .kind = RULE_SIGNAL_CONTEXT,
+                                    .flags = RULE_INTERRUPTS | RULE_OFF_FP_CHAIN};
+    }
+    if (is_odd_return)
         return rule_for_odd_return(binary, site, shown_as_executing);
     if ((row && rule.kind == RULE_STOP) || is_program_entry(binary, site, row))
         return row && rule.kind == RULE_STOP ? rule : stop(STACK_WHOLE);
     if (row && !module->is_go)
-        return rule;
+        return site->cpu->isa == ISA_AARCH64 ? mend_lazy_binder(module, site, rule) : rule;
 
     struct bytes body = {0};
     if (binary_find_symbol(binary, instruction, &function) && !(function.flags & (SYMBOL_COLD | SYMBOL_PLT)))

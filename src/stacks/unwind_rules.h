@@ -9,7 +9,7 @@ enum rule_kind {
     RULE_FROM_SP, /* The frame address is sp + cfa_offset. */
     RULE_FROM_FP,
     RULE_DWARF,          /* Too much for a compact rule: interpret the tables. */
-    RULE_SIGNAL_CONTEXT, /* A signal trampoline with no tables. */
+    RULE_SIGNAL_CONTEXT, /* A signal trampoline, with the interrupted registers at sp + cfa_offset. */
     RULE_FRAMED_IF_AT,   /* An ordinary frame-pointer frame, if fp is sp + cfa_offset. */
     RULE_UNSURE_LEAF,    /* The code did not show whether its frame is set up, so the stack must. */
     RULE_STOP,

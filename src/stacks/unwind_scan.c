@@ -42,12 +42,33 @@ bool scan_is_in_entry_stub(const struct unwind_cpu *cpu, struct code_window code
     return false;
 }
 
-bool scan_is_signal_return(const struct unwind_cpu *cpu, struct code_window code, uint64_t address)
+#define CODE(literal) literal, sizeof(literal) - 1
+
+bool scan_signal_return(const struct unwind_cpu *cpu, struct code_window code, uint64_t address,
+                        int32_t *context_offset)
 {
-    if (cpu->isa == ISA_AARCH64)
-        return CODE_MATCHES(code, address, "\x68\x11\x80\xd2\x01\x00\x00\xd4"); /* mov x8, #139; svc #0 */
-    return cpu->isa == ISA_X86_64 && (CODE_MATCHES(code, address, "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05") ||
-                                      CODE_MATCHES(code, address, "\xb8\x0f\x00\x00\x00\x0f\x05"));
+    /* Each loads the number of sigreturn or rt_sigreturn, and makes the system call. */
+    static const struct {
+        enum isa isa;
+        const char *code;
+        uint8_t size, call_offset;
+        int16_t context_offset;
+    } stubs[] = {
+        {ISA_X86_64, CODE("\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"), 7, 40},
+        {ISA_X86_64, CODE("\xb8\x0f\x00\x00\x00\x0f\x05"), 5, 40},
+        {ISA_X86_32, CODE("\xb8\xad\x00\x00\x00\xcd\x80"), 5, 160},
+        {ISA_X86_32, CODE("\x58\xb8\x77\x00\x00\x00\xcd\x80"), 0, 4}, /* It first pops the signal's number. */
+        {ISA_X86_32, CODE("\xb8\x77\x00\x00\x00\xcd\x80"), 5, 0},
+        {ISA_AARCH64, CODE("\x68\x11\x80\xd2\x01\x00\x00\xd4"), 4, 304},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(stubs); i++) {
+        *context_offset = stubs[i].context_offset;
+        if (stubs[i].isa == cpu->isa &&
+            (code_matches(code, address, stubs[i].code, stubs[i].size) ||
+             code_matches(code, address - stubs[i].call_offset, stubs[i].code, stubs[i].size)))
+            return true;
+    }
+    return false;
 }
 
 bool scan_is_fiber_exit(const struct unwind_cpu *cpu, struct code_window code, uint64_t address)

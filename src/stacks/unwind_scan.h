@@ -28,7 +28,7 @@ enum frame_shape {
     SHAPE_FRAMED,          /* The frame pointer is this function's. */
     SHAPE_FRAMED_IF_AT,    /* The same, if it equals sp + offset. */
     SHAPE_MAKES_CALLS,     /* It is no leaf, so it has a frame of some kind. */
-    SHAPE_FP_OVERWRITTEN,
+    SHAPE_IRREGULAR,       /* It uses fp for something else, or restores sp in a way of its own. */
 };
 
 struct frame_scan {
@@ -45,7 +45,9 @@ bool scan_x86_frame_size(const struct unwind_cpu *cpu, struct code_window functi
 bool scan_follows_call(const struct unwind_cpu *cpu, struct code_window code, uint64_t address);
 /* Whether `address` lies in straight code from `entry` that makes a call, as a program's entry stub does. */
 bool scan_is_in_entry_stub(const struct unwind_cpu *cpu, struct code_window code, uint64_t entry, uint64_t address);
-/* Whether the code at `address` only asks the kernel to return from a signal handler. */
-bool scan_is_signal_return(const struct unwind_cpu *cpu, struct code_window code, uint64_t address);
+/* Whether the code at `address` only asks the kernel to return from a signal handler. If so, the interrupted
+ * registers lie at sp + `*context_offset`. */
+bool scan_signal_return(const struct unwind_cpu *cpu, struct code_window code, uint64_t address,
+                        int32_t *context_offset);
 /* Whether it is code that a runtime is known to give a new fiber as the return address. */
 bool scan_is_fiber_exit(const struct unwind_cpu *cpu, struct code_window code, uint64_t address);

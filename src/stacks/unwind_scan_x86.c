@@ -108,7 +108,7 @@ static bool fp_is_untouched(const struct path *path)
 static void decide(struct scanner *scanner, enum frame_shape shape, int64_t offset)
 {
     if (offset < 0 || offset > LARGEST_FRAME)
-        shape = SHAPE_FP_OVERWRITTEN;
+        shape = SHAPE_IRREGULAR;
     scanner->result = (struct frame_scan){shape, (int32_t)offset};
     scanner->decided = true;
 }
@@ -122,7 +122,7 @@ static void reach_return_address(struct scanner *scanner, const struct path *pat
     bool fell_through = path->has_called && scanner->cpu->word_size == 8 && offset <= path->sp_at_call;
     if (scanner->goal || path->sp.base != SP || fell_through)
         return;
-    decide(scanner, fp_is_untouched(path) ? SHAPE_FRAMELESS : SHAPE_FP_OVERWRITTEN, offset);
+    decide(scanner, fp_is_untouched(path) ? SHAPE_FRAMELESS : SHAPE_IRREGULAR, offset);
 }
 
 static void load_fp(struct scanner *scanner, struct path *path, struct value slot)
@@ -131,11 +131,11 @@ static void load_fp(struct scanner *scanner, struct path *path, struct value slo
         path->fp = (struct value){FP, 0};
         path->fp_is_saved = false;
     } else if (!fp_is_untouched(path) || slot.base == NO_REGISTER) {
-        decide(scanner, SHAPE_FP_OVERWRITTEN, 0);
+        decide(scanner, SHAPE_IRREGULAR, 0);
     } else if (slot.base == SP) {
         decide(scanner, SHAPE_FRAMED_IF_AT, slot.offset);
     } else {
-        decide(scanner, slot.offset == 0 ? SHAPE_FRAMED : SHAPE_FP_OVERWRITTEN, 0);
+        decide(scanner, slot.offset == 0 ? SHAPE_FRAMED : SHAPE_IRREGULAR, 0);
     }
 }
 
@@ -265,6 +265,8 @@ static bool step(struct scanner *scanner, struct path *path)
     if (bytes.data[0] == 0xcc || bytes.data[0] == 0xf4 || CODE_MATCHES(scanner->code, path->pc, "\x0f\x0b"))
         return false; /* int3, hlt, ud2 */
     if (flow.kind == FLOW_RETURN) {
+        if (path->sp.base != SP && !scanner->goal) /* There is no frame record, and sp comes from elsewhere. */
+            decide(scanner, SHAPE_IRREGULAR, 0);
         reach_return_address(scanner, path, 0);
         return false;
     }

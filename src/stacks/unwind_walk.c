@@ -60,6 +60,11 @@ static bool is_popped(const struct walk_frame *frame, uint64_t slot)
     return frame->interrupted && slot < frame->sp && frame->sp - slot <= 256;
 }
 
+static uint64_t signal_context_of(const struct walk_frame *frame)
+{
+    return frame->sp + (uint64_t)frame->rule.cfa_offset;
+}
+
 /* Registers that only the tables can give. */
 
 struct frame_machine {
@@ -115,7 +120,7 @@ static bool find_register(struct walk *walk, size_t index, unsigned number, unsi
         if (nesting > MOST_NESTED_REGISTERS || ++walk->search_steps > 1024 + 16 * walk->unwinder->frames.count)
             return fail(walk, STACK_BAD_FRAME);
         if (frames[index].rule.kind == RULE_SIGNAL_CONTEXT && number == cpu->return_column)
-            return read_word(walk, frames[index].sp + cpu->signal_link, value);
+            return read_word(walk, signal_context_of(&frames[index]) + cpu->signal_link, value);
         /* Code with no tables may have saved it somewhere or left it alone; the next return address will tell. */
         Dwarf_Frame *row = unwind_rules_row(&walk->unwinder->rules, &frames[index].rule);
         if (!row || !unwind_dwarf_changes_register(row, number))
@@ -154,9 +159,9 @@ static bool step_by_signal_context(struct walk *walk, const struct walk_frame *f
     if (frame->sp_is_loose)
         return fail(walk, STACK_NO_UNWIND_INFO);
     caller->fp_is_known = true;
-    return read_word(walk, frame->sp + walk->cpu->signal_fp, &caller->fp) &&
-           read_word(walk, frame->sp + walk->cpu->signal_sp, &caller->sp) &&
-           read_word(walk, frame->sp + walk->cpu->signal_pc, &caller->pc);
+    return read_word(walk, signal_context_of(frame) + walk->cpu->signal_fp, &caller->fp) &&
+           read_word(walk, signal_context_of(frame) + walk->cpu->signal_sp, &caller->sp) &&
+           read_word(walk, signal_context_of(frame) + walk->cpu->signal_pc, &caller->pc);
 }
 
 static bool require_fp(struct walk *walk, struct walk_frame *frame)
@@ -191,7 +196,8 @@ static inline bool step_by_offsets(struct walk *walk, struct walk_frame *frame, 
             (rule->flags & RULE_NO_TABLES && !check_guessed_fp(walk, frame)))
             return false;
         cfa = frame->fp + (uint64_t)rule->cfa_offset;
-    } else if (UNLIKELY(frame->sp_is_loose) && frame->fp_is_known && !(rule->flags & RULE_OFF_FP_CHAIN)) {
+    } else if (UNLIKELY(frame->sp_is_loose) && frame->fp_is_known && !(rule->flags & RULE_OFF_FP_CHAIN) &&
+               frame->fp - (cfa + (uint64_t)rule->fp_offset) <= LARGEST_GUESSED_FRAME) {
         cfa = frame->fp - (uint64_t)rule->fp_offset; /* The frame record shows where the frame is. */
     }
     caller->sp = cfa;

@@ -281,9 +281,10 @@ static bool take_mapping(struct perf_decoder *decoder, const struct perf_record 
     if (!perf_record_parse_mapping(record, &mapping))
         return false;
     mapping.event.time = time_of_record(decoder, record);
-    mapping.event.executable |= decoder->maps_only_code;
-    uint16_t mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-    if (mode == PERF_RECORD_MISC_KERNEL)
+    bool is_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+    if (decoder->adjust_mapping)
+        decoder->adjust_mapping(decoder->context, &mapping, is_kernel);
+    if (is_kernel)
         map_kernel(decoder, mapping.event);
     else if (is_in_user_mode(record->misc))
         process_table_map(decoder->processes, process_table_process(decoder->processes, mapping.pid), &mapping.event);

@@ -10,10 +10,11 @@ struct perf_decoder {
     enum isa isa;            /* Of the kernel; the host's unless changed. */
     uint64_t start_ns;       /* On the events' clock. The profile's times count from here. */
     bool chains_are_unwound; /* User call chains come from an unwinder, not from frame pointers. */
-    bool maps_only_code;     /* Every mapping may hold code, as those of bytecode do, whatever its protection. */
     uint32_t kernel_module;  /* For kernel addresses in no mapping. If NO_ID, that of KERNEL_MODULE_PATH. */
     /* Optional. Takes each sample instead of perf_decoder_add_sample, which it may call. */
     void (*take_sample)(void *context, const struct perf_sample *sample);
+    /* Optional. Sees each mapping first. */
+    void (*adjust_mapping)(void *context, struct perf_mapping *mapping, bool is_kernel);
     void *context;
 
     uint64_t damaged_records; /* Those that could not be parsed. */

@@ -74,16 +74,24 @@ static void look_inside(struct followed_process *followed, int32_t pid)
     followed->temporary_directory = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
+/* Anyone can write in /tmp, and a link there must not make Sonde read, as root, what its owner could not. */
+static int keep_if_owned(const struct jit_files *files, const struct followed_process *followed, int fd)
+{
+    struct stat status;
+    if (fd < 0 || !files->search.live || (fstat(fd, &status) == 0 && status.st_uid == followed->owner))
+        return fd;
+    close(fd);
+    return -1;
+}
+
 /* A map that is older than its process was left by an earlier one with that pid. */
 static bool is_map_of(const struct jit_files *files, const struct followed_process *followed, int fd)
 {
     struct stat status;
     if (fstat(fd, &status) != 0)
         return false;
-    if (files->search.live && status.st_uid != 0 && status.st_uid != geteuid() && status.st_uid != followed->owner)
-        return false;
     const struct process_state *state = &files->processes->states.items[followed->process];
-    uint64_t written_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
+    uint64_t written_ns = clock_ns_of(status.st_mtim);
     uint64_t start_unix_ns = files->processes->profile->run.start_unix_ns;
     return !state->started_in_run || !start_unix_ns ||
            written_ns + FILE_TIME_SLACK_NS >= start_unix_ns + state->start_time;
@@ -127,7 +135,7 @@ static int open_map(const struct jit_files *files, const struct followed_process
         close(fd);
         return -1;
     }
-    return fd;
+    return keep_if_owned(files, followed, fd);
 }
 
 static int open_dump(const struct jit_files *files, int32_t pid, const char *path)
@@ -193,12 +201,14 @@ static void start_dump(struct jit_files *files, struct followed_process *followe
     jit_dump_parser_deinit(&followed->parser);
     free(followed->dump_path);
     followed->dump_path = memory_require(strdup(jit->dump_path));
-    /* With another clock, the header's time is matched with the moment when the runtime mapped the file. */
-    followed->parser = files->search.clock_is_monotonic
+    /* With another clock, the header's time is matched with the moment when the runtime mapped the file. If that
+     * was before the recording, all that is left is that perf's own clock also counts from the boot. */
+    followed->parser = files->search.clock_is_monotonic || !jit->dump_mapped_time
                            ? (struct jit_dump_parser){.clock_origin = files->search.start_ns, .knows_clock = true}
                            : (struct jit_dump_parser){.profile_origin = jit->dump_mapped_time};
     struct profile *profile = files->processes->profile;
-    followed->dump.fd = open_dump(files, profile->processes.items[followed->process].pid, jit->dump_path);
+    int32_t pid = profile->processes.items[followed->process].pid;
+    followed->dump.fd = keep_if_owned(files, followed, open_dump(files, pid, jit->dump_path));
     if (followed->dump.fd < 0)
         profile_add_note(profile, false, "The jitdump %s was not found; pass its directory with --symbols.",
                          jit->dump_path);

@@ -37,6 +37,12 @@ static void sort_records(struct record_queue *queue)
     }
 }
 
+uint64_t record_queue_middle_time(struct record_queue *queue)
+{
+    sort_records(queue);
+    return queue->records.items[queue->records.count / 2].time_ns;
+}
+
 static void forget_record(struct record_queue *queue, const struct queued_record *record)
 {
     if (record->is_copy) {

@@ -20,4 +20,6 @@ void record_queue_push(struct record_queue *queue, uint64_t time_ns, struct byte
 /* Hands over, in order, each record that is no newer than `until_ns`. `take` must not use the queue. */
 void record_queue_release(struct record_queue *queue, uint64_t until_ns,
                           void (*take)(void *context, struct bytes record), void *context);
+/* The time up to which half of the records lie. The queue must not be empty. */
+uint64_t record_queue_middle_time(struct record_queue *queue);
 void record_queue_deinit(struct record_queue *queue);

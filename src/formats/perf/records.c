@@ -213,8 +213,8 @@ bool perf_record_parse_mapping(const struct perf_record *record, struct perf_map
     out->event.file_offset = cursor_u64(&body);
     if (record->type == PERF_RECORD_MMAP2) {
         take_file_identity(&body, record->misc, &out->event);
-        uint32_t protection = cursor_u32(&body); /* Old tools leave it 0. */
-        out->event.executable &= !protection || protection & PROT_EXEC;
+        out->protection = cursor_u32(&body); /* Old tools leave it 0. */
+        out->event.executable &= !out->protection || out->protection & PROT_EXEC;
         cursor_u32(&body);
     }
     out->event.path = cursor_string(&body);

@@ -53,6 +53,7 @@ struct perf_counter {
 
 struct perf_mapping {
     int32_t pid, tid;
+    uint32_t protection;
     struct mapping_event event; /* Without its time. */
 };
 

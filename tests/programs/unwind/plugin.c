@@ -1,0 +1,8 @@
+#include "spin.h"
+
+void NAME(void);
+
+void NAME(void)
+{
+    SPIN(40);
+}
