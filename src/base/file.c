@@ -80,6 +80,24 @@ void mapped_file_deinit(struct mapped_file *file)
     *file = (struct mapped_file){0};
 }
 
+bool directory_create(const char *path)
+{
+    if (mkdir(path, 0700) == 0 || errno == EEXIST)
+        return true;
+    if (errno != ENOENT || !strchr(path, '/'))
+        return false;
+    AUTO_FREE char *parent = path_directory(path);
+    return directory_create(parent) && (mkdir(path, 0700) == 0 || errno == EEXIST);
+}
+
+char *path_of_cache(void)
+{
+    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    if (cache && *cache == '/')
+        return memory_printf("%s/sonde", cache);
+    return home && *home == '/' ? memory_printf("%s/.cache/sonde", home) : NULL;
+}
+
 const char *path_base_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

@@ -23,6 +23,11 @@ struct error *mapped_file_init(struct mapped_file *file, const char *path);
 struct error *mapped_file_init_fd(struct mapped_file *file, int fd); /* The descriptor may be closed afterwards. */
 void mapped_file_deinit(struct mapped_file *file);                   /* Accepts a zeroed one. */
 
+/* Makes the folder and any above it, for their owner alone. False with errno set. */
+bool directory_create(const char *path);
+/* Sonde's folder in the user's cache, which the caller frees; NULL if the user has no home. */
+char *path_of_cache(void);
+
 /* The part after the last slash. */
 const char *path_base_name(const char *path);
 /* The part before the last slash, or "."; the caller frees it. */

@@ -129,7 +129,8 @@ static void add_owner_columns(struct table *table, enum figure_owner kind)
 static void set_process(struct table *table, size_t row, const struct profile *profile, uint32_t id, size_t name_column)
 {
     const struct process *process = &profile->processes.items[id];
-    table_set_number(table, row, OWNER_PID, process->pid);
+    if (process->pid || profile->processes.count > 1) /* A source that has no pids makes one process, 0. */
+        table_set_number(table, row, OWNER_PID, process->pid);
     table_set_text(table, row, name_column, profile_text(profile, process->name));
     table_set_text(table, row, OWNER_ORIGIN, profile_text(profile, process->origin));
 }
