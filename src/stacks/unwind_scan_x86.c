@@ -16,6 +16,7 @@ struct path {
     struct value sp, fp;
     bool fp_is_saved; /* This path itself stores the caller's fp, so loading fp only undoes that. */
     bool has_called;
+    int64_t fp_slot;    /* Where it pushed fp. */
     int64_t sp_at_call; /* At the first call. */
 };
 
@@ -148,13 +149,18 @@ static void pop(struct scanner *scanner, struct path *path, uint8_t reg)
 
 static void push(struct scanner *scanner, struct path *path, uint8_t reg)
 {
-    path->fp_is_saved |= reg == FP && fp_is_untouched(path);
     path->sp.offset -= scanner->cpu->word_size;
+    if (reg == FP && fp_is_untouched(path)) {
+        path->fp_is_saved = true;
+        path->fp_slot = path->sp.offset;
+    }
 }
 
 static void move(struct scanner *scanner, struct path *path, uint8_t to, uint8_t from)
 {
-    if (to == FP && from == SP && CODE_MATCHES(scanner->code, path->pc - 1, "\x55"))
+    bool fp_is_on_top =
+        (path->fp_is_saved && path->fp_slot == path->sp.offset) || CODE_MATCHES(scanner->code, path->pc - 1, "\x55");
+    if (to == FP && from == SP && fp_is_on_top)
         reach_return_address(scanner, path, scanner->cpu->word_size); /* The usual prologue. */
     assign(path, to, value_of(path, from, 0));
 }

@@ -1,5 +1,7 @@
 #include "formats/perf/record_queue.h"
 
+enum { CACHE_LINE_SIZE = 64, PREFETCH_SIZE = 4096 };
+
 void record_queue_push(struct record_queue *queue, uint64_t time_ns, struct bytes record, bool copy)
 {
     if (copy) {
@@ -51,6 +53,15 @@ static void forget_record(struct record_queue *queue, const struct queued_record
     }
 }
 
+/* An unwinder reads a stack copy in small dependent steps, each of which would otherwise wait for memory.
+ * Unless this is inlined, gcc sees no effect in it and drops it. */
+static inline __attribute__((always_inline)) void prefetch(struct bytes record)
+{
+    for (size_t offset = 0; offset < MIN(record.size, PREFETCH_SIZE); offset += CACHE_LINE_SIZE)
+        __builtin_prefetch(record.data + offset, 0, 2);
+    __builtin_prefetch(record.data + record.size - 1, 0, 2);
+}
+
 void record_queue_release(struct record_queue *queue, uint64_t until_ns,
                           void (*take)(void *context, struct bytes record), void *context)
 {
@@ -58,6 +69,8 @@ void record_queue_release(struct record_queue *queue, uint64_t until_ns,
     struct queued_record *records = queue->records.items;
     size_t taken = 0;
     for (; taken < queue->records.count && records[taken].time_ns <= until_ns; taken++) {
+        if (taken + 1 < queue->records.count)
+            prefetch(records[taken + 1].bytes);
         take(context, records[taken].bytes);
         forget_record(queue, &records[taken]);
     }
