@@ -15,6 +15,7 @@ SONDE = Path(os.environ.get("SONDE", ROOT / "build" / "sonde"))
 CORPUS = Path(os.environ.get("SONDE_CORPUS", ROOT.parent / "shared" / "corpus"))
 BUILT = ROOT / "build" / "test-programs"
 SANITIZED = "SONDE_SANITIZED" in os.environ
+GO_CACHE = os.environ.get("GOCACHE", str(Path.home() / ".cache" / "go-build"))
 
 needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="the sample corpus is absent (set SONDE_CORPUS)")
 
@@ -22,6 +23,9 @@ needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="the sample corpus
 def needs(*programs):
     missing = [program for program in programs if not shutil.which(program)]
     return pytest.mark.skipif(bool(missing), reason=f"not installed: {', '.join(missing)}")
+
+
+needs_pprof = needs("go")
 
 
 def run(*command, status=0, env=None, timeout=120, **options):
@@ -82,3 +86,8 @@ def build(source, *flags, compiler=None, name=None):
             run(compiler, f"-I{ROOT / 'include'}", source, "-o", program, *flags, cwd=folder)
             (folder / "done").touch()
     return program
+
+
+def pprof(*arguments, **options):
+    """Runs Go's pprof, which compiles itself on first use, into a cache that outlives the test."""
+    return run("go", "tool", "pprof", *arguments, timeout=600, env={"GOCACHE": GO_CACHE, "CGO_ENABLED": "0"}, **options)

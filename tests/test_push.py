@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from pyroscope_stand_in import StandIn
-from support import needs, run, sonde
+from support import needs, needs_pprof, pprof, run, sonde
 
 
 @pytest.fixture
@@ -27,11 +27,11 @@ def test_labels_tenant_and_names_arrive(server):
     assert (sent.total, sent.functions) == (40, {"main", "parse", "emit"})
 
 
-@needs("go")
+@needs_pprof
 def test_pprof_reads_the_payload(server):
     push(server.url)
     Path("sent.pb.gz").write_bytes(server.pushes[0].pprof)
-    top = [line.split() for line in run("go", "tool", "pprof", "-top", "sent.pb.gz", timeout=400).stdout.splitlines()]
+    top = [line.split() for line in pprof("-top", "sent.pb.gz").stdout.splitlines()]
     assert [(row[-1], row[0], row[3]) for row in top[-3:]] == [("parse", "30", "30"), ("emit", "10", "10"), ("main", "0", "40")]
 
 
