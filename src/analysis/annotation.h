@@ -1,8 +1,8 @@
 /* A function's source lines and instructions, with their cost. An annotator passes over the profile once; after that
  * each annotation costs only as much as its function. The profile must have been loaded with `keep_code`. */
 #pragma once
+#include "analysis/cost_math.h"
 #include "analysis/source_files.h"
-#include "profile/profile.h"
 
 /* Cost goes to the innermost activation of a recursive function, so it counts once. Summed over the function's own
  * lines, or over its instructions, `self` and `total` are those of the report. */
@@ -47,6 +47,7 @@ struct annotated_instruction {
 struct annotation {
     uint32_t function;
     struct annotated_cost cost;
+    bool is_whole_only;                        /* The profile measured the function as a whole, and no place in it. */
     VECTOR(struct annotated_listing) listings; /* The function's own first, then the costliest. */
     VECTOR(struct annotated_line) lines;
     VECTOR(struct annotated_instruction) instructions; /* By rising address. */
@@ -59,9 +60,9 @@ struct annotation {
 };
 
 struct annotator_options {
-    bool without_source; /* Reads no source file: lines have numbers and cost, but no text. */
-    bool without_demangling;
-    string_vector source_directories; /* Borrowed. */
+    bool without_source;                       /* Reads no source file: lines have numbers and cost, but no text. */
+    bool without_demangling, without_inlining; /* As the selection has it, for code that the profile does not name. */
+    string_vector source_directories;          /* Borrowed. */
 };
 
 struct annotator;
@@ -75,3 +76,21 @@ struct annotated_cost annotator_function_cost(const struct annotator *annotator,
 /* Valid while the annotator lives. */
 void annotation_init(struct annotation *annotation, struct annotator *annotator, uint32_t function);
 void annotation_deinit(struct annotation *annotation);
+
+static inline void annotated_cost_add(struct annotated_cost *sum, struct annotated_cost part)
+{
+    sum->self = cost_add(sum->self, part.self);
+    sum->inlined = cost_add(sum->inlined, part.inlined);
+    sum->total = cost_add(sum->total, part.total);
+}
+
+/* The cost of the instructions themselves, without the calls that they make. */
+static inline int64_t annotated_cost_own(struct annotated_cost cost)
+{
+    return cost_add(cost.self, cost.inlined);
+}
+
+static inline int64_t annotated_cost_in_calls(struct annotated_cost cost)
+{
+    return cost_subtract(cost.total, annotated_cost_own(cost));
+}

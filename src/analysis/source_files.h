@@ -3,6 +3,8 @@
 #include "base/file.h"
 #include "base/string_table.h"
 
+#define LONGEST_SOURCE_LINE 1000 /* In bytes: views show no more of one. */
+
 enum source_state {
     SOURCE_NOT_READ, /* It has no name, or nobody asked for text. */
     SOURCE_FOUND,
@@ -32,3 +34,5 @@ void source_files_deinit(struct source_files *files);
 
 /* Lines count from 1. The data is NULL when the file has no such line. */
 struct bytes source_file_line(const struct source_file *file, uint32_t number);
+
+uint64_t file_modified_unix_ns(const char *path); /* 0 when unknown. */

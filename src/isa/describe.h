@@ -37,8 +37,8 @@ struct instruction {
 
 /* Zero-initialise it. */
 struct describer {
-    size_t capstone[ISA_COUNT]; /* Handles, opened on first use. */
-    struct error *error;        /* Why Capstone is not there, once it was needed. */
+    size_t arm, aarch64; /* Capstone's handles, opened on first use. */
+    struct error *error; /* Why Capstone is not there, once it was needed. */
     /* The Thumb IT block that the last instruction left open, which gives the next its condition. */
     struct it_block {
         uint8_t code[2 + 4 * 4];

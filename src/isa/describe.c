@@ -1,0 +1,96 @@
+#include "isa/describers.h"
+
+#include <stdio.h>
+
+static bool has_any_word(const char *text, const char *words, bool at_start)
+{
+    size_t text_size = strlen(text);
+    while (*words) {
+        size_t size = strcspn(words, " ");
+        if (memmem(text, at_start ? MIN(size, text_size) : text_size, words, size))
+            return true;
+        words += size + (words[size] == ' ');
+    }
+    return false;
+}
+
+bool starts_with_any(const char *text, const char *words)
+{
+    return has_any_word(text, words, true);
+}
+
+bool contains_any(const char *text, const char *words)
+{
+    return has_any_word(text, words, false);
+}
+
+void instruction_set_text(struct instruction *out, const char *mnemonic, const char *operands)
+{
+    snprintf(out->mnemonic, sizeof out->mnemonic, "%s", mnemonic);
+    snprintf(out->text, sizeof out->text, "%s%s%s", mnemonic, *operands ? " " : "", operands);
+}
+
+bool isa_describe(struct describer *describer, const struct instruction_bytes *input, struct instruction *out)
+{
+    static const uint8_t class_of_flow[] = {
+        [FLOW_JUMP] = CLASS_BRANCH,        [FLOW_CALL] = CLASS_CALL,
+        [FLOW_RETURN] = CLASS_RETURN,      [FLOW_INTERRUPT_RETURN] = CLASS_RETURN,
+        [FLOW_SYSTEM_CALL] = CLASS_SYSTEM,
+    };
+    *out = (struct instruction){.extension = BASE_EXTENSION};
+    if (!isa_decode_flow(input->isa, input->code, input->address, &out->flow))
+        return false;
+    struct instruction_bytes exact = *input;
+    exact.code.size = out->flow.size;
+    if (input->isa == ISA_AARCH64)
+        describe_aarch64(describer, &exact, out);
+    else if (input->isa == ISA_ARM || input->isa == ISA_THUMB)
+        describe_arm(describer, &exact, out);
+    else if (input->isa == ISA_RISCV64)
+        describe_riscv(&exact, out);
+    else
+        describe_x86(&exact, out);
+    if (out->flow.kind != FLOW_NEXT)
+        instruction_set_class(out, class_of_flow[out->flow.kind], false);
+    return out->class != CLASS_UNKNOWN;
+}
+
+void describer_deinit(struct describer *describer)
+{
+    capstone_close(describer);
+    error_destroy(describer->error);
+    *describer = (struct describer){0};
+}
+
+const char *instruction_class_name(const struct instruction *instruction)
+{
+    static const char *const names[CLASS_COUNT] = {
+        [CLASS_UNKNOWN] = "unknown",
+        [CLASS_LOAD] = "load",
+        [CLASS_STORE] = "store",
+        [CLASS_MOVE] = "move",
+        [CLASS_BRANCH] = "branch",
+        [CLASS_CALL] = "call",
+        [CLASS_RETURN] = "return",
+        [CLASS_INTEGER] = "integer",
+        [CLASS_SCALAR_FLOAT] = "scalar float",
+        [CLASS_VECTOR] = "vector scalable",
+        [CLASS_ATOMIC] = "atomic",
+        [CLASS_STRING] = "string",
+        [CLASS_PREFETCH] = "prefetch",
+        [CLASS_SYSTEM] = "system",
+        [CLASS_NOP] = "nop",
+    };
+    switch (instruction->class == CLASS_VECTOR ? instruction->vector_bits : 0) {
+    case 64:
+        return "vector 64-bit";
+    case 128:
+        return "vector 128-bit";
+    case 256:
+        return "vector 256-bit";
+    case 512:
+        return "vector 512-bit";
+    default:
+        return names[instruction->class];
+    }
+}
