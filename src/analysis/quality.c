@@ -9,8 +9,9 @@ static const struct {
     const char *cause, *after_module, *cure;
 } stack_ends[STACK_ROOT_COUNT] = {
     [STACK_NOT_RECORDED] = {"no callers were recorded", NULL, "`sonde record` gets whole stacks"},
-    [STACK_COPY_EXHAUSTED] = {"stacks are deeper than the part that was copied", NULL,
-                              "`sonde record` reads any depth where it is allowed to use ptrace"},
+    [STACK_COPY_EXHAUSTED] =
+        {"stacks are deeper than the part that was copied", NULL,
+         "`sonde record` reads any depth where it may use ptrace, and perf up to 64 KB with --call-graph dwarf,65528"},
     [STACK_NO_UNWIND_INFO] = {"stacks end in code of ", " that has no unwind table or frame pointer",
                               "build it with -fasynchronous-unwind-tables or -fno-omit-frame-pointer, and give "
                               "assembly .cfi directives"},

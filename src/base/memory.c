@@ -1,8 +1,13 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { HUGE_BLOCK_SIZE = 4 << 20 };
 
 static void (*exhausted_handler)(void) = abort;
 
@@ -20,14 +25,25 @@ void *memory_require(void *pointer)
     return pointer;
 }
 
+/* Faulting in a large table a small page at a time costs as much as filling it. The advice covers whole pages, so that
+ * it does not split the block's mapping, which would make realloc copy. */
+static void *with_huge_pages(void *block, size_t size)
+{
+    if (size >= HUGE_BLOCK_SIZE) {
+        size_t before = (uintptr_t)block % (size_t)getpagesize();
+        madvise((char *)block - before, before + malloc_usable_size(block), MADV_HUGEPAGE);
+    }
+    return block;
+}
+
 void *memory_zeroed(size_t count, size_t size)
 {
-    return memory_require(calloc(MAX(count, 1), MAX(size, 1)));
+    return with_huge_pages(memory_require(calloc(MAX(count, 1), MAX(size, 1))), count * size);
 }
 
 void *memory_resize(void *pointer, size_t count, size_t size)
 {
-    return memory_require(reallocarray(pointer, MAX(count, 1), MAX(size, 1)));
+    return with_huge_pages(memory_require(reallocarray(pointer, MAX(count, 1), MAX(size, 1))), count * size);
 }
 
 char *memory_printf(const char *format, ...)

@@ -21,6 +21,7 @@ void profile_forget_indexes(struct profile *profile)
     hash_index_deinit(&profile->indexes.locations);
     hash_index_deinit(&profile->indexes.costs);
     id_map_deinit(&profile->indexes.stacks);
+    vector_deinit(&profile->indexes.first_children);
     profile->indexes = (struct profile_indexes){0};
 }
 
@@ -195,17 +196,30 @@ uint32_t profile_named_location(struct profile *profile, const char *module_path
     return profile_source_location(profile, function, 0, 0);
 }
 
+/* Most stacks have one child, which is found without hashing; a new deep path then costs no cache misses. */
+static uint32_t intern_stack(struct profile *profile, struct stack stack, uint32_t new_id)
+{
+    uint32_t *first_child = &profile->indexes.first_children.items[stack.parent];
+    if (*first_child == NO_ID)
+        return *first_child = new_id;
+    if (profile->stacks.items[*first_child].location == stack.location)
+        return *first_child;
+    return id_map_intern(&profile->indexes.stacks, id_pair(stack.parent, stack.location), new_id);
+}
+
 uint32_t profile_stack(struct profile *profile, uint32_t parent, uint32_t location)
 {
-    struct profile_indexes *indexes = &profile->indexes;
-    for (size_t *row = &indexes->stack_rows; UNLIKELY(*row < profile->stacks.count); ++*row) {
-        struct stack stack = profile->stacks.items[*row];
-        id_map_intern(&indexes->stacks, id_pair(stack.parent, stack.location), (uint32_t)*row);
+    id_vector *first_children = &profile->indexes.first_children;
+    while (UNLIKELY(first_children->count < profile->stacks.count)) {
+        uint32_t row = (uint32_t)first_children->count;
+        vector_push(first_children, NO_ID);
+        if (!stack_is_root(row))
+            intern_stack(profile, profile->stacks.items[row], row);
     }
-    uint32_t id = id_map_intern(&indexes->stacks, id_pair(parent, location), (uint32_t)profile->stacks.count);
+    uint32_t id = intern_stack(profile, (struct stack){parent, location}, (uint32_t)profile->stacks.count);
     if (id == profile->stacks.count) {
         profile_add_stack(profile, parent, location);
-        indexes->stack_rows++;
+        vector_push(first_children, NO_ID);
     }
     return id;
 }

@@ -296,8 +296,9 @@ struct profile {
     /* Each index covers a prefix of its table and catches up when next used, so rows may be pushed directly. */
     struct profile_indexes {
         struct hash_index modules, functions, locations, costs;
-        struct id_map stacks;
-        size_t module_rows, function_rows, location_rows, cost_rows, stack_rows;
+        id_vector first_children; /* By stack. */
+        struct id_map stacks;     /* The other children. */
+        size_t module_rows, function_rows, location_rows, cost_rows;
     } indexes;
 };
 

@@ -46,7 +46,8 @@ static void print_losses(const struct terminal *terminal, const struct run_facts
 {
     if (run->lost_samples)
         terminal_print_wrapped(terminal, STYLE_PLAIN, "        ",
-                               "Samples were lost because the recorder fell behind; lower -F, or raise `ulimit -l`.");
+                               "Samples were lost because the recorder fell behind; lower -F, or allow it larger "
+                               "buffers (`ulimit -l`, or perf's -m).");
     if (run->throttled_samples)
         terminal_print_wrapped(terminal, STYLE_PLAIN, "        ",
                                "The kernel throttled sampling because it took too long; lower -F.");
