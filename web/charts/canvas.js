@@ -1,0 +1,139 @@
+// What the charts share: a canvas that is sharp on any screen, the theme's colours, and labelled boxes.
+import { h, styled } from '../ui/dom.js';
+
+export const BOX_HEIGHT = 20;
+const LABEL_PADDING = 4;
+const NARROWEST_LABEL = 26;
+
+/** @type {Map<string, string>} */
+const colours = new Map();
+/** @type {Map<string, number>} */
+const textWidths = new Map();
+
+/**
+ * A colour of the style sheet, in a form that a canvas takes.
+ * @param {string} name
+ */
+export function colour(name) {
+  let value = colours.get(name);
+  if (!value) {
+    const probe = document.body.appendChild(styled(h('i'), { color: `var(--${name})` }));
+    value = getComputedStyle(probe).color;
+    probe.remove();
+    colours.set(name, value);
+  }
+  return value;
+}
+
+/** Call when the theme changes. */
+export function forgetColours() {
+  colours.clear();
+}
+
+/**
+ * Sizes and clears a canvas. Its units are then CSS pixels.
+ * @param {HTMLCanvasElement} canvas
+ * @param {number} width
+ * @param {number} height
+ */
+export function beginDrawing(canvas, width, height) {
+  const pixelWidth = Math.round(width * devicePixelRatio);
+  const pixelHeight = Math.round(height * devicePixelRatio);
+  if (canvas.width !== pixelWidth || canvas.height !== pixelHeight) {
+    canvas.width = pixelWidth;
+    canvas.height = pixelHeight;
+  }
+  styled(canvas, { width: `${width}px`, height: `${height}px` });
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
+  pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  pen.clearRect(0, 0, width, height);
+  pen.font = `12px ${getComputedStyle(document.body).fontFamily}`;
+  pen.textBaseline = 'middle';
+  return pen;
+}
+
+/**
+ * @param {CanvasRenderingContext2D} pen
+ * @param {string} text
+ * @param {number} room
+ */
+function fitText(pen, text, room) {
+  const width = textWidths.get(text) ?? pen.measureText(text).width;
+  textWidths.set(text, width);
+  if (width <= room) return text;
+  const kept = [...text].slice(0, Math.max(0, Math.floor(text.length * (room - 9) / width)));
+  return kept.length > 1 ? `${kept.join('')}…` : '';
+}
+
+/**
+ * Draws one frame or call, on whole pixels and with a gap before its neighbour.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {{left: number, right: number, top: number, fill: string, label: string, faded?: boolean}} box
+ */
+export function drawBox(pen, { left, right, top, fill, label, faded = false }) {
+  const x = Math.round(left);
+  const span = Math.round(right) - x;
+  const width = span > 2 ? span - 1 : Math.max(span, 1);
+  pen.fillStyle = colour(faded ? 'faded' : fill);
+  pen.fillRect(x, top, width, BOX_HEIGHT - 1);
+  if (width < NARROWEST_LABEL) return;
+  const room = width - 2 * LABEL_PADDING;
+  pen.fillStyle = colour(faded ? 'muted' : 'box-text');
+  pen.fillText(fitText(pen, label, room), x + LABEL_PADDING, top + BOX_HEIGHT / 2, room);
+}
+
+/**
+ * @param {CanvasRenderingContext2D} pen
+ * @param {{left: number, right: number, top: number}} box
+ * @param {number} thickness
+ */
+export function outlineBox(pen, { left, right, top }, thickness) {
+  const x = Math.round(left);
+  pen.strokeStyle = colour('text');
+  pen.lineWidth = thickness;
+  pen.strokeRect(x + thickness / 2, top + thickness / 2, Math.max(Math.round(right) - x - 1 - thickness, 1),
+    BOX_HEIGHT - 1 - thickness);
+}
+
+/** A canvas that stays in sight inside a scrolling area, so that rows out of sight cost nothing. */
+export class ScrollingCanvas {
+  /**
+   * @param {string} label
+   * @param {() => void} draw
+   */
+  constructor(label, draw) {
+    this.canvas = h('canvas');
+    this.spacer = h('div', {}, this.canvas);
+    this.element = h('div', { class: 'scrolling-canvas', tabindex: 0, role: 'application', 'aria-label': label,
+      scroll: draw }, this.spacer);
+    new ResizeObserver(() => this.isStale() && draw()).observe(this.element);
+  }
+
+  isStale() {
+    const { clientWidth, clientHeight } = this.element;
+    return this.canvas.clientWidth !== clientWidth || this.canvas.clientHeight !== clientHeight;
+  }
+
+  /** The row after the last one in sight. */
+  endRow() {
+    return Math.ceil((this.element.scrollTop + this.element.clientHeight) / BOX_HEIGHT);
+  }
+
+  /**
+   * Returns a pen for which row N starts at N * BOX_HEIGHT.
+   * @param {number} rowCount
+   */
+  begin(rowCount) {
+    styled(this.spacer, { height: `${rowCount * BOX_HEIGHT}px` });
+    const { clientWidth, clientHeight, scrollTop } = this.element;
+    const pen = beginDrawing(this.canvas, clientWidth, clientHeight);
+    pen.translate(0, -Math.round(scrollTop));
+    return { pen, firstRow: Math.floor(scrollTop / BOX_HEIGHT), endRow: Math.min(rowCount, this.endRow()) };
+  }
+
+  /** @param {MouseEvent} event */
+  locate(event) {
+    const { left, top } = this.canvas.getBoundingClientRect();
+    return { x: event.clientX - left, row: Math.floor((event.clientY - top + this.element.scrollTop) / BOX_HEIGHT) };
+  }
+}

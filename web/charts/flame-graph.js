@@ -1,0 +1,226 @@
+// A tree of contexts as nested boxes, the root on top.
+import { formatAmount, formatChange, formatCount, formatGrowth, formatShare } from '../ui/format.js';
+import { KIND_LABELS, changeOf, kindOf } from '../ui/kinds.js';
+import { attachTooltip, hideTooltip, showTooltip, tooltipFigures } from '../ui/tooltip.js';
+import { clamp, h } from '../ui/dom.js';
+import { BOX_HEIGHT, ScrollingCanvas, colour, drawBox, outlineBox } from './canvas.js';
+
+/** @import {App} from '../app.js' */
+/** @import {Context} from '../data/contexts.js' */
+
+/**
+ * @typedef {{context: Context, left: number, right: number}} Box
+ * @typedef {{boxes: Box[], crowds: {left: number, right: number}[]}} Row A crowd is siblings too narrow to draw.
+ *
+ * @typedef {object} Scene
+ * @property {Context} zoomed It spans the chart, below its ancestors.
+ * @property {{start: number, end: number}} window The part of it in sight.
+ * @property {boolean} [byBefore] In a comparison, the earlier profile gives the widths.
+ * @property {Uint8Array} [matches] For each function.
+ */
+
+const NARROWEST_BOX = 1;
+/** How far the layout goes past what is in sight, to tell the scroll bar how much there is. */
+const LOOKAHEAD_BOXES = 12000;
+const LOOKAHEAD_INVERTED_ROWS = 12;
+
+/**
+ * What a chart says of a function before its figures.
+ * @param {App} app
+ * @param {number} fn
+ */
+export function describeFunction({ report }, fn, inlined = false) {
+  const { name, module, file, line } = report.functions[fn];
+  const kind = kindOf(report, fn, inlined);
+  const place = file && `${file.split('/').pop()}${line ? `:${line}` : ''}`;
+  const facts = [kind !== 'other' && KIND_LABELS[kind], report.modules[module].name, place];
+  return [h('div', { class: 'name' }, name), h('div', { class: 'muted' }, facts.filter(Boolean).join(' · '))];
+}
+
+export class FlameGraph {
+  /** @type {Row[]} */
+  #rows = [];
+  /** @type {Scene | undefined} */
+  #scene;
+  /** @type {Context | undefined} Under the pointer, or reached with the keyboard. */
+  #cursor;
+  #app;
+  #area;
+
+  /**
+   * @param {App} app
+   * @param {(context: Context) => void} pick
+   * @param {number} [rowLimit]
+   */
+  constructor(app, pick, rowLimit = Infinity) {
+    this.#app = app;
+    this.rowLimit = rowLimit;
+    this.#area = new ScrollingCanvas('Flame graph. Arrow keys move, and Enter zooms.', () => this.#refresh());
+    this.element = this.#area.element;
+    attachTooltip(this.#area.canvas, (event) => {
+      this.#point(this.#contextAt(event));
+      return this.#cursor ? this.#describe(this.#cursor) : null;
+    });
+    this.#area.canvas.addEventListener('pointerleave', () => this.#point(undefined));
+    this.#area.canvas.addEventListener('click', (event) => {
+      const context = this.#contextAt(event);
+      if (context) pick(context);
+    });
+    this.element.addEventListener('keydown', (event) => {
+      if (event.altKey || event.ctrlKey || event.metaKey) return;
+      if (event.key === 'Enter' && this.#cursor) pick(this.#cursor);
+      else if (event.key.startsWith('Arrow')) this.#step(event.key);
+      else return;
+      event.preventDefault();
+    });
+    this.element.addEventListener('blur', hideTooltip);
+  }
+
+  /** @param {Scene} scene */
+  show(scene) {
+    const moved = scene.zoomed !== this.#scene?.zoomed;
+    this.#scene = scene;
+    this.#refresh();
+    const top = scene.zoomed.depth * BOX_HEIGHT;
+    const { scrollTop, clientHeight } = this.element;
+    if (moved && (top < scrollTop || top > scrollTop + clientHeight * 0.7)) {
+      this.element.scrollTop = top - 3 * BOX_HEIGHT;
+      this.#refresh();
+    }
+    performance.mark('flame graph drawn');
+  }
+
+  #refresh() {
+    if (!this.#scene || !this.element.clientWidth) return;
+    const { clientWidth } = this.element;
+    this.#layOut(this.#scene);
+    this.#draw();
+    if (clientWidth === this.element.clientWidth) return;
+    this.#layOut(this.#scene); // A scroll bar came or went.
+    this.#draw();
+  }
+
+  /** @param {Scene} scene */
+  #layOut({ zoomed, window: { start, end }, byBefore }) {
+    const width = this.element.clientWidth;
+    const scale = width / (end - start);
+    /** @type {Row[]} */
+    const rows = [{ boxes: [{ context: zoomed, left: -start * scale, right: (1 - start) * scale }], crowds: [] }];
+    for (let above = zoomed.parent; above; above = above.parent)
+      rows.push({ boxes: [{ context: above, left: 0, right: width }], crowds: [] });
+    rows.reverse();
+    const needed = Math.max(this.#area.endRow(), zoomed.depth + this.element.clientHeight / BOX_HEIGHT);
+    const limit = Math.min(this.rowLimit, zoomed.inverted ? needed + LOOKAHEAD_INVERTED_ROWS : Infinity);
+    for (let spare = LOOKAHEAD_BOXES; rows.length < limit && spare > 0;) {
+      /** @type {Row} */
+      const row = { boxes: [], crowds: [] };
+      for (const box of rows[rows.length - 1].boxes) layOutChildren(box, byBefore ? 'totalBefore' : 'total', width, row);
+      if (!row.boxes.length && !row.crowds.length) break;
+      rows.push(row);
+      if (rows.length > needed) spare -= row.boxes.length;
+    }
+    this.#rows = rows;
+  }
+
+  #draw() {
+    const { report } = this.#app;
+    const { zoomed, matches } = /** @type {Scene} */ (this.#scene);
+    const { pen, firstRow, endRow } = this.#area.begin(this.#rows.length);
+    const width = this.element.clientWidth;
+    for (let depth = firstRow; depth < endRow; depth++) {
+      const top = depth * BOX_HEIGHT;
+      pen.fillStyle = colour('faded');
+      for (const { left, right } of this.#rows[depth].crowds) pen.fillRect(left, top, right - left, BOX_HEIGHT - 1);
+      pen.globalAlpha = depth < zoomed.depth ? 0.55 : 1;
+      for (const { context, left, right } of this.#rows[depth].boxes) {
+        const { fn } = context;
+        const { name, short } = report.functions[fn];
+        const box = {
+          left: Math.max(left, 0), right: Math.min(right, width + 1), top, label: short ?? name,
+          fill: report.comparison ? changeOf(report, fn, context) : kindOf(report, fn, context.inlined),
+          faded: matches && !matches[fn],
+        };
+        drawBox(pen, box);
+        if (context === this.#cursor) outlineBox(pen, box, 2);
+        else if (fn === this.#cursor?.fn && right - left > 4) outlineBox(pen, box, 1);
+      }
+      pen.globalAlpha = 1;
+    }
+  }
+
+  /** @param {MouseEvent} event */
+  #contextAt(event) {
+    const { x, row } = this.#area.locate(event);
+    return this.#rows[row]?.boxes.find(({ left, right }) => x >= left && x < right)?.context;
+  }
+
+  /** @param {Context | undefined} context */
+  #point(context) {
+    if (context === this.#cursor) return;
+    this.#cursor = context;
+    this.#area.canvas.classList.toggle('pickable', context !== undefined);
+    this.#draw();
+  }
+
+  /** @param {string} key */
+  #step(key) {
+    const isShown = (/** @type {Context} */ wanted) =>
+      this.#rows[wanted.depth]?.boxes.some(({ context }) => context === wanted);
+    const from = this.#cursor && isShown(this.#cursor) ? this.#cursor : this.#scene?.zoomed;
+    if (!from) return;
+    const depth = from.depth + (key === 'ArrowDown' ? 1 : key === 'ArrowUp' ? -1 : 0);
+    const boxes = this.#rows[depth]?.boxes ?? [];
+    const box = depth === from.depth
+      ? boxes[boxes.findIndex(({ context }) => context === from) + (key === 'ArrowLeft' ? -1 : 1)]
+      : boxes.find(({ context }) => context.parent === from || context === from.parent);
+    if (!box) return;
+    const { element } = this;
+    const top = depth * BOX_HEIGHT;
+    element.scrollTop = clamp(element.scrollTop, top + 2 * BOX_HEIGHT - element.clientHeight, top);
+    this.#point(box.context);
+    const origin = element.getBoundingClientRect();
+    showTooltip({ clientX: origin.left + Math.max(box.left, 0), clientY: origin.top + top - element.scrollTop + 6 },
+      this.#describe(box.context));
+  }
+
+  /** @param {Context} context */
+  #describe(context) {
+    const { metric, total, before } = this.#app.selection;
+    /** @type {(label: string, amount: number) => string[]} */
+    const figure = (label, amount) => [label, formatAmount(amount, metric), formatShare(amount, total)];
+    /** @type {(label: string, earlier: number, later: number) => string[]} */
+    const change = (label, earlier, later) => [label, formatChange(later - earlier, metric), formatGrowth(earlier, later)];
+    const figures = before ? [
+      ['Before', formatAmount(context.totalBefore, metric), ''], ['After', formatAmount(context.total, metric), ''],
+      change('Change', context.totalBefore, context.total),
+    ] : [figure(context.inverted && context.depth === 1 ? 'Self' : 'Total', context.total)];
+    if (!context.inverted && context.parent)
+      figures.push(before ? change('Self', context.selfBefore, context.self) : figure('Self', context.self));
+    if (context.calls) figures.push(['Calls', formatCount(context.calls), '']);
+    return [...describeFunction(this.#app, context.fn, context.inlined), tooltipFigures(figures)];
+  }
+}
+
+/**
+ * @param {Box} box
+ * @param {'total' | 'totalBefore'} measure
+ * @param {number} width Of the chart.
+ * @param {Row} row Takes the children that are in sight.
+ */
+function layOutChildren({ context, left, right }, measure, width, row) {
+  const children = context.children();
+  // Some sources hold negative cost, which has no width, so children may add up to more than their parent.
+  const whole = Math.max(context[measure], children.reduce((sum, child) => sum + Math.max(child[measure], 0), 0));
+  let x = left;
+  for (const child of children) {
+    if (child[measure] <= 0) continue;
+    const start = x;
+    x += child[measure] / whole * (right - left);
+    if (x <= 0) continue;
+    if (start >= width) break;
+    const crowd = row.crowds.at(-1);
+    if (x - start >= NARROWEST_BOX) row.boxes.push({ context: child, left: start, right: x });
+    else if (crowd?.right === start) crowd.right = x;
+    else row.crowds.push({ left: start, right: x });
+  }
+}

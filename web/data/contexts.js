@@ -1,0 +1,156 @@
+// The trees that the flame graph and the call tree show, top-down or bottom-up. A context finds its children only
+// when asked: turning a whole profile upside down would cost the square of its depth.
+import { matchFunctions, stacksHolding } from './patterns.js';
+import { FN_ROOT } from './report.js';
+
+/** @import {Selection} from './selection.js' */
+
+export class Context {
+  self = 0;
+  total = 0;
+  selfBefore = 0;
+  totalBefore = 0;
+  calls = 0;
+  /** Every frame merged into it was inlined. */
+  inlined = true;
+  /** @type {number[]} The nodes merged into it. */
+  #nodes = [];
+  /** @type {number[]} Bottom-up: for each of them, the node whose own cost it carries. */
+  #origins = [];
+  /** @type {Context[] | null} */
+  #children = null;
+  #selection;
+
+  /**
+   * @param {Selection} selection
+   * @param {boolean} inverted
+   * @param {Context | null} parent
+   * @param {number} fn
+   */
+  constructor(selection, inverted, parent, fn) {
+    this.#selection = selection;
+    this.inverted = inverted;
+    this.parent = parent;
+    this.fn = fn;
+    /** @type {number} */
+    this.depth = parent ? parent.depth + 1 : 0;
+  }
+
+  /**
+   * @param {Selection} selection
+   * @param {boolean} inverted
+   */
+  static root(selection, inverted) {
+    const root = new Context(selection, inverted, null, FN_ROOT);
+    root.total = selection.total;
+    root.totalBefore = selection.before?.total[0] ?? 0;
+    root.inlined = false;
+    root.#nodes = [0];
+    const starts = inverted ? nodesWithOwnCost(selection) : focusedNodes(selection);
+    if (starts) root.#children = root.#merge(starts, starts);
+    return root;
+  }
+
+  /** The costliest first. */
+  children() {
+    if (this.#children) return this.#children;
+    const { firstChild, nextSibling, shape: { parent } } = this.#selection;
+    /** @type {number[]} */
+    const nodes = [];
+    /** @type {number[]} */
+    const origins = [];
+    this.#nodes.forEach((node, index) => {
+      if (!this.inverted) {
+        for (let child = firstChild[node]; child; child = nextSibling[child]) nodes.push(child);
+      } else if (parent[node] > 0) {
+        nodes.push(parent[node]);
+        origins.push(this.#origins[index]);
+      }
+    });
+    this.#nodes = [];
+    this.#origins = [];
+    return this.#children = this.#merge(nodes, origins);
+  }
+
+  /** The functions that lead from the root to it, as text for the state. */
+  path() {
+    const ids = [];
+    for (let context = /** @type {Context} */ (this); context.parent; context = context.parent)
+      ids.push(context.fn.toString(36));
+    return ids.reverse().join('.');
+  }
+
+  /**
+   * Follows a path as far as it still exists.
+   * @param {string} path
+   */
+  descend(path) {
+    let context = /** @type {Context} */ (this);
+    for (const id of path.split('.')) {
+      const child = context.children().find(({ fn }) => fn === parseInt(id, 36));
+      if (!child) break;
+      context = child;
+    }
+    return context;
+  }
+
+  /**
+   * @param {number[]} nodes
+   * @param {number[]} origins
+   */
+  #merge(nodes, origins) {
+    const { fn } = this.#selection.shape;
+    /** @type {Map<number, Context>} */
+    const byFunction = new Map();
+    nodes.forEach((node, index) => {
+      let child = byFunction.get(fn[node]);
+      if (!child) byFunction.set(fn[node], child = new Context(this.#selection, this.inverted, this, fn[node]));
+      child.#add(node, origins[index]);
+    });
+    return [...byFunction.values()].sort((a, b) => b.total - a.total || a.fn - b.fn);
+  }
+
+  /**
+   * @param {number} node
+   * @param {number} origin
+   */
+  #add(node, origin) {
+    const { report, costs, before, calls } = this.#selection;
+    this.#nodes.push(node);
+    this.inlined &&= report.nodes.inlined[node] === 1;
+    if (this.inverted) {
+      this.#origins.push(origin);
+      this.total += costs.self[origin];
+      this.totalBefore += before ? before.self[origin] : 0;
+      if (node !== origin) return;
+    } else {
+      this.total += costs.total[node];
+      this.totalBefore += before ? before.total[node] : 0;
+      this.calls += calls ? calls[node] : 0;
+    }
+    this.self += costs.self[node];
+    this.selfBefore += before ? before.self[node] : 0;
+  }
+}
+
+/** @param {Selection} selection */
+function nodesWithOwnCost({ costs: { self }, before }) {
+  const nodes = [];
+  for (let node = 1; node < self.length; node++) if (self[node] || before?.self[node]) nodes.push(node);
+  return nodes;
+}
+
+/**
+ * Under a focus the tree starts at the outermost focused frames, wherever they were called from. Null without a
+ * focus, or if some of those frames are hidden.
+ * @param {Selection} selection
+ */
+function focusedNodes({ report, filters, shape, costs, firstChild, before, total }) {
+  if (!filters.focus.length) return null;
+  const holds = stacksHolding(shape, matchFunctions(report, filters.focus.slice(-1)));
+  const nodes = [];
+  for (let node = 1; node < holds.length; node++)
+    if (holds[node] && !holds[shape.parent[node]] && (firstChild[node] || costs.self[node] || before?.self[node]))
+      nodes.push(node);
+  return nodes.reduce((sum, node) => sum + costs.total[node], 0) === total ? nodes : null;
+}
