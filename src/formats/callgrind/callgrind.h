@@ -17,7 +17,4 @@ enum { CALLGRIND_MOST_EVENTS = 64 };
 /* An event's long name is "NAME [UNIT]", or "NAME [UNIT, sampled]". */
 #define CALLGRIND_SAMPLED_SUFFIX ", sampled"
 
-/* Adds a total for each function that has none yet, from the profile's costs and edges. */
-void callgrind_derive_totals(struct profile *profile);
-
 struct error *callgrind_write(const struct export_request *request, FILE *out);

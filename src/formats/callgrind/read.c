@@ -1,5 +1,7 @@
 #include "formats/callgrind/header.h"
 
+#include "formats/callgrind/call_graph.h"
+#include "formats/callgrind/code_index.h"
 #include "formats/text_lines.h"
 
 #include <inttypes.h>
@@ -8,34 +10,23 @@ enum { LINES_TO_RECOGNIZE = 200 };
 
 enum name_kind { NAME_OBJECT, NAME_FILE, NAME_FUNCTION, NAME_KIND_COUNT };
 
-/* The names in force, as strings. NO_ID in a callee's means the caller's. */
-struct names {
-    uint32_t object, file, function;
-};
-
-struct location_rows {
-    uint32_t stack, first_cost;
-};
-
 struct reader {
     struct profile *profile;
     struct callgrind_header header;
     struct id_map compressed[NAME_KIND_COUNT];
-    struct id_map modules; /* By object. */
+    struct code_index code;
+    struct call_graph graph;
 
-    struct names current, callee;
+    struct function_names current, callee; /* NO_ID in the callee's means the caller's. */
     uint32_t file;     /* Of the lines that follow, which differs from the function's in inlined code. */
     uint32_t function; /* NO_ID until the first. */
     uint64_t position[POSITION_KIND_COUNT];
-    int64_t costs[CALLGRIND_MOST_EVENTS];
+    int64_t costs[CALLGRIND_MOST_EVENTS]; /* Of the last line, by metric. */
     bool costs_are_relative;
 
-    uint32_t called_location; /* NO_ID unless the next cost line belongs to a call. */
+    uint32_t called_function; /* NO_ID unless the next cost line belongs to a call. */
     uint64_t calls;
     bool call_is_uncounted;
-
-    struct hash_index instructions; /* The locations that have an address. */
-    VECTOR(struct location_rows) rows_of_location;
 };
 
 static bool callgrind_recognize(const struct input *input)
@@ -96,17 +87,18 @@ static bool take_position(const struct reader *reader, struct bytes *text, uint6
 static bool take_costs(struct reader *reader, struct bytes text)
 {
     for (size_t column = 0; column < reader->header.column_count; column++) {
+        int64_t *cost = &reader->costs[reader->header.metric_of_column[column]];
         uint64_t value = 0;
         if (text.size && LIKELY(byte_is_digit(text.data[0]))) {
             if (!take_number(&text, &value) || value > INT64_MAX)
                 return false;
         } else if (text.size && !bytes_take_prefix(&text, ".")) {
             reader->costs_are_relative |= text.data[0] == '*' || text.data[0] == '+';
-            value = reader->costs_are_relative ? (uint64_t)reader->costs[column] : 0;
+            value = reader->costs_are_relative ? (uint64_t)*cost : 0;
             if (!take_relative(&text, &value))
                 return false;
         }
-        reader->costs[column] = (int64_t)value;
+        *cost = (int64_t)value;
     }
     return text.size == 0 || line_is_comment(text);
 }
@@ -129,50 +121,12 @@ static bool read_name(struct reader *reader, enum name_kind kind, struct bytes t
     return true;
 }
 
-static uint32_t module_of(struct reader *reader, uint32_t object)
+static uint32_t function_of(struct reader *reader, struct function_names names)
 {
-    uint32_t module = id_map_find(&reader->modules, object);
-    if (module == NO_ID) {
-        module = profile_module(reader->profile, profile_text(reader->profile, object), (struct bytes){0});
-        reader->profile->modules.items[module].offsets_are_addresses = true;
-        id_map_set(&reader->modules, object, module);
-    }
-    return module;
-}
-
-static uint32_t function_of(struct reader *reader, struct names names)
-{
-    struct profile *profile = reader->profile;
-    bool unnamed = !names.function || bytes_start_with(profile_bytes(profile, names.function), "0x");
     /* Cachegrind lists a function again under each file that was inlined into it. */
-    bool is_cachegrind = reader->header.has_command && !reader->header.has_creator;
-    return profile_function(
-        profile, (struct function){.name = names.function ? names.function : profile_intern(profile, CALLGRIND_UNKNOWN),
-                                   .module = module_of(reader, names.object),
-                                   .file = is_cachegrind ? 0 : names.file,
-                                   .flags = unnamed ? FUNCTION_UNNAMED : 0});
-}
-
-/* Inlining lets several frames share an address, so the frame is part of the key. */
-static uint32_t instruction_location(struct reader *reader, const struct frame *frame, uint64_t address)
-{
-    struct profile *profile = reader->profile;
-    struct hash_probe probe = hash_probe_start(&reader->instructions,
-                                               hash_pair(id_pair(frame->function, frame->line), address ^ frame->file));
-    for (uint32_t id; (id = hash_probe_next(&probe)) != NO_ID;) {
-        const struct frame *known = profile_outermost_frame(profile, id);
-        if (profile->locations.items[id].address == address && known->function == frame->function &&
-            known->file == frame->file && known->line == frame->line)
-            return id;
-    }
-    uint32_t id =
-        profile_add_location(profile, (struct location){.offset = address,
-                                                        .address = address,
-                                                        .module = profile->functions.items[frame->function].module,
-                                                        .kind = LOCATION_EXECUTING});
-    profile_set_frames(profile, id, frame, 1);
-    hash_probe_insert(&probe, id);
-    return id;
+    if (reader->header.has_command && !reader->header.has_creator)
+        names.file = 0;
+    return code_index_function(&reader->code, names);
 }
 
 static uint32_t current_function(struct reader *reader)
@@ -184,85 +138,44 @@ static uint32_t current_function(struct reader *reader)
 
 static uint32_t current_location(struct reader *reader)
 {
-    uint64_t line = reader->position[POSITION_LINE], address = reader->position[POSITION_ADDRESS];
+    uint64_t line = reader->position[POSITION_LINE];
     struct frame frame = {current_function(reader), reader->file, line > INT32_MAX ? 0 : (uint32_t)line};
-    return address ? instruction_location(reader, &frame, address)
-                   : profile_source_location(reader->profile, frame.function, frame.file, frame.line);
+    return code_index_location(&reader->code, frame, reader->position[POSITION_ADDRESS]);
 }
 
-/* A location's first costs lie together, so later ones can be added to them without a hash table. */
-static void add_self_cost(struct profile *profile, const struct location_rows *rows, struct cost cost)
+static void add_costs(struct reader *reader, uint32_t callee)
 {
-    for (size_t i = rows->first_cost; i < profile->costs.count && i < rows->first_cost + profile->metrics.count; i++) {
-        struct cost *known = &profile->costs.items[i];
-        if (known->stack == cost.stack && known->metric == cost.metric && known->thread == cost.thread) {
-            known->value = cost_add(known->value, cost.value);
-            return;
-        }
-    }
-    profile_add_cost(profile, cost);
-}
-
-static void add_self_costs(struct reader *reader)
-{
-    struct profile *profile = reader->profile;
-    size_t column = 0;
-    while (column < reader->header.column_count && reader->costs[column] == 0)
-        column++;
-    if (column == reader->header.column_count)
-        return;
     uint32_t thread = callgrind_thread(&reader->header), location = current_location(reader);
-    while (reader->rows_of_location.count <= location)
-        vector_push(&reader->rows_of_location, (struct location_rows){NO_ID, NO_ID});
-    struct location_rows *rows = &reader->rows_of_location.items[location];
-    bool is_new = rows->stack == NO_ID;
-    if (is_new)
-        *rows = (struct location_rows){profile_add_stack(profile, STACK_NOT_RECORDED, location),
-                                       (uint32_t)profile->costs.count};
-    for (; column < reader->header.column_count; column++) {
-        struct cost cost = {thread, rows->stack, reader->header.metric_of_column[column],
-                            .value = reader->costs[column]};
-        if (cost.value && is_new)
-            profile_add_cost(profile, cost);
-        else if (cost.value)
-            add_self_cost(profile, rows, cost);
+    uint32_t node = call_graph_node(&reader->graph, thread, reader->function, location);
+    if (callee == NO_ID) {
+        code_index_add_costs(&reader->code, thread, location, reader->costs);
+        call_graph_add_cost(&reader->graph, node, reader->costs);
+        return;
     }
-}
-
-static void add_call(struct reader *reader, uint32_t callee)
-{
-    struct profile *profile = reader->profile;
-    int64_t totals[CALLGRIND_MOST_EVENTS] = {0};
-    for (size_t column = 0; column < reader->header.column_count; column++)
-        totals[reader->header.metric_of_column[column]] = reader->costs[column];
-    uint32_t thread = callgrind_thread(&reader->header), caller = current_location(reader);
-    for (size_t metric = 0; metric < profile->metrics.count; metric++)
-        vector_push(&profile->edges,
-                    (struct call_edge){thread, caller, callee, (uint16_t)metric, reader->calls, totals[metric]});
-    profile->run.has_calls |= reader->calls > 0;
+    uint32_t entry = code_index_entry(&reader->code, callee);
+    call_graph_add_call(&reader->graph, node, call_graph_node(&reader->graph, thread, callee, entry),
+                        (struct call_edge){thread, location, entry, .calls = reader->calls}, reader->costs);
+    reader->profile->run.has_calls |= reader->calls > 0;
 }
 
 static bool read_cost_line(struct reader *reader, struct bytes line)
 {
-    uint32_t callee = reader->called_location;
-    reader->called_location = NO_ID;
+    uint32_t callee = reader->called_function;
+    reader->called_function = NO_ID;
     if (!reader->header.column_count || !take_position(reader, &line, reader->position) || !take_costs(reader, line))
         return false;
-    if (callee == NO_ID)
-        add_self_costs(reader);
-    else
-        add_call(reader, callee);
+    if (line.size || callee != NO_ID)
+        add_costs(reader, callee);
     return true;
 }
 
 /* Even a damaged call is kept, since its inclusive cost would otherwise pass for self cost. */
 static bool read_call(struct reader *reader, struct bytes text)
 {
-    struct names *callee = &reader->callee;
+    struct function_names *callee = &reader->callee;
     uint32_t file = callee->file == NO_ID ? reader->file : callee->file;
     uint32_t object = callee->object == NO_ID ? reader->current.object : callee->object;
-    uint32_t function = function_of(reader, (struct names){object, file, callee->function});
-    reader->called_location = profile_source_location(reader->profile, function, file, 0);
+    reader->called_function = function_of(reader, (struct function_names){object, file, callee->function});
     callee->object = callee->file = NO_ID;
     bool counted = take_number(&text, &reader->calls);
     if (!counted || reader->call_is_uncounted)
@@ -295,7 +208,7 @@ static bool read_assignment(struct reader *reader, struct bytes key, struct byte
         bool known = read_name(reader, NAME_FUNCTION, value, &reader->current.function);
         reader->file = reader->current.file;
         reader->function = function_of(reader, reader->current);
-        reader->called_location = NO_ID;
+        reader->called_function = NO_ID;
         return known;
     }
     /* Jumps are of no use here, but they may be the first to number a name. */
@@ -313,13 +226,24 @@ static void read_comment(struct reader *reader, struct bytes line)
         return;
     struct profile *profile = reader->profile;
     total.thread = callgrind_thread(&reader->header);
-    total.location = profile_source_location(profile, current_function(reader), reader->current.file, 0);
-    for (size_t column = 0; column < reader->header.column_count; column++) {
-        total.metric = reader->header.metric_of_column[column];
-        total.total = reader->costs[column];
+    total.location = code_index_entry(&reader->code, current_function(reader));
+    uint32_t node = call_graph_node(&reader->graph, total.thread, reader->function, total.location);
+    reader->graph.nodes.items[node].has_stated_total = true;
+    for (; total.metric < profile->metrics.count; total.metric++) {
+        total.total = reader->costs[total.metric];
         vector_push(&profile->totals, total);
     }
     profile->run.has_calls |= total.calls > 0;
+}
+
+/* A new part may have fewer events, and counts its positions afresh. */
+static struct error *read_header_line(struct reader *reader, struct bytes key, struct bytes value)
+{
+    if (bytes_are(key, "events")) {
+        memset(reader->costs, 0, sizeof reader->costs);
+        memset(reader->position, 0, sizeof reader->position);
+    }
+    return callgrind_header_read(&reader->header, key, value);
 }
 
 static struct error *read_lines(struct reader *reader, struct text_lines *lines)
@@ -337,7 +261,7 @@ static struct error *read_lines(struct reader *reader, struct text_lines *lines)
         else if (bytes_take_prefix(&rest, "="))
             readable = read_assignment(reader, key, rest);
         else if (bytes_take_prefix(&rest, ":"))
-            TRY(callgrind_header_read(&reader->header, key, rest));
+            TRY(read_header_line(reader, key, rest));
         else
             readable = false;
         if (!readable)
@@ -357,7 +281,7 @@ static struct error *read_file(struct reader *reader, struct text_lines *lines)
     text_lines_report(lines, profile, "a `key=name` or a position and costs, in the callgrind format");
     callgrind_check_total(&reader->header);
     if (profile->edges.count)
-        callgrind_derive_totals(profile);
+        call_graph_finish(&reader->graph);
     return NULL;
 }
 
@@ -365,16 +289,19 @@ static struct error *callgrind_read(struct profile *profile, const struct input 
 {
     AUTO_TEXT_LINES struct text_lines lines;
     text_lines_init(&lines, input->bytes);
-    struct reader reader = {
-        .profile = profile, .callee = {NO_ID, NO_ID, 0}, .function = NO_ID, .called_location = NO_ID};
+    struct reader reader = {.profile = profile,
+                            .code.profile = profile,
+                            .graph.profile = profile,
+                            .callee = {NO_ID, NO_ID, 0},
+                            .function = NO_ID,
+                            .called_function = NO_ID};
     callgrind_header_init(&reader.header, profile);
     struct error *error = read_file(&reader, &lines);
     callgrind_header_deinit(&reader.header);
     for (size_t kind = 0; kind < NAME_KIND_COUNT; kind++)
         id_map_deinit(&reader.compressed[kind]);
-    id_map_deinit(&reader.modules);
-    hash_index_deinit(&reader.instructions);
-    vector_deinit(&reader.rows_of_location);
+    code_index_deinit(&reader.code);
+    call_graph_deinit(&reader.graph);
     return error;
 }
 

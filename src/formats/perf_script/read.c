@@ -144,7 +144,7 @@ static uint32_t stack_of_sample(struct reader *reader)
     const uint32_t *frames = reader->frames.items;
     const struct frame_line *outermost = &lines[*vector_last(&reader->frames)];
     if (end == STACK_WHOLE && !outermost->symbol && outermost->module == reader->unknown_module)
-        end = STACK_BAD_FRAME;
+        end = STACK_CHAIN_ENDED;
     for (size_t first = 0, last; first < reader->frames.count; first = last + 1) {
         for (last = first; lines[frames[last]].inlined && last + 1 < reader->frames.count &&
                            lines[frames[last + 1]].address == lines[frames[first]].address;)

@@ -1,12 +1,12 @@
 #include "formats/pprof/pprof.h"
 
+#include "base/gzip.h"
 #include "formats/interchange.h"
 #include "formats/pprof/schema.h"
 #include "formats/protobuf.h"
 #include "render/text.h"
 
 #include <ctype.h>
-#include <libdeflate.h>
 
 enum { MOST_METRICS = 256, GZIP_LEVEL = 3 };
 
@@ -413,10 +413,8 @@ struct error *pprof_write(const struct export_request *request, FILE *out)
     pprof_encode(encoder, 0, SIZE_MAX, &plain);
     pprof_encoder_destroy(encoder);
 
-    struct libdeflate_compressor *compressor = memory_require(libdeflate_alloc_compressor(GZIP_LEVEL));
-    size_t capacity = libdeflate_gzip_compress_bound(compressor, plain.count);
-    AUTO_FREE uint8_t *packed = memory_resize(NULL, capacity, 1);
-    fwrite(packed, 1, libdeflate_gzip_compress(compressor, plain.items, plain.count, packed, capacity), out);
-    libdeflate_free_compressor(compressor);
+    AUTO_VECTOR struct buffer packed = {0};
+    buffer_append_gzip(&packed, buffer_bytes(&plain), GZIP_LEVEL);
+    fwrite(packed.items, 1, packed.count, out);
     return NULL;
 }

@@ -69,7 +69,7 @@ static void add_frames(struct timeline *timeline, struct id_map *frame_of_functi
 /* `owners` says who has each number. One that is taken or unknown is replaced. */
 static int64_t distinct_id(struct id_map *owners, int32_t wanted, uint32_t owner)
 {
-    if (wanted > 0 && wanted < FIRST_SPARE_ID && id_map_intern(owners, (uint64_t)wanted, owner) == owner)
+    if (wanted >= 0 && wanted < FIRST_SPARE_ID && id_map_intern(owners, (uint64_t)wanted, owner) == owner)
         return wanted;
     return (int64_t)FIRST_SPARE_ID + owner;
 }
