@@ -81,9 +81,12 @@ static bool find_symbol(struct binary *binary, uint64_t elf_addr, struct symbol 
     return true;
 }
 
-static uint64_t name_key(uint32_t module, const char *name, size_t length)
+/* The same for a function and its cold part. */
+static uint64_t name_key(uint32_t module, const struct symbol *symbol)
 {
-    return hash_pair(module, hash_bytes((struct bytes){(const uint8_t *)name, length}));
+    const char *suffix = symbol->flags & SYMBOL_COLD ? strstr(symbol->name, ".cold") : NULL;
+    struct bytes name = bytes_of_string(symbol->name);
+    return hash_pair(module, hash_bytes(suffix ? bytes_slice(name, 0, (size_t)(suffix - symbol->name)) : name));
 }
 
 static struct replay_function *add_function(struct replay *replay, const struct replay_code *code, uint64_t elf_addr,
@@ -109,7 +112,7 @@ static struct replay_function *add_function(struct replay *replay, const struct 
         function->offset = code->offset - (elf_addr - symbol->elf_addr);
     }
     if (name)
-        id_map_set(&replay->functions_by_name, name_key(code->module, name, strlen(name)), function->id);
+        id_map_set(&replay->functions_by_name, name_key(code->module, symbol), function->id);
     vector_push(&replay->functions, function);
     return function;
 }
@@ -122,10 +125,8 @@ static struct replay_function *find_function(struct replay *replay, const struct
     uint64_t key = module_base(code->module) + (symbol ? symbol->elf_addr : (1ULL << 48) - 1);
     uint32_t id = id_map_find(&replay->functions_by_address, key);
     /* A cold part is first reached from its function, which is therefore known. */
-    const char *suffix = id == NO_ID && symbol && symbol->name ? strstr(symbol->name, ".cold") : NULL;
-    if (suffix)
-        id = id_map_find(&replay->functions_by_name,
-                         name_key(code->module, symbol->name, (size_t)(suffix - symbol->name)));
+    if (id == NO_ID && symbol && (symbol->flags & SYMBOL_COLD))
+        id = id_map_find(&replay->functions_by_name, name_key(code->module, symbol));
     if (id == NO_ID)
         id = add_function(replay, code, elf_addr, symbol)->id;
     id_map_set(&replay->functions_by_address, key, id);

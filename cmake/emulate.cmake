@@ -1,0 +1,11 @@
+# The QEMU plugin. It is loaded into QEMU, so it is never built with sanitizers.
+file(GLOB plugin_sources CONFIGURE_DEPENDS runtime/qemu/*.c)
+foreach(name arena buffer error file hash memory vector)
+  list(APPEND plugin_sources src/base/${name}.c)
+endforeach()
+add_library(sonde-qemu MODULE ${plugin_sources} src/collect/emulation/guest.c)
+set_target_properties(sonde-qemu PROPERTIES PREFIX "" C_VISIBILITY_PRESET hidden)
+target_compile_options(sonde-qemu PRIVATE -ffunction-sections)
+target_link_options(sonde-qemu PRIVATE -static-libgcc -Wl,--gc-sections)
+add_dependencies(sonde sonde-qemu)
+install(TARGETS sonde-qemu DESTINATION lib/sonde)

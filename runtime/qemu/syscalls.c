@@ -1,0 +1,216 @@
+/* The guest's system calls that matter: those about mappings, signals, threads and exec, and sonde.h's requests. */
+#include "plugin.h"
+
+#define SONDE_DISABLE
+#include "sonde.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+enum call {
+    CALL_OTHER,
+    CALL_MMAP,
+    CALL_UNMAP, /* munmap, mremap */
+    CALL_SIGACTION,
+    CALL_CLONE,
+    CALL_PRCTL,
+    CALL_EXIT,
+    CALL_EXECVE,
+    CALL_EXECVEAT,
+    CALL_GETPID,
+};
+
+enum { CALL_LIMIT = 400 };
+/* QEMU's own result for a return from a signal handler. */
+enum { RESULT_SIGRETURN = -513 };
+
+static const uint8_t x86_64_calls[CALL_LIMIT] = {
+    [9] = CALL_MMAP,    [11] = CALL_UNMAP, [13] = CALL_SIGACTION, [25] = CALL_UNMAP,
+    [39] = CALL_GETPID, [56] = CALL_CLONE, [59] = CALL_EXECVE,    [60] = CALL_EXIT,
+    [157] = CALL_PRCTL, [231] = CALL_EXIT, [322] = CALL_EXECVEAT,
+};
+#define CALLS_OF_32_BIT_CPUS \
+    [1] = CALL_EXIT, [11] = CALL_EXECVE, [20] = CALL_GETPID, [67] = CALL_SIGACTION, [91] = CALL_UNMAP, \
+    [120] = CALL_CLONE, [163] = CALL_UNMAP, [172] = CALL_PRCTL, [174] = CALL_SIGACTION, [192] = CALL_MMAP
+static const uint8_t x86_32_calls[CALL_LIMIT] = {CALLS_OF_32_BIT_CPUS, [252] = CALL_EXIT, [358] = CALL_EXECVEAT};
+static const uint8_t arm_calls[CALL_LIMIT] = {CALLS_OF_32_BIT_CPUS, [248] = CALL_EXIT, [387] = CALL_EXECVEAT};
+static const uint8_t generic_calls[CALL_LIMIT] = {
+    [93] = CALL_EXIT,    [94] = CALL_EXIT,   [134] = CALL_SIGACTION, [167] = CALL_PRCTL,
+    [172] = CALL_GETPID, [215] = CALL_UNMAP, [216] = CALL_UNMAP,     [220] = CALL_CLONE,
+    [221] = CALL_EXECVE, [222] = CALL_MMAP,  [281] = CALL_EXECVEAT,
+};
+
+static enum call call_of(int64_t number)
+{
+    const uint8_t *calls = plugin.isa == ISA_X86_64   ? x86_64_calls
+                           : plugin.isa == ISA_X86_32 ? x86_32_calls
+                           : plugin.isa == ISA_ARM    ? arm_calls
+                                                      : generic_calls;
+    return number >= 0 && number < CALL_LIMIT ? calls[number] : CALL_OTHER;
+}
+
+static void note_handler(uint64_t action)
+{
+    uint64_t address;
+    if (!action || !guest_word(action, &address) || address <= 1) /* SIG_DFL, SIG_IGN */
+        return;
+    struct code_place place = mappings_find(plugin.isa == ISA_ARM ? address & ~UINT64_C(1) : address);
+    uint32_t id = record_intern((struct bytes){(const uint8_t *)&place, sizeof place}, NULL);
+    struct channel *channel = plugin.channel;
+    for (uint32_t i = 0; id && i < MAX_HANDLERS; i++) {
+        uint32_t present = 0;
+        bool added = atomic_compare_exchange_strong(&channel->handlers[i], &present, id);
+        atomic_compare_exchange_strong(&channel->handler_count, &(uint32_t){i}, i + 1);
+        if (added || present == id)
+            return;
+    }
+}
+
+static char emulator_name[16];
+
+/* The guest's threads are the host's, so they have the names that the guest gives them. */
+static void write_thread_name(void)
+{
+    char name[sizeof emulator_name] = "";
+    prctl(PR_GET_NAME, name);
+    if (strcmp(name, emulator_name) != 0)
+        stream_write(EVENT_THREAD_NAME, record_text(name));
+}
+
+static bool read_strings(uint64_t address, string_vector *strings)
+{
+    for (uint64_t pointer; address; address += plugin.is_32_bit ? 4 : 8) {
+        if (!guest_word(address, &pointer))
+            return false;
+        if (!pointer)
+            break;
+        vector_push(strings, guest_string(pointer));
+        if (!*vector_last(strings))
+            return false;
+    }
+    vector_push(strings, NULL);
+    return true;
+}
+
+/* A path that still means the file after the exec, when descriptors have closed and /proc/self/exe is QEMU. */
+static const char *lasting_path(struct arena *arena, int directory, const char *path)
+{
+    if (directory != AT_FDCWD && *path != '/')
+        path = arena_printf(arena, "/proc/self/fd/%d%s%s", directory, *path ? "/" : "", path);
+    if (strncmp(path, "/proc/", 6) != 0 && strncmp(path, "/dev/fd/", 8) != 0)
+        return path;
+    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FREE char *emulator = realpath("/proc/self/exe", NULL);
+    if (real && emulator && strcmp(real, emulator) == 0 && qemu_plugin_path_to_binary)
+        return qemu_plugin_path_to_binary();
+    return real ? arena_copy(arena, bytes_of_string(real)) : NULL;
+}
+
+/* QEMU would hand the exec to the host's kernel. Where this returns, it still does, and any error is the kernel's. */
+static void follow_exec(int directory, uint64_t path_address, uint64_t argv_address, uint64_t environment_address)
+{
+    AUTO_VECTOR string_vector argv = {0};
+    AUTO_VECTOR string_vector environment = {0};
+    const char *asked = guest_string(path_address);
+    if (!asked || !read_strings(argv_address, &argv) || !read_strings(environment_address, &environment) ||
+        !stream_is_heard())
+        return;
+    CLEANUP(guest_deinit) struct guest guest = {0};
+    const struct emulator_table *emulators = &plugin.channel->emulators;
+    const char *path = lasting_path(&guest.arena, directory, asked);
+    if (path && guest_resolve(&guest, path, argv.items) != 0)
+        return;
+    write_thread_name();
+    stream_expect_end();
+    if (path && !guest.changes_user && *emulators->by_isa[guest.isa].path && guest_find_sysroot(&guest, emulators) &&
+        eaccess(emulators->channel, W_OK) == 0 && eaccess(emulators->plugin, R_OK) == 0) {
+        guest_make_command(&guest, emulators, environment.items, stream_write_origin(EVENT_ORIGIN));
+        execve(guest.command.items[0], (char *const *)guest.command.items, (char *const *)guest.environment.items);
+    }
+    stream_write(EVENT_NATIVE_EXEC, record_text(asked));
+}
+
+void request_write(unsigned request, uint32_t text)
+{
+    if (request == SONDE_PAUSE_ || request == SONDE_RESUME_)
+        stream_set_paused(request == SONDE_PAUSE_);
+    else if (request == SONDE_MARK_)
+        stream_write(EVENT_MARK, text);
+    else if (request == SONDE_ZONE_BEGIN_)
+        stream_write(EVENT_ZONE_BEGIN, text);
+    else if (request == SONDE_ZONE_END_)
+        stream_write(EVENT_ZONE_END, 0);
+}
+
+static void serve_request(unsigned request, uint64_t address)
+{
+    const char *text = guest_string(address);
+    if (!text)
+        return;
+    if (request == 0) { /* It asks whether anyone is listening. */
+        *(char *)text = 'e';
+        return;
+    }
+    char copy[SONDE_MAX_TEXT + 1] = "";
+    strncat(copy, text, SONDE_MAX_TEXT);
+    request_write(request, record_text(copy));
+}
+
+static void on_call(uint64_t id, unsigned cpu, int64_t number, uint64_t a, uint64_t b, uint64_t c, uint64_t d,
+                    uint64_t e, uint64_t f, uint64_t g, uint64_t h)
+{
+    (void)id, (void)cpu, (void)e, (void)f, (void)g, (void)h;
+    uint64_t mask = plugin.is_32_bit ? UINT32_MAX : UINT64_MAX; /* They arrive sign-extended. */
+    a &= mask, b &= mask, c &= mask, d &= mask;
+    enum call call = call_of(number);
+    if (call == CALL_UNMAP || (call == CALL_MMAP && (d & MAP_FIXED))) {
+        mappings_forget(a, b);
+    } else if (call == CALL_SIGACTION) {
+        note_handler(b);
+    } else if (call == CALL_CLONE && (a & CLONE_THREAD)) {
+        plugin.origin = stream_write_origin(EVENT_ORIGIN);
+    } else if (call == CALL_EXIT) {
+        write_thread_name();
+        stream_expect_end();
+    } else if (call == CALL_EXECVE) {
+        follow_exec(AT_FDCWD, a, b, c);
+    } else if (call == CALL_EXECVEAT) {
+        follow_exec((int)a, b, c, d);
+    } else if (call == CALL_GETPID && a == SONDE_EMULATE_MAGIC_) {
+        serve_request((unsigned)b, c);
+    }
+}
+
+static void on_result(uint64_t id, unsigned cpu, int64_t number, int64_t result)
+{
+    (void)id, (void)cpu;
+    if (result == RESULT_SIGRETURN)
+        stream_write(EVENT_SIGNAL_RETURN, 0);
+    else if (call_of(number) == CALL_PRCTL)
+        write_thread_name();
+}
+
+static __thread uint32_t fork_origin;
+
+static void before_fork(void)
+{
+    fork_origin = stream_write_origin(EVENT_FORK);
+}
+
+static void in_child(void)
+{
+    plugin.process = ++plugin.channel->last_serial;
+    plugin.origin = fork_origin;
+    stream_forget();
+}
+
+void syscalls_install(uint64_t id)
+{
+    prctl(PR_GET_NAME, emulator_name);
+    pthread_atfork(before_fork, NULL, in_child);
+    qemu_plugin_register_vcpu_syscall_cb(id, on_call);
+    qemu_plugin_register_vcpu_syscall_ret_cb(id, on_result);
+}

@@ -1,0 +1,219 @@
+#include "collect/emulation/emulation.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/pattern.h"
+#include "binary/demangle.h"
+#include "collect/emulation/qemu.h"
+#include "collect/emulation/session.h"
+#include "collect/launch.h"
+#include "collect/shared/runtime_file.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/personality.h>
+
+enum { FLUSH_INTERVAL_MS = 1000 };
+
+struct selector {
+    VECTOR(struct pattern) patterns;
+    bool has_matched;
+};
+
+struct emulation {
+    struct recording *recording;
+    struct session session;
+    struct selector selector;
+    struct guest guest;
+    struct launch launch;
+    int channel_fd;
+    bool timed_out;
+};
+
+static bool selects(void *context, const char *name)
+{
+    struct selector *selector = context;
+    AUTO_FREE char *demangled = demangle(name);
+    vector_for_each (pattern, &selector->patterns)
+        if (pattern_matches(pattern, name) || (demangled && pattern_matches(pattern, demangled)))
+            return selector->has_matched = true;
+    return false;
+}
+
+static struct error *open_channel(struct emulation *run)
+{
+    AUTO_FREE char *plugin = NULL;
+    TRY(runtime_file_find("sonde-qemu.so", &plugin));
+    /* Nearly all of it is never touched, and so takes no memory. */
+    size_t size = sizeof(struct channel);
+    int fd = run->channel_fd = memfd_create("sonde-emulate", MFD_CLOEXEC);
+    sighandler_t on_size_limit = signal(SIGXFSZ, SIG_IGN);
+    bool sized = fd >= 0 && ftruncate(fd, (off_t)size) == 0;
+    signal(SIGXFSZ, on_size_limit);
+    struct channel *channel =
+        sized ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0) : MAP_FAILED;
+    if (channel == MAP_FAILED)
+        return error_errno("cannot reserve %zu GB of address space to share with QEMU (ulimit -v, ulimit -f)",
+                           (size >> 30) + 1);
+    run->session.channel = channel;
+    channel->max_instructions = run->session.options->max_instructions;
+    channel_show_life(&channel->sonde_lives);
+    snprintf(channel->emulators.plugin, sizeof channel->emulators.plugin, "%s", plugin);
+    snprintf(channel->emulators.channel, sizeof channel->emulators.channel, "/proc/%d/fd/%d", getpid(), fd);
+    return NULL;
+}
+
+static struct error *prepare(struct emulation *run)
+{
+    struct session *session = &run->session;
+    const struct emulation_options *options = session->options;
+    struct profile *profile = session->profile;
+    vector_for_each (text, &options->only) {
+        struct pattern pattern;
+        TRY(pattern_init(&pattern, "--only", *text));
+        vector_push(&run->selector.patterns, pattern);
+    }
+    profile->run.time_unit = profile_intern(profile, "instructions");
+    struct replay_options replay_options = {
+        .has_stack_pointer = true,
+        .lists_never_ran = true,
+        .metric = profile_metric(profile, "instructions", "count", true),
+        .max_contexts = options->max_contexts,
+        .selects = options->only.count ? selects : NULL,
+        .context = &run->selector,
+    };
+    session->replay = replay_create(profile, &replay_options);
+    code_table_init(&session->code);
+    TRY(open_channel(run));
+    if (options->machine) {
+        TRY(code_table_load_firmware(session, options->argv[0]));
+        return qemu_prepare_firmware(profile, options, &session->channel->emulators, &run->guest);
+    }
+    TRY(qemu_prepare_program(profile, options, &session->channel->emulators, &run->guest));
+    session->code.sysroot = run->guest.sysroot;
+    return NULL;
+}
+
+/* Newer QEMUs lay out the guest as the host lays out QEMU, and addresses move counts. */
+static struct error *launch_with_fixed_addresses(struct emulation *run)
+{
+    int original = personality(0xffffffff);
+    bool fixed = personality((unsigned long)original | ADDR_NO_RANDOMIZE) != -1;
+    profile_add_property(run->session.profile, "address_randomization", fixed ? "off" : "on: the system refused");
+    struct error *error = launch_init(&run->launch, &(struct launch_request){
+                                                        .argv = (char *const *)run->guest.command.items,
+                                                        .environment = (char *const *)run->guest.environment.items,
+                                                    });
+    personality((unsigned long)original);
+    return error;
+}
+
+/* A timeline goes to the file as it grows. After an error the program is still left to finish. */
+static struct error *wait_for_program(struct emulation *run)
+{
+    struct session *session = &run->session;
+    uint64_t duration_ns = session->options->duration_ns, start_ns = clock_now_ns(CLOCK_MONOTONIC);
+    struct error *error = NULL;
+    for (;;) {
+        uint64_t elapsed_ns = clock_now_ns(CLOCK_MONOTONIC) - start_ns, wait_ms = FLUSH_INTERVAL_MS;
+        if (duration_ns && elapsed_ns >= duration_ns)
+            run->timed_out = kill(run->launch.pid, SIGKILL) == 0;
+        else if (duration_ns)
+            wait_ms = MIN(wait_ms, (duration_ns - elapsed_ns) / NS_PER_MS + 1);
+        if (launch_wait(&run->launch, (int)wait_ms))
+            return error;
+        if (error || !session->options->timeline)
+            continue;
+        replay_lock(session->replay);
+        error = session->profile->threads.count ? recording_begin(run->recording) : NULL;
+        error = error ? error : recording_flush(run->recording);
+        replay_unlock(session->replay);
+        if (error)
+            session->channel->closed = true;
+    }
+}
+
+static void add_notes(struct emulation *run)
+{
+    struct session *session = &run->session;
+    struct profile *profile = session->profile;
+    vector_for_each (end, &session->sudden_ends)
+        code_table_explain_end(session, end->record,
+                               end->pid == session->first_pid && run->launch.exit_status == 128 + SIGILL);
+    if (session->channel->threads_refused)
+        profile_add_note(profile, true, "%" PRIu32 " threads were not counted: Sonde follows at most %d at once.",
+                         (uint32_t)session->channel->threads_refused, MAX_STREAMS);
+    if (session->options->only.count && !run->selector.has_matched)
+        profile_add_note(profile, true,
+                         "No function that ran matches --only, so nothing was counted. It cannot match a function "
+                         "that was inlined everywhere.");
+    if (run->timed_out || session->channel->outcome == PLUGIN_REACHED_LIMIT)
+        profile_add_note(profile, false, "The firmware was stopped by %s.",
+                         run->timed_out ? "--duration" : "--max-instructions");
+}
+
+static struct error *check_outcome(const struct emulation *run)
+{
+    const char *emulator = run->guest.command.items[0];
+    if (run->session.channel->outcome == PLUGIN_FINDS_NO_REGISTERS)
+        return error_create("%s does not keep its registers where Sonde can read them%s; name another QEMU with --qemu",
+                            emulator, run->session.options->machine ? ", or the board has no Cortex-M" : "");
+    if (run->session.profile->threads.count == 0 && !run->timed_out)
+        return error_create("%s ended with status %d before running any of %s; see its message above", emulator,
+                            run->launch.exit_status, run->session.options->argv[0]);
+    return NULL;
+}
+
+static struct error *execute(struct emulation *run)
+{
+    struct session *session = &run->session;
+    TRY(launch_with_fixed_addresses(run));
+    session->first_pid = run->launch.pid;
+    TRY(readers_start(session));
+    launch_release(&run->launch);
+    struct error *error = launch_confirm_exec(&run->launch);
+    if (!error)
+        error = wait_for_program(run);
+    readers_finish(session);
+    TRY(error);
+    TRY(check_outcome(run));
+    run->recording->exit_status = run->timed_out ? 0 : run->launch.exit_status;
+    add_notes(run);
+    replay_finish(session->replay);
+    return NULL;
+}
+
+static void emulation_deinit(struct emulation *run)
+{
+    struct session *session = &run->session;
+    launch_deinit(&run->launch);
+    if (session->channel) {
+        pthread_mutex_unlock(&session->channel->sonde_lives);
+        munmap(session->channel, sizeof *session->channel);
+    }
+    file_close_variable(&run->channel_fd);
+    replay_destroy(session->replay);
+    code_table_deinit(&session->code);
+    id_map_deinit(&session->processes);
+    id_map_deinit(&session->origin_ids);
+    vector_deinit(&session->origins);
+    vector_deinit(&session->sudden_ends);
+    guest_deinit(&run->guest);
+    vector_for_each (pattern, &run->selector.patterns)
+        pattern_deinit(pattern);
+    vector_deinit(&run->selector.patterns);
+}
+
+struct error *emulation_collect(struct recording *recording, const struct emulation_options *options)
+{
+    CLEANUP(emulation_deinit)
+    struct emulation run = {
+        .recording = recording,
+        .session = {.options = options, .profile = &recording->profile},
+        .channel_fd = -1,
+    };
+    TRY(prepare(&run));
+    return execute(&run);
+}
