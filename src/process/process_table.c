@@ -3,6 +3,8 @@
 
 #include "process/jit_code.h"
 
+enum { EXITED_PROCESSES_KEPT = 1024 };
+
 void process_table_init(struct process_table *table, struct profile *profile)
 {
     *table = (struct process_table){.profile = profile, .jit_module = NO_ID, .unknown_module = NO_ID};
@@ -17,6 +19,7 @@ void process_table_deinit(struct process_table *table)
     }
     vector_deinit(&table->states);
     vector_deinit(&table->thread_ended);
+    vector_deinit(&table->exited);
     address_space_clear(&table->kernel);
     id_map_deinit(&table->processes);
     id_map_deinit(&table->threads);
@@ -38,14 +41,19 @@ static void end_threads(struct process_table *table, uint32_t process, uint64_t 
         end_thread(table, *thread, time);
 }
 
+static void forget_mappings(struct process_table *table, uint32_t process)
+{
+    address_space_clear(&table->states.items[process].space);
+    table->states.items[process].layout = ++table->last_layout;
+}
+
 /* Ends the pid's earlier life, if it had one. */
 static uint32_t add_process(struct process_table *table, int32_t pid, uint32_t name, uint64_t time)
 {
     uint32_t earlier = id_map_find(&table->processes, (uint32_t)pid);
     if (earlier != NO_ID) {
         end_threads(table, earlier, time);
-        address_space_clear(&table->states.items[earlier].space);
-        table->states.items[earlier].layout = ++table->last_layout;
+        forget_mappings(table, earlier);
     }
     uint32_t process = profile_add_process(table->profile, pid, NULL);
     table->profile->processes.items[process].name = name;
@@ -144,6 +152,19 @@ void process_table_rename(struct process_table *table, int32_t pid, int32_t tid,
 void process_table_exit(struct process_table *table, int32_t pid, int32_t tid, uint64_t time)
 {
     end_thread(table, process_table_thread(table, pid, tid), time);
+    uint32_t process = process_table_process(table, pid);
+    /* A process that was already running may have threads that were never seen. */
+    if (table->states.items[process].live_threads || !table->states.items[process].started_in_run)
+        return;
+    id_vector *exited = &table->exited;
+    vector_push(exited, process);
+    if (exited->count < 2 * (size_t)EXITED_PROCESSES_KEPT)
+        return;
+    for (size_t i = 0; i < EXITED_PROCESSES_KEPT; i++)
+        if (table->states.items[exited->items[i]].live_threads == 0)
+            forget_mappings(table, exited->items[i]);
+    exited->count = EXITED_PROCESSES_KEPT;
+    memcpy(exited->items, exited->items + exited->count, exited->count * sizeof *exited->items);
 }
 
 void process_table_finish(struct process_table *table, uint64_t time)

@@ -36,6 +36,7 @@ struct process_table {
     struct address_space kernel;         /* Shared by all processes. */
     struct id_map processes, threads;    /* The latest life of each pid and tid. */
     VECTOR(bool) thread_ended;           /* By thread. */
+    id_vector exited;                    /* The processes that ended last, whose mappings are kept a little longer. */
     uint32_t last_layout;
     uint32_t jit_module, unknown_module; /* NO_ID until needed. */
     bool is_live;                        /* The processes run here and now, so their generated code can be read. */

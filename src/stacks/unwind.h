@@ -34,7 +34,6 @@ struct unwind_memory {
     /* NULL for a copy. Otherwise moves the window so that it starts at or a little before `runtime_addr`, and returns
      * false if that cannot be read. Reads mostly climb, so a window of many pages serves best. */
     bool (*move_window)(struct unwind_memory *memory, uint64_t runtime_addr);
-    bool is_complete; /* The copy stopped at the end of the stack's mapping, so a larger one would hold no more. */
 };
 
 /* Whose stack it is, and when. */

@@ -2,27 +2,11 @@
 
 #include "process/jit_code.h"
 #include "profile/naming.h"
-#include "stacks/unwind_dwarf.h"
-#include "stacks/unwind_scan.h"
+#include "stacks/unwind_site.h"
 
 #include <sys/uio.h>
 
-enum { NEAR_ENTRY = 2048, LIVE_CODE_BEFORE = 512, LIVE_CODE_SIZE = 4096 };
-
-struct unwind_module {
-    struct binary *binary;
-    struct binary_cfi *cfi;
-    bool opened;
-    bool is_go; /* Its tables do not mention the frame pointer that it keeps. */
-};
-
-/* The instruction that a rule is being made for. */
-struct site {
-    const struct unwind_cpu *cpu;
-    struct code_window code;
-    uint64_t address; /* In the terms of `code`. */
-    bool is_return;
-};
+enum { LIVE_CODE_BEFORE = 512, LIVE_CODE_SIZE = 4096 };
 
 void unwind_rules_init(struct unwind_rules *rules, struct process_table *processes)
 {
@@ -74,14 +58,15 @@ static struct code_window segment_around(const struct binary *binary, uint64_t e
 }
 
 /* NULL when the location has no binary that holds it. */
-static const struct unwind_module *open_site(struct unwind_rules *rules, uint32_t id, struct site *site)
+static const struct unwind_module *open_site(struct unwind_rules *rules, uint32_t id, struct unwind_site *site)
 {
     struct profile *profile = rules->processes->profile;
     struct location location = profile->locations.items[id];
     const struct unwind_module *module = open_module(rules, location.module);
     if (!module->binary)
         return NULL;
-    *site = (struct site){unwind_cpu_of(binary_isa(module->binary)), .is_return = location.kind == LOCATION_RETURN};
+    *site =
+        (struct unwind_site){unwind_cpu_of(binary_isa(module->binary)), .is_return = location.kind == LOCATION_RETURN};
     site->address = location.offset - site->is_return;
     if (!profile->modules.items[location.module].offsets_are_addresses &&
         !binary_address_of_offset(module->binary, site->address, &site->address))
@@ -89,207 +74,6 @@ static const struct unwind_module *open_site(struct unwind_rules *rules, uint32_
     site->code = segment_around(module->binary, site->address);
     site->address += site->is_return;
     return module;
-}
-
-/* The caller frees it. */
-static Dwarf_Frame *find_row(const struct unwind_module *module, uint64_t elf_addr)
-{
-    Dwarf_Frame *row = NULL;
-    Dwarf_CFI *table = binary_cfi_eh_frame(module->cfi);
-    if (table && dwarf_cfi_addrframe(table, elf_addr, &row) == 0)
-        return row;
-    table = binary_cfi_debug_frame(module->cfi);
-    return table && dwarf_cfi_addrframe(table, elf_addr, &row) == 0 ? row : NULL;
-}
-
-static struct unwind_rule stop(enum stack_end end)
-{
-    return (struct unwind_rule){.kind = RULE_STOP, .end = (uint8_t)end};
-}
-
-struct unwind_rule unwind_rule_framed(const struct unwind_cpu *cpu)
-{
-    int16_t word = cpu->word_size;
-    return (struct unwind_rule){2 * word, (int16_t)-word, (int16_t)(-2 * word), .kind = RULE_FROM_FP,
-                                .flags = RULE_NO_TABLES | (cpu->has_link_register ? RULE_LOOSE_SP : 0)};
-}
-
-struct unwind_rule unwind_rule_frameless(const struct unwind_cpu *cpu, int32_t return_offset_from_sp)
-{
-    struct unwind_rule rule = {.kind = RULE_FROM_SP, .flags = RULE_NO_TABLES | RULE_OFF_FP_CHAIN};
-    if (cpu->has_link_register) {
-        rule.flags |= RULE_LOOSE_SP;
-    } else {
-        rule.cfa_offset = return_offset_from_sp + cpu->word_size;
-        rule.return_offset = (int16_t)-cpu->word_size;
-    }
-    return rule;
-}
-
-static struct unwind_rule unsure_leaf(int32_t offset, uint8_t flags)
-{
-    return (struct unwind_rule){offset, .kind = RULE_UNSURE_LEAF, .flags = RULE_NO_TABLES | flags};
-}
-
-enum fp_habit { FP_HABIT_UNKNOWN, FP_NEVER_SET, FP_SET_AT_START };
-
-static enum fp_habit fp_habit_of(const struct unwind_cpu *cpu, struct bytes function)
-{
-    if (cpu->has_link_register || function.size == 0)
-        return FP_HABIT_UNKNOWN;
-    if (bytes_start_with(function, "\xf3\x0f\x1e")) /* endbr */
-        function = bytes_slice(function, 4, UINT64_MAX);
-    static const char *const moves[] = {"\x89\xe5", "\x8b\xec", "\x8d\x6c\x24", "\x8d\xac\x24"};
-    enum fp_habit habit = FP_NEVER_SET;
-    for (size_t i = 0; i < ARRAY_COUNT(moves) && function.size; i++) {
-        const uint8_t *move = memmem(function.data, function.size, moves[i], strlen(moves[i]));
-        if (move && function.data[0] == 0x55 && move == function.data + (cpu->word_size == 8 ? 2 : 1))
-            return FP_SET_AT_START;
-        if (move)
-            habit = FP_HABIT_UNKNOWN;
-    }
-    return habit;
-}
-
-static struct unwind_rule rule_from_code(const struct site *site, enum fp_habit habit)
-{
-    const struct unwind_cpu *cpu = site->cpu;
-    if (site->is_return && (habit == FP_SET_AT_START || cpu->has_link_register))
-        return unwind_rule_framed(cpu);
-    struct frame_scan scan = cpu->has_link_register ? scan_aarch64_frame(site->code, site->address)
-                                                    : scan_x86_frame(cpu, site->code, site->address, site->is_return);
-    switch (scan.shape) {
-    case SHAPE_FRAMELESS:
-        return unwind_rule_frameless(cpu, scan.offset);
-    case SHAPE_FRAMED:
-        return unwind_rule_framed(cpu);
-    case SHAPE_FRAMED_IF_AT:
-        return (struct unwind_rule){scan.offset, .kind = RULE_FRAMED_IF_AT, .flags = RULE_NO_TABLES};
-    case SHAPE_IRREGULAR:
-        return stop(STACK_NO_UNWIND_INFO);
-    default:
-        break;
-    }
-    if (scan.shape == SHAPE_MAYBE_FRAMELESS) {
-        /* In a function with a frame, the jump is a switch unless the frame has just been taken down. */
-        bool follows_epilogue =
-            CODE_MATCHES(site->code, site->address - 1, "\x5d") || CODE_MATCHES(site->code, site->address - 1, "\xc9");
-        return unsure_leaf(scan.offset, habit != FP_SET_AT_START || follows_epilogue ? RULE_LIKELY_FRAMELESS : 0);
-    }
-    if (habit == FP_SET_AT_START)
-        return unwind_rule_framed(cpu);
-    if (habit == FP_NEVER_SET)
-        return stop(STACK_NO_UNWIND_INFO);
-    return site->is_return || scan.shape == SHAPE_MAKES_CALLS ? unwind_rule_framed(cpu) : unsure_leaf(0, 0);
-}
-
-static bool is_named(const char *name, const char *wanted)
-{
-    size_t length = strlen(wanted);
-    return name && strncmp(name, wanted, length) == 0 && (!name[length] || strcmp(name + length, ".abi0") == 0);
-}
-
-/* Functions at the base of a stack whose tables, if they have any, do not say so. */
-static bool begins_stacks(const char *name)
-{
-    static const char *const names[] = {
-        "_start",         "_dl_start_user", "__clone",           "__bionic_clone",      "__libc_init",
-        "__start_thread", "make_fcontext",  "runtime.goexit",    "runtime.mstart",      "runtime.rt0_go",
-        "runtime.mcall",  "runtime.clone",  "runtime.morestack", "runtime.systemstack", "runtime.asmcgocall",
-    };
-    for (size_t i = 0; i < ARRAY_COUNT(names); i++)
-        if (is_named(name, names[i]))
-            return true;
-    return false;
-}
-
-static bool is_program_entry(struct binary *binary, const struct site *site, bool has_row)
-{
-    const struct binary_layout *layout = binary_layout(binary);
-    uint64_t instruction = site->address - site->is_return;
-    if (!layout->entry || instruction - layout->entry >= NEAR_ENTRY)
-        return false;
-    if (!has_row)
-        return scan_is_in_entry_stub(site->cpu, site->code, layout->entry, instruction);
-    /* A library's entry may be just the start of its code. */
-    struct symbol function;
-    return (!layout->position_independent || layout->interpreter) &&
-           binary_find_function(binary, instruction, &function) && function.elf_addr == layout->entry;
-}
-
-/* For a return address that no call leaves. Sets `*shown_as_executing` if the code before it has nothing to do
- * with it. */
-static struct unwind_rule rule_for_odd_return(struct binary *binary, const struct site *site, bool *shown_as_executing)
-{
-    struct symbol function = {0};
-    binary_find_function(binary, site->address, &function);
-    struct unwind_rule rule = stop(STACK_WHOLE);
-    if (!begins_stacks(function.name) && !scan_is_fiber_exit(site->cpu, site->code, site->address))
-        rule.flags = function.size && function.elf_addr == site->address ? RULE_PLANTED : RULE_NOT_AFTER_CALL;
-    *shown_as_executing = rule.flags != RULE_NOT_AFTER_CALL;
-    return rule;
-}
-
-/* The tables of glibc's AArch64 lazy binder leave out what the PLT pushed, which shows as a return address above the
- * frame. They say so one instruction late, and still say so at the jump that follows the pop. */
-static struct unwind_rule mend_lazy_binder(const struct unwind_module *module, const struct site *site,
-                                           struct unwind_rule rule)
-{
-    if (rule.return_offset > 0 && CODE_MATCHES(site->code, site->address, "\x00\x02\x1f\xd6")) /* br x16 */
-        return unwind_rule_frameless(site->cpu, 0);
-    bool may_be_start = rule.kind == RULE_FROM_SP && rule.cfa_offset == 0 && !site->is_return;
-    AUTO_FREE Dwarf_Frame *next = may_be_start ? find_row(module, site->address + 4) : NULL;
-    if (rule.return_offset > 0 || (next && unwind_dwarf_compact(site->cpu, next).return_offset > 0))
-        rule.flags |= RULE_LOOSE_SP;
-    return rule;
-}
-
-static struct unwind_rule rule_in_binary(const struct unwind_module *module, const struct site *site,
-                                         bool *shown_as_executing)
-{
-    struct binary *binary = module->binary;
-    uint64_t instruction = site->address - site->is_return;
-    struct symbol function = {0};
-    if (!site->cpu || site->code.bytes.size == 0) {
-        if (binary_find_symbol(binary, instruction, &function) && begins_stacks(function.name))
-            return stop(STACK_WHOLE);
-        return stop(site->code.bytes.size ? STACK_NO_UNWIND_INFO : STACK_MISSING_BINARY);
-    }
-
-    AUTO_FREE Dwarf_Frame *row = find_row(module, instruction);
-    struct unwind_rule rule = row ? unwind_dwarf_compact(site->cpu, row) : stop(STACK_NO_UNWIND_INFO);
-    /* On AArch64 a trampoline's tables may describe only a frame record, which leaves out the interrupted function. */
-    if (rule.flags & RULE_INTERRUPTS && !site->cpu->has_link_register) {
-        *shown_as_executing = site->is_return;
-        return rule;
-    }
-    bool is_odd_return = site->is_return && !scan_follows_call(site->cpu, site->code, site->address);
-    int32_t context_offset;
-    if ((is_odd_return || !site->is_return) &&
-        scan_signal_return(site->cpu, site->code, site->address, &context_offset)) {
-        *shown_as_executing = true;
-        return (struct unwind_rule){context_offset, .kind = RULE_SIGNAL_CONTEXT,
-                                    .flags = RULE_INTERRUPTS | RULE_OFF_FP_CHAIN};
-    }
-    if (is_odd_return)
-        return rule_for_odd_return(binary, site, shown_as_executing);
-    if ((row && rule.kind == RULE_STOP) || is_program_entry(binary, site, row))
-        return row && rule.kind == RULE_STOP ? rule : stop(STACK_WHOLE);
-    if (row && !module->is_go)
-        return site->cpu->isa == ISA_AARCH64 ? mend_lazy_binder(module, site, rule) : rule;
-
-    struct bytes body = {0};
-    if (binary_find_symbol(binary, instruction, &function) && !(function.flags & (SYMBOL_COLD | SYMBOL_PLT)))
-        body = bytes_slice(code_from(site->code, function.elf_addr), 0, function.size);
-    if (begins_stacks(function.name))
-        return stop(STACK_WHOLE);
-    if (!row)
-        rule = rule_from_code(site, fp_habit_of(site->cpu, body));
-    else if (rule.cfa_offset > site->cpu->word_size)
-        rule.flags &= (uint8_t)~RULE_OFF_FP_CHAIN;
-    if (is_named(function.name, "runtime.asyncPreempt"))
-        rule.flags |= RULE_INTERRUPTS;
-    return rule;
 }
 
 static struct code_window read_live_code(const struct process_table *processes, uint32_t process, uint64_t runtime_addr,
@@ -311,22 +95,18 @@ static struct unwind_rule rule_in_generated_code(const struct process_table *pro
                                                  bool is_return)
 {
     if (!context->cpu)
-        return stop(STACK_NO_UNWIND_INFO);
+        return unwind_rule_stop(STACK_NO_UNWIND_INFO);
     if (is_return)
         return unwind_rule_framed(context->cpu);
     const struct jit_function *function =
         jit_code_find(processes->states.items[context->process].jit, runtime_addr, context->time);
     uint8_t storage[LIVE_CODE_SIZE];
-    struct site site = {context->cpu, .address = runtime_addr};
+    struct unwind_site site = {context->cpu, .address = runtime_addr};
     if (function && function->code.size)
         site.code = (struct code_window){function->runtime_addr, function->code};
     else
         site.code = read_live_code(processes, context->process, runtime_addr, storage);
-    if (code_from(site.code, runtime_addr).size == 0)
-        return unsure_leaf(0, function && function->runtime_addr == runtime_addr ? RULE_LIKELY_FRAMELESS : 0);
-    struct unwind_rule rule = rule_from_code(&site, FP_HABIT_UNKNOWN);
-    return rule.kind == RULE_UNSURE_LEAF && !(rule.flags & RULE_LIKELY_FRAMELESS) ? unwind_rule_framed(context->cpu)
-                                                                                  : rule;
+    return unwind_site_generated_rule(&site, function && function->runtime_addr == runtime_addr);
 }
 
 static struct unwind_rule make_rule(struct unwind_rules *rules, const struct rule_context *context, uint32_t location,
@@ -334,14 +114,14 @@ static struct unwind_rule make_rule(struct unwind_rules *rules, const struct rul
 {
     struct profile *profile = rules->processes->profile;
     struct location place = profile->locations.items[location];
-    struct unwind_rule rule = stop(STACK_MISSING_BINARY);
+    struct unwind_rule rule = unwind_rule_stop(STACK_MISSING_BINARY);
     const struct unwind_module *module;
-    struct site site;
+    struct unwind_site site;
     bool shown_as_executing = false;
     if (place.module == rules->processes->jit_module)
         rule = rule_in_generated_code(rules->processes, context, runtime_addr, is_return);
     else if ((module = open_site(rules, location, &site)))
-        rule = rule_in_binary(module, &site, &shown_as_executing);
+        rule = unwind_site_rule(module, &site, &shown_as_executing);
     rule.location =
         shown_as_executing ? profile_location(profile, place.module, place.offset, LOCATION_EXECUTING) : location;
     return rule;
@@ -379,16 +159,16 @@ Dwarf_Frame *unwind_rules_row(struct unwind_rules *rules, const struct unwind_ru
         return NULL;
     uint32_t id = id_map_intern(&rules->rows_by_location, rule->location, (uint32_t)rules->rows.count);
     if (id == rules->rows.count) {
-        struct site site;
+        struct unwind_site site;
         const struct unwind_module *module = open_site(rules, rule->location, &site);
-        vector_push(&rules->rows, module ? find_row(module, site.address - site.is_return) : NULL);
+        vector_push(&rules->rows, module ? unwind_module_row(module, site.address - site.is_return) : NULL);
     }
     return rules->rows.items[id];
 }
 
 static uint32_t measure_frame(struct unwind_rules *rules, uint32_t location)
 {
-    struct site site;
+    struct unwind_site site;
     struct symbol function;
     const struct unwind_module *module = open_site(rules, location, &site);
     if (!module || !site.cpu || site.cpu->has_link_register ||

@@ -1,5 +1,5 @@
-/* For each location, a compact rule that leads from its frame to its caller's. A rule is worked out once, from
- * .eh_frame, else .debug_frame, else the code, and kept by location and, in front of that, by runtime address. */
+/* For each location, a compact rule that leads from its frame to its caller's. A rule is worked out once, by
+ * unwind_site.h, and kept by location and, in front of that, by runtime address. */
 #pragma once
 #include "binary/cfi.h"
 #include "stacks/unwind_cpu.h"
@@ -35,6 +35,7 @@ struct unwind_rule {
     uint8_t end;           /* enum stack_end, for RULE_STOP */
 };
 
+struct unwind_rule unwind_rule_stop(enum stack_end end);
 /* The two conventions for code with no tables: a frame record at fp, or no frame at all. */
 struct unwind_rule unwind_rule_framed(const struct unwind_cpu *cpu);
 struct unwind_rule unwind_rule_frameless(const struct unwind_cpu *cpu, int32_t return_offset_from_sp);

@@ -33,13 +33,13 @@ bool scan_is_in_entry_stub(const struct unwind_cpu *cpu, struct code_window code
     for (size_t i = 0; i < LONGEST_ENTRY_STUB && isa_decode_flow(cpu->isa, code_from(code, next), next, &flow); i++) {
         next += flow.size;
         calls |= flow.kind == FLOW_CALL;
-        if (calls && address - entry < next - entry)
-            return true;
+        if (flow.kind == FLOW_RETURN)
+            return false;
         bool halts = !cpu->has_link_register && CODE_MATCHES(code, next - flow.size, "\xf4");
-        if (halts || flow.kind == FLOW_RETURN || (flow.kind == FLOW_JUMP && !flow.conditional))
+        if (halts || (flow.kind == FLOW_JUMP && !flow.conditional))
             break;
     }
-    return false;
+    return calls && address - entry < next - entry;
 }
 
 #define CODE(literal) literal, sizeof(literal) - 1

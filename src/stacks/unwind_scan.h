@@ -43,7 +43,7 @@ struct frame_scan scan_aarch64_frame(struct code_window code, uint64_t pc);
 bool scan_x86_frame_size(const struct unwind_cpu *cpu, struct code_window function, uint64_t pc, int32_t *size);
 
 bool scan_follows_call(const struct unwind_cpu *cpu, struct code_window code, uint64_t address);
-/* Whether `address` lies in straight code from `entry` that makes a call, as a program's entry stub does. */
+/* Whether `address` lies in straight code from `entry` that calls and never returns, as a program's entry stub does. */
 bool scan_is_in_entry_stub(const struct unwind_cpu *cpu, struct code_window code, uint64_t entry, uint64_t address);
 /* Whether the code at `address` only asks the kernel to return from a signal handler. If so, the interrupted
  * registers lie at sp + `*context_offset`. */

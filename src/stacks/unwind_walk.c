@@ -38,7 +38,7 @@ static bool bring_into_window(struct walk *walk, uint64_t runtime_addr)
 {
     struct unwind_memory *memory = walk->memory;
     if (!memory->move_window)
-        return fail(walk, memory->window.size ? STACK_COPY_EXHAUSTED : STACK_NO_USER_STATE);
+        return fail(walk, STACK_COPY_EXHAUSTED);
     return (memory->move_window(memory, runtime_addr) && window_holds(memory, runtime_addr, walk->cpu->word_size)) ||
            fail(walk, STACK_BAD_FRAME);
 }
@@ -180,9 +180,9 @@ static bool check_guessed_fp(struct walk *walk, const struct walk_frame *frame)
 {
     const struct unwind_memory *memory = walk->memory;
     uint64_t size = frame->fp - frame->sp;
-    bool outside_copy = !memory->move_window && memory->window.size && !window_holds(memory, frame->fp, 1);
+    bool outside_copy = !memory->move_window && !window_holds(memory, frame->fp, 1);
     if (frame->fp % walk->cpu->word_size || size > LARGEST_GUESSED_FRAME ||
-        (outside_copy && (memory->is_complete || size > LARGEST_UNCHECKED_FRAME)))
+        (outside_copy && size > LARGEST_UNCHECKED_FRAME))
         return fail(walk, STACK_NO_UNWIND_INFO);
     return true;
 }

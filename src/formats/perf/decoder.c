@@ -31,6 +31,8 @@ static uint64_t profile_time(const struct perf_decoder *decoder, uint64_t time_n
 
 struct unwind_moment perf_decoder_moment(struct perf_decoder *decoder, const struct perf_sample *sample)
 {
+    if (sample->pid == 0 && id_map_find(&decoder->processes->processes, 0) == NO_ID)
+        process_table_rename(decoder->processes, 0, 0, "swapper"); /* No record names the idle task. */
     return (struct unwind_moment){process_table_thread(decoder->processes, sample->pid, sample->tid),
                                   profile_time(decoder, sample->time_ns)};
 }
@@ -173,10 +175,11 @@ static struct unwound_stack user_stack(struct perf_decoder *decoder, const struc
         enum stack_end root = kernel_only_root(attr, process);
         return (struct unwound_stack){root, root};
     }
-    if (!sample->user_stack.size || !registers.pc || decoder->chain.count > 1)
+    /* The copy stops at a page that was never touched, even the first. In the kernel, the stack may be gone. */
+    bool has_copy = sample->user_stack.size || (in_user_mode && attr->sample_type & PERF_SAMPLE_STACK_USER);
+    if (!has_copy || !registers.pc || decoder->chain.count > 1)
         return check_user_chain(decoder, sample, moment, &registers);
-    struct unwind_memory copy = {unwind_registers_sp(&registers), sample->user_stack,
-                                 .is_complete = !sample->user_stack_is_full};
+    struct unwind_memory copy = {unwind_registers_sp(&registers), sample->user_stack};
     return unwinder_walk(decoder->unwinder, moment, &registers, &copy);
 }
 

@@ -16,6 +16,7 @@ struct growing_file {
     int fd; /* Negative until it is found. */
     uint64_t offset;
     struct buffer unparsed;
+    uint64_t tail_hash; /* Of the last bytes that were read. */
 };
 
 struct followed_process {
@@ -173,12 +174,12 @@ static void drop_parsed(struct growing_file *file, size_t size)
         memmove(file->unparsed.items, file->unparsed.items + size, file->unparsed.count);
 }
 
-/* Some runtimes write their whole map afresh, in which case what was read last is no longer where it was. */
-static void follow_rewrite(struct growing_file *map)
+static uint64_t hash_tail(const struct growing_file *file)
 {
-    struct stat status;
-    if (fstat(map->fd, &status) == 0 && (uint64_t)status.st_size < map->offset)
-        map->offset = map->unparsed.count = 0;
+    uint8_t tail[64];
+    size_t wanted = MIN(file->offset, sizeof tail);
+    ssize_t size = pread(file->fd, tail, wanted, (off_t)(file->offset - wanted));
+    return hash_bytes((struct bytes){tail, size > 0 ? (size_t)size : 0});
 }
 
 static void read_map(struct jit_files *files, struct followed_process *followed, struct jit_code *jit, bool is_final)
@@ -186,12 +187,14 @@ static void read_map(struct jit_files *files, struct followed_process *followed,
     struct growing_file *map = &followed->map;
     if (map->fd < 0 && (map->fd = open_map(files, followed)) < 0)
         return;
-    follow_rewrite(map);
+    if (hash_tail(map) != map->tail_hash) /* Java writes its whole map afresh each time. */
+        map->offset = map->unparsed.count = 0;
     /* A new line was written at some time since the last reading. */
     while (read_more(map))
         drop_parsed(map, jit_map_parse(jit, buffer_bytes(&map->unparsed), followed->read_time, false));
     if (is_final)
         drop_parsed(map, jit_map_parse(jit, buffer_bytes(&map->unparsed), followed->read_time, true));
+    map->tail_hash = hash_tail(map);
     files->found_any = true;
 }
 

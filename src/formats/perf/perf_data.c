@@ -162,7 +162,9 @@ static void add_metrics(struct reader *reader)
 static void take_in_order(void *context, struct bytes record)
 {
     struct reader *reader = context;
-    if (UNLIKELY(!reader->decoder.start_ns))
+    /* simpleperf dates its mappings of generated code from when that was made, long before the recording. */
+    if (UNLIKELY(!reader->decoder.start_ns) &&
+        !(reader->decoder.adjust_mapping && perf_record_open(&reader->file.events, record).type == PERF_RECORD_MMAP2))
         start_clock(reader, perf_record_time_ns(&reader->file.events, record));
     perf_decoder_take(&reader->decoder, record);
 }
