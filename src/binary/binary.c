@@ -215,16 +215,21 @@ enum binary_knowledge binary_knowledge(struct binary *binary)
     return binary_symbol_table(binary)->complete ? BINARY_HAS_SYMBOLS : BINARY_STRIPPED;
 }
 
+char *binary_describe_problems(struct binary *binary)
+{
+    return dwarf_of(binary) ? dwarf_describe_problems(binary->dwarf) : NULL;
+}
+
 char *binary_describe_sources(struct binary *binary)
 {
     struct buffer text = {0};
-    const struct dwarf *dwarf = dwarf_of(binary);
+    AUTO_FREE char *problems = binary_describe_problems(binary);
     buffer_append_string(&text, (binary->debug_file ? binary->debug_file : binary->image)->path);
     if (binary->mini_debug_file)
         buffer_append_string(&text, ", with MiniDebugInfo");
-    if (dwarf)
-        dwarf_describe_problems(binary->dwarf, &text);
-    else if (binary->tried.count)
+    if (problems)
+        buffer_printf(&text, "; %s", problems);
+    else if (!binary->dwarf && binary->tried.count)
         buffer_printf(&text, "; no debug file: tried %.*s", (int)binary->tried.count, binary->tried.items);
     return buffer_string(&text);
 }

@@ -122,6 +122,8 @@ enum binary_knowledge { BINARY_STRIPPED, BINARY_HAS_SYMBOLS, BINARY_HAS_DEBUG_IN
 enum binary_knowledge binary_knowledge(struct binary *binary);
 /* The file that gives the names, or the places tried and why each failed. The caller frees it. */
 char *binary_describe_sources(struct binary *binary);
+/* What could not be read of its debug information so far, or NULL. The caller frees it. */
+char *binary_describe_problems(struct binary *binary);
 
 /* Starts reading the symbols and debug information on another thread, and returns at once. Call it when the first
  * sample hits the binary. Calling it again does nothing. */

@@ -56,12 +56,14 @@ static bool drop_number(struct bytes *name)
 /* Drops the last suffix that a compiler added, and returns the flag that it stands for; 0 if there is none. */
 static uint8_t drop_compiler_suffix(struct bytes *name)
 {
-    static const char *const clones[] = {".part",  ".isra",   ".constprop",   ".llvm",      ".lto_priv",
-                                         ".clone", ".__uniq", ".specialized", ".localalias"};
+    static const char *const clones[] = {".part",     ".isra",  ".constprop", ".llvm",
+                                         ".lto_priv", ".clone", ".__uniq",    ".specialized"};
     struct bytes rest = *name;
     bool numbered = drop_number(&rest);
     uint8_t flag = drop_suffix(&rest, ".cold") || drop_suffix(&rest, ".__part") ? SYMBOL_COLD : 0;
-    for (size_t i = 0; !flag && i < ARRAY_COUNT(clones); i++)
+    if (!flag && drop_suffix(&rest, ".localalias"))
+        flag = SYMBOL_CLONE;
+    for (size_t i = 0; !flag && numbered && i < ARRAY_COUNT(clones); i++)
         if (drop_suffix(&rest, clones[i]))
             flag = SYMBOL_CLONE;
     /* A bare number tells static or nested functions apart, but in "main._omp_fn.0" it is part of the name. */

@@ -91,21 +91,21 @@ struct error *kallsyms_parse(struct binary_finder *finder, const char *path, str
     return NULL;
 }
 
-/* NULL unless the directory belongs to this user, which under sudo it may not. The caller frees it. */
+/* Under sudo the home may be another user's, who should not be left with folders that they cannot write to. */
+static bool is_in_own_directory(const char *path)
+{
+    struct stat status;
+    AUTO_FREE char *parent = path_directory(path);
+    return stat(parent, &status) == 0 ? status.st_uid == geteuid()
+                                      : strcmp(parent, path) && is_in_own_directory(parent);
+}
+
+/* NULL if there is no place for it. The caller frees it. */
 static char *cache_path(void)
 {
-    const char *chosen = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    bool is_chosen = chosen && chosen[0] == '/';
-    if (!is_chosen && !home)
-        return NULL;
-    AUTO_FREE char *base = is_chosen ? memory_printf("%s", chosen) : memory_printf("%s/.cache", home);
-    AUTO_FREE char *parent = path_directory(base), *directory = memory_printf("%s/sonde", base);
-    struct stat status;
-    if ((stat(base, &status) != 0 && stat(parent, &status) != 0) || status.st_uid != geteuid())
-        return NULL;
-    mkdir(base, S_IRWXU);
-    mkdir(directory, S_IRWXU);
-    return memory_printf("%s/kallsyms", directory);
+    AUTO_FREE char *directory = path_of_cache();
+    bool is_usable = directory && is_in_own_directory(directory) && directory_create(directory);
+    return is_usable ? memory_printf("%s/kallsyms", directory) : NULL;
 }
 
 /* The cache ends with this line, so that one from another boot, or a damaged one, is not believed. */

@@ -34,13 +34,7 @@ void sort_by_address(void *items, size_t count, size_t item_size);
 /* How many of the sorted items have an address of at most `address`. */
 static inline size_t count_up_to_address(const void *items, size_t count, size_t item_size, uint64_t address)
 {
-    size_t low = 0;
-    while (count > 0) {
-        size_t half = count / 2;
-        bool below = *(const uint64_t *)((const char *)items + (low + half) * item_size) <= address;
-        low = below ? low + count - half : low;
-        count = half;
-    }
-    return low;
+    const char *last = array_last_at_most(items, count, item_size, 0, address);
+    return last ? (size_t)(last - (const char *)items) / item_size + 1 : 0;
 }
 #define vector_count_up_to(v, address) count_up_to_address((v)->items, (v)->count, sizeof *(v)->items, address)

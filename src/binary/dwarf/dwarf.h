@@ -15,5 +15,5 @@ void dwarf_destroy(struct dwarf *dwarf); /* Accepts NULL. */
 bool dwarf_covers_code(const struct dwarf *dwarf);
 /* Adds the frames for each entry of `out->addresses`. Any thread may call it. */
 void dwarf_symbolize(struct dwarf *dwarf, const uint64_t *elf_addrs, struct symbolization *out);
-/* Appends "; PROBLEM" for what could not be read so far. */
-void dwarf_describe_problems(struct dwarf *dwarf, struct buffer *out);
+/* What could not be read so far, or NULL. The caller frees it. */
+char *dwarf_describe_problems(struct dwarf *dwarf);
