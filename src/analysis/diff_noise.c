@@ -17,9 +17,12 @@
 #define MEDIAN_OF_SQUARED_NORMAL 0.455
 enum { VOTERS_FOR_DISPERSION = 12 };
 
-/* A measured amount is taken to be as uncertain as one that was sampled this finely. */
+/* The time of traced calls is taken to be as uncertain as if it were sampled this finely. */
 #define MEASURED_GRAINS 10000.0
 #define MEASURED_GRAIN_NS 50000.0
+/* What a period must be like to be believed. */
+#define SHORTEST_PERIOD 10000.0
+#define FEWEST_SAMPLES 100.0
 
 /* A row that is large enough to say something about the drift. */
 struct voter {
@@ -40,15 +43,49 @@ struct observation {
     double value[DIFF_SIDES], grain[DIFF_SIDES];
 };
 
+static int compare_reals(const void *a, const void *b)
+{
+    return COMPARE(*(const double *)a, *(const double *)b);
+}
+
+static uint64_t common_divisor(uint64_t a, uint64_t b)
+{
+    return b ? common_divisor(b, a % b) : a;
+}
+
+/* Weights that came without their samples are counts, or else sums of periods. A fixed period divides them all, and a
+ * varying one shows in the tail of stacks that were sampled once. */
+static double guess_period(const struct diff_input *input)
+{
+    AUTO_VECTOR VECTOR(double) weights = {0};
+    uint64_t divisor = 0;
+    double sum = 0;
+    vector_for_each (cost, &input->profile->costs) {
+        if (cost->metric != input->metric || cost->value <= 0)
+            continue;
+        divisor = common_divisor((uint64_t)cost->value, divisor);
+        vector_push(&weights, (double)cost->value);
+        sum += (double)cost->value;
+    }
+    vector_sort(&weights, compare_reals);
+    double light = weights.count ? weights.items[weights.count / 10] : 0;
+    double period =
+        fmax((double)divisor * FEWEST_SAMPLES <= sum ? (double)divisor : 0, light * FEWEST_SAMPLES <= sum ? light : 0);
+    period /= pow(10, input->profile->metrics.items[input->metric].decimals);
+    return period >= SHORTEST_PERIOD ? period : 0;
+}
+
 static double grain_of_side(const struct diff *diff, enum diff_side side)
 {
-    const struct diff_figures *whole = &diff->whole[side];
-    if (whole->samples)
-        return fabs((double)whole->self) / (double)whole->samples;
-    const struct profile *profile = diff->inputs[side].profile;
-    bool is_time = strcmp(profile_text(profile, profile->metrics.items[diff->inputs[side].metric].unit), "ns") == 0;
-    double finest = is_time ? MEASURED_GRAIN_NS * pow(10, diff->decimals) : 1;
-    return fmax(fabs((double)whole->self) / MEASURED_GRAINS, finest);
+    const struct diff_input *input = &diff->inputs[side];
+    const struct metric *metric = &input->profile->metrics.items[input->metric];
+    double total = fabs((double)diff->whole[side].self), scale = pow(10, diff->decimals);
+    if (diff->whole[side].samples)
+        return total / (double)diff->whole[side].samples;
+    if (!metric->exact)
+        return fmax(guess_period(input) * scale, pow(10, diff->decimals - metric->decimals));
+    bool is_time = strcmp(profile_text(input->profile, metric->unit), "ns") == 0;
+    return fmax(total / MEASURED_GRAINS, is_time ? MEASURED_GRAIN_NS * scale : 1);
 }
 
 static struct observation observe(const struct noise *noise, const struct diff_figures *sides, bool total)
@@ -117,11 +154,6 @@ static double likeliest_drift(const voter_vector *voters)
         }
     }
     return best;
-}
-
-static int compare_reals(const void *a, const void *b)
-{
-    return COMPARE(*(const double *)a, *(const double *)b);
 }
 
 static void fit_drift(struct noise *noise)

@@ -1,8 +1,10 @@
 #include "cli/console.h"
 #include "cli/reading.h"
 #include "render/diff_report.h"
+#include "render/html.h"
 
 enum { USUAL_ROWS = 20, USUAL_TREE_ROWS = 100 };
+enum { FORMAT_HTML = TABLE_MARKDOWN + 1 };
 #define NOT_GIVEN UINT64_MAX
 
 static struct {
@@ -20,7 +22,7 @@ static const struct option_spec diff_options[] = {
     {"tolerance", 0, OPTION_REAL, &options.tolerance, "PERCENT", "how much times vary between runs; 10 if not given"},
     {"sort", 0, OPTION_STRING, &options.sort, "KEY", "order by a column, such as total_change"},
     {"rows", 'n', OPTION_COUNT, &options.rows, "ROWS", "how many rows; 0 for all"},
-    {"format", 0, OPTION_CHOICE, &options.format, "text|json|csv|markdown", "the form of the output"},
+    {"format", 0, OPTION_CHOICE, &options.format, "text|json|csv|markdown|html", "the form of the output"},
     {"output", 'o', OPTION_STRING, &options.output, "FILE", "write here instead of standard output"},
     {0},
 };
@@ -33,6 +35,8 @@ static struct error *check_options(const struct invocation *invocation)
         return error_usage("only one of the two profiles can come from standard input");
     if (options.tree && (options.by != DIFF_BY_FUNCTION || options.sort))
         return error_usage("--tree is made of functions and has its own order; leave out --by and --sort");
+    if (options.format == FORMAT_HTML && (options.by != DIFF_BY_FUNCTION || options.tree))
+        return error_usage("the page compares functions and their tree; leave out --by and --tree");
     return NULL;
 }
 
@@ -59,6 +63,10 @@ static void align_metrics(struct diff *diff)
 
 static struct error *write_diff(void *context, FILE *out)
 {
+    if (options.format == FORMAT_HTML) {
+        html_write_diff(context, out);
+        return NULL;
+    }
     struct diff_report report = {context, options.rows, options.sort, options.fail_above / 100};
     bool for_people = options.format == TABLE_TEXT || options.format == TABLE_MARKDOWN;
     if (options.rows == NOT_GIVEN)
