@@ -73,7 +73,8 @@ class PerfFile:
         body += self.pack("II", protection, 2) + padded(str(path))
         self.add_with_trailer(10, body, pid, time, USER_MODE | bool(identity) << 14)
 
-    def sample(self, pid, chain, period=1, event=0, tid=None, time=None, kernel=(), counters=(), registers=(), stack=b""):
+    def sample(self, pid, chain, period=1, event=0, tid=None, time=None, kernel=(), counters=(), registers=(),
+               stack=b""):
         """`chain` and `kernel` are innermost first."""
         body = self.pack("QQiiQQ", event + 1, [*kernel, *chain][0], pid, tid or pid, self.tick(time), period)
         if self.fields & READ:
@@ -129,7 +130,8 @@ def perf_record(*arguments, path="perf.data"):
     """Runs the real perf, and skips the test where that is absent or not allowed. Returns the program's output."""
     if not shutil.which("perf"):
         pytest.skip("not installed: perf")
-    result = run("perf", "record", "-q", "-N", "-e", "cpu-clock:u", "-c", "1000000", "-o", path, *arguments, status=None)
+    result = run("perf", "record", "-q", "-N", "-e", "cpu-clock:u", "-c", "1000000", "-o", path, *arguments,
+                 status=None)
     if result.returncode != 0:
         pytest.skip(f"perf cannot record here: {result.stderr}")
     return result.stdout

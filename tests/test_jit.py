@@ -1,6 +1,7 @@
 """Generated code is named from perf maps and jitdumps, by address and time."""
 import os
 import platform
+import shutil
 import struct
 from pathlib import Path
 
@@ -75,12 +76,16 @@ def test_damaged_dumps_do_no_harm():
 
 @on_x86
 @pytest.mark.parametrize("recorder, mode, idle", [
-    ("sonde", "map", 0), ("sonde", "dump", 100000), ("sonde", "buffered-dump", 0), ("perf", "dump", 100000)])
+    ("sonde", "map", 0), ("sonde", "dump", 100000), ("sonde", "buffered-dump", 0), ("perf", "dump", 100000),
+    ("perf", "map", 0)])
 def test_toy_jit(recorder, mode, idle):
     description = record_with(recorder, build("unwind/toy_jit.c", "-O2"), mode, idle).strip()
     if recorder == "sonde":
         os.remove(description)
-    stacks = {stack: weight for stack, weight in folded("out", "--no-inline").items() if {"first", "second"} & set(stack)}
+    elif mode == "map":
+        shutil.move(description, ".")
+    stacks = {stack: weight for stack, weight in folded("out", "--no-inline").items()
+              if {"first", "second"} & set(stack)}
     for name in ("first", "second"):
         assert 0.3 < share(stacks, lambda stack: name in stack) < 0.7
     whole = [stack for stack in stacks if stack[0] != "[truncated]"]
@@ -120,3 +125,13 @@ def test_java():
     os.remove(f"/tmp/perf-{int(record_with('sonde', 'java', *flags, 'App'))}.map")
     stacks = {stack: weight for stack, weight in folded("out").items() if "App.fib" in stack[-1]}
     assert share(stacks, lambda stack: stack[0] != "[truncated]" and "Interpreter" in stack) > 0.8
+
+
+@on_x86
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_leaf_with_only_a_name_keeps_its_native_caller(level):
+    path = record_with("perf", build("unwind/toy_jit.c", level, "-DUNFRAMED"), "map").strip()
+    Path(os.path.basename(path)).write_text(Path(path).read_text().splitlines()[1].split()[0] + " 1000 large\n")
+    os.remove(path)
+    stacks = [stack for stack in folded("out", "--no-inline") if stack[-1] == "large"]
+    assert stacks and all(stack[0] == "_start" and stack[-3:-1] == ("main", "run_generated") for stack in stacks)

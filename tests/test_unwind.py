@@ -1,11 +1,11 @@
 """Unwinds at every instruction of a program that is stepped under QEMU, and compares with the calls really made."""
 import collections
+import dataclasses
 import os
 import socket
 import struct
 import subprocess
 import time
-from dataclasses import dataclass
 
 import pytest
 from perf_file import REGS_USER, STACK_USER, PerfFile, build_id, symbols
@@ -16,7 +16,7 @@ OWN = {"main", "tour", "leaf", "leaf_with_locals", "tail_caller", "many_register
        "recursive", "handler", "finish", "ends_with_call"}
 
 
-@dataclass
+@dataclasses.dataclass
 class Cpu:
     name: str
     word: str
@@ -160,3 +160,13 @@ def test_every_instruction(cpu, compiler, flags):
     doubtful = sum(count for stack, count in truncated.items() if cpu is not AARCH64 or "handler" not in stack)
     assert doubtful < truth.total() / 10 if NO_TABLES in flags else not truncated
     assert (truth - whole).total() == truncated.total()
+
+
+@needs("qemu-x86_64", "readelf")
+def test_only_sp_and_pc_are_known():
+    """As for a blocked thread. A frame of fixed size shows where its frame pointer must be."""
+    program = build("unwind/shapes.c", "-O0", "-static", "-Wl,--build-id", compiler="gcc")
+    truth = take_snapshots(dataclasses.replace(X86_64, perf_order=(7, 16), perf_mask=0x180), program, "/")
+    whole, truncated = unwound_stacks()
+    assert not whole - truth
+    assert {stack[0] for stack in truncated} == {"variable_frame", "realigned"}

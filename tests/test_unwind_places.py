@@ -22,7 +22,7 @@ def check_places(stacks):
     main, = callers(stacks, "main")
     assert main[0] == "_start"
     assert callers(stacks, "in_child") == callers(stacks, "in_vdso") == {(*main, "main")}
-    assert all(len(path) == 2 and path[1] == "fiber_main" != "[truncated]" != path[0] for path in callers(stacks, "in_fiber"))
+    assert all(path[0] != "[truncated]" and path[1:] == ("fiber_main",) for path in callers(stacks, "in_fiber"))
     assert all(len(path) == 2 and path[0] != "[truncated]" for path in callers(stacks, "in_thread"))
 
 
@@ -70,7 +70,8 @@ def test_frame_pointer_chains():
 @on_x86
 def test_a_chain_says_where_it_skipped_a_caller():
     stacks = chains_to_leaf("-O2", "-fno-omit-frame-pointer", "-momit-leaf-frame-pointer")
-    assert {(stack[0], *stack[-4:]) for stack in stacks} == {("[truncated]", "main", "outer", "[missing frames]", "leaf")}
+    assert {(stack[0], *stack[-4:]) for stack in stacks} == {
+        ("[truncated]", "main", "outer", "[missing frames]", "leaf")}
 
 
 @on_x86

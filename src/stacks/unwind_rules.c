@@ -1,6 +1,5 @@
 #include "stacks/unwind_rules.h"
 
-#include "process/jit_code.h"
 #include "profile/naming.h"
 #include "stacks/unwind_site.h"
 
@@ -106,7 +105,7 @@ static struct unwind_rule rule_in_generated_code(const struct process_table *pro
         site.code = (struct code_window){function->runtime_addr, function->code};
     else
         site.code = read_live_code(processes, context->process, runtime_addr, storage);
-    return unwind_site_generated_rule(&site, function && function->runtime_addr == runtime_addr);
+    return unwind_site_generated_rule(&site, function);
 }
 
 static struct unwind_rule make_rule(struct unwind_rules *rules, const struct rule_context *context, uint32_t location,

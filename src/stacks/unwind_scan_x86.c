@@ -42,6 +42,11 @@ struct instruction {
 
 static const struct value unknown = {NO_REGISTER, 0};
 
+static int32_t take_signed(struct cursor *cursor, bool is_byte)
+{
+    return is_byte ? (cursor_u8(cursor) ^ 0x80) - 0x80 : (int32_t)cursor_u32(cursor);
+}
+
 static void take_memory_operand(struct cursor *cursor, uint8_t modrm, uint8_t rex, struct instruction *out)
 {
     uint8_t mode = modrm >> 6, base = modrm & 7;
@@ -52,10 +57,8 @@ static void take_memory_operand(struct cursor *cursor, uint8_t modrm, uint8_t re
         base = sib & 7;
     }
     bool absolute = mode == 0 && base == 5;
-    if (mode == 1)
-        out->displacement = (int8_t)cursor_u8(cursor);
-    else if (mode == 2 || absolute)
-        out->displacement = (int32_t)cursor_u32(cursor);
+    if (mode != 0 || absolute)
+        out->displacement = take_signed(cursor, mode == 1);
     if (!indexed && !absolute)
         out->base = (uint8_t)(base | (rex & 1) << 3);
 }
@@ -82,7 +85,7 @@ static struct instruction decode(const struct unwind_cpu *cpu, struct bytes byte
         out.rm = (uint8_t)((modrm & 7) | (rex & 1) << 3);
     else
         take_memory_operand(&cursor, modrm, rex, &out);
-    out.immediate = opcode == 0x83 ? (int8_t)cursor_u8(&cursor) : (int32_t)cursor_u32(&cursor);
+    out.immediate = take_signed(&cursor, opcode == 0x83);
     return out;
 }
 

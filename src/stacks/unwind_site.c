@@ -2,7 +2,7 @@
 
 #include "stacks/unwind_dwarf.h"
 
-enum { NEAR_ENTRY = 2048 };
+enum { NEAR_ENTRY = 2048, LARGEST_STUB = 64 };
 
 Dwarf_Frame *unwind_module_row(const struct unwind_module *module, uint64_t elf_addr)
 {
@@ -246,10 +246,13 @@ struct unwind_rule unwind_site_rule(const struct unwind_module *module, const st
     return rule_by_symbol(binary, site, row ? &rule : NULL);
 }
 
-struct unwind_rule unwind_site_generated_rule(const struct unwind_site *site, bool starts_function)
+struct unwind_rule unwind_site_generated_rule(const struct unwind_site *site, const struct jit_function *function)
 {
-    if (code_from(site->code, site->address).size == 0)
-        return unsure_leaf(0, starts_function ? RULE_LIKELY_FRAMELESS : 0);
+    if (code_from(site->code, site->address).size == 0) {
+        bool is_stub = function && function->size <= LARGEST_STUB && !site->cpu->has_link_register;
+        return unsure_leaf(0, is_stub || (function && function->runtime_addr == site->address) ? RULE_LIKELY_FRAMELESS
+                                                                                               : 0);
+    }
     struct unwind_rule rule = rule_from_code(site, FP_HABIT_UNKNOWN);
     return rule.kind == RULE_UNSURE_LEAF && !(rule.flags & RULE_LIKELY_FRAMELESS) ? unwind_rule_framed(site->cpu)
                                                                                   : rule;

@@ -1,5 +1,6 @@
 /* Works out the rule for one instruction: from .eh_frame, else .debug_frame, else the code itself. */
 #pragma once
+#include "process/jit_code.h"
 #include "stacks/unwind_rules.h"
 #include "stacks/unwind_scan.h"
 
@@ -25,5 +26,5 @@ Dwarf_Frame *unwind_module_row(const struct unwind_module *module, uint64_t elf_
  * the code before it. */
 struct unwind_rule unwind_site_rule(const struct unwind_module *module, const struct unwind_site *site,
                                     bool *shown_as_executing);
-/* For a leaf in generated code, whose bytes may be unknown. */
-struct unwind_rule unwind_site_generated_rule(const struct unwind_site *site, bool starts_function);
+/* For a leaf in generated code, whose bytes may be unknown and whose function may be NULL. */
+struct unwind_rule unwind_site_generated_rule(const struct unwind_site *site, const struct jit_function *function);

@@ -19,6 +19,7 @@ struct walk {
     uint64_t address_mask;
     size_t switches;
     size_t search_steps; /* Spent on finding registers, which bad tables could make take for ever. */
+    bool needs_proof;    /* The leaf's caller is in doubt, unless the tables lead from it to the base of the stack. */
     enum stack_end end;  /* Why the last step failed. */
 };
 
@@ -240,6 +241,22 @@ static bool link_register_is_spent(struct walk *walk, const struct walk_frame *f
     return link == (saved & walk->address_mask) || (function && link - function->runtime_addr < function->size);
 }
 
+/* Whether the return address on top of the stack is more than a leftover: it lies in code with tables, and fp either
+ * is just that code's or is no frame pointer at all. */
+static bool top_fits_better_than_fp(struct walk *walk, const struct walk_frame *frame, uint64_t top, uint64_t caller_sp)
+{
+    struct unwind_rules *rules = &walk->unwinder->rules;
+    struct unwind_rule rule = *unwind_rules_find(rules, &walk->context, top, true);
+    int32_t size;
+    uint64_t above_fp;
+    if (rule.flags & RULE_NO_TABLES)
+        return false;
+    if (rule.kind == RULE_FROM_FP)
+        return unwind_rules_frame_size(rules, rule.location, &size) && frame->fp == caller_sp + (uint64_t)size;
+    return !check_guessed_fp(walk, frame) ||
+           (read_word(walk, frame->fp + walk->cpu->word_size, &above_fp) && !could_be_return_address(walk, above_fp));
+}
+
 /* Following fp from a function whose frame is not set up would skip its caller, so if in doubt the walk ends. */
 static bool settle_leaf(struct walk *walk, struct walk_frame *frame)
 {
@@ -260,7 +277,8 @@ static bool settle_leaf(struct walk *walk, struct walk_frame *frame)
         reshape(frame, unwind_rule_frameless(cpu, offset + cpu->word_size));
     else if (!could_be_return_address(walk, top))
         reshape(frame, unwind_rule_framed(cpu));
-    else if (likely_frameless)
+    else if (likely_frameless || (walk->needs_proof = top_fits_better_than_fp(
+                                      walk, frame, top, frame->sp + (uint64_t)offset + cpu->word_size)))
         reshape(frame, unwind_rule_frameless(cpu, offset));
     else
         return fail(walk, STACK_NO_UNWIND_INFO);
@@ -358,6 +376,10 @@ struct unwound_stack unwinder_walk(struct unwinder *unwinder, struct unwind_mome
             walk.end = STACK_NO_USER_STATE;
         else
             met_unmapped = climb(&walk, rule);
+    }
+    if (walk.needs_proof && walk.end != STACK_WHOLE) {
+        unwinder->locations.count = 1;
+        walk.end = STACK_NO_UNWIND_INFO;
     }
     struct unwound_stack result = unwinder_finish(unwinder, moment, registers->pc, walk.end);
     result.met_unmapped = met_unmapped;

@@ -21,7 +21,8 @@ void perf_decoder_deinit(struct perf_decoder *decoder)
 uint64_t perf_unwind_register_mask(void)
 {
     /* Every general register and the pc. On x86 the flags and the segment registers lie in between. */
-    return ISA_HOST == ISA_X86_64 ? 0xff01ff : (1ULL << 33) - 1;
+    static const uint64_t masks[ISA_COUNT] = {[ISA_X86_64] = 0xff01ff, [ISA_AARCH64] = (1ULL << 33) - 1};
+    return masks[ISA_HOST];
 }
 
 static uint64_t profile_time(const struct perf_decoder *decoder, uint64_t time_ns)

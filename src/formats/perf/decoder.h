@@ -31,9 +31,9 @@ struct perf_decoder {
 void perf_decoder_init(struct perf_decoder *decoder, struct process_table *processes, struct unwinder *unwinder);
 void perf_decoder_deinit(struct perf_decoder *decoder);
 
-/* The first argument is the decoder, so that this fits record_queue_release. Records of other types are ignored.
+/* `context` is the decoder, so that this fits record_queue_release. Records of other types are ignored.
  * Losses and throttling add to the profile's run facts. */
-void perf_decoder_take(void *decoder, struct bytes record);
+void perf_decoder_take(void *context, struct bytes record);
 
 /* The sample's thread, and its time in the profile. */
 struct unwind_moment perf_decoder_moment(struct perf_decoder *decoder, const struct perf_sample *sample);

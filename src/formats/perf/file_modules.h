@@ -28,7 +28,7 @@ void file_modules_init(struct file_modules *modules, struct profile *profile, co
 void file_modules_deinit(struct file_modules *modules);
 
 void file_modules_add_build_id(struct file_modules *modules, const struct perf_record *record);
-/* Fits a process table's choose_module. A pid of -1 is the kernel. */
-uint32_t file_modules_choose(void *modules, int32_t pid, const struct mapping_event *event);
+/* Fits a process table's choose_module, with `context` the file_modules. A pid of -1 is the kernel. */
+uint32_t file_modules_choose(void *context, int32_t pid, const struct mapping_event *event);
 /* When the profile began, if the file says; otherwise 0. */
 uint64_t file_modules_start_unix_ns(const struct file_modules *modules);

@@ -68,6 +68,9 @@ KEEP static void run_generated(char *place)
 {
     if (!is_buffered)
         fflush(file);
+#ifdef UNFRAMED
+    place += 32; /* Past "caller". */
+#endif
     FOR_MS(80)
     ((void (*)(long))place)(500000);
 }
