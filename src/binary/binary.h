@@ -70,12 +70,14 @@ enum symbol_flag {
     SYMBOL_UNSIZED = 16,  /* The table gave no size, so it reaches to whatever comes next. */
     SYMBOL_INDIRECT = 32, /* The resolver of an indirect function. */
     SYMBOL_CLONE = 64,    /* A copy or a callable part of another function: "f.isra.0", "f.part.0". */
+    SYMBOL_LABEL = 128,   /* A place in code that is not declared to be a function. */
 };
 
 struct symbol {
     const char *name; /* As linked: not demangled. */
     uint64_t elf_addr, size;
-    uint8_t flags; /* enum symbol_flag */
+    uint8_t flags;    /* enum symbol_flag */
+    const char *unit; /* The source file that a local symbol is listed under; or NULL. */
 };
 
 /* The function that covers the address, respecting sizes. Of several aliases it has the public name. */

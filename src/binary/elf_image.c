@@ -1,7 +1,6 @@
 #include "binary/elf_image.h"
 
 #include "binary/encoding.h"
-#include "binary/unwind_ranges.h"
 
 #include <pthread.h>
 
@@ -129,22 +128,10 @@ static void add_segment(struct image *image, const GElf_Phdr *header)
     vector_push(&image->layout.segments, segment);
 }
 
-/* With the section headers stripped, the index of .eh_frame still says where it is. */
-static void recover_eh_frame(struct image *image, uint64_t index_addr)
-{
-    uint64_t elf_addr;
-    if (!eh_frame_address_from_index(image, index_addr, &elf_addr))
-        return;
-    struct bytes contents = image_bytes_at(image, elf_addr);
-    vector_push(&image->layout.sections,
-                (struct binary_section){.name = ".eh_frame", elf_addr, contents.size, contents});
-}
-
 static void read_segments(struct image *image, Elf *elf)
 {
     size_t count;
     GElf_Phdr header;
-    uint64_t eh_frame_index_addr = 0;
     if (elf_getphdrnum(elf, &count) != 0)
         return;
     for (size_t i = 0; i < count && gelf_getphdr(elf, (int)i, &header); i++) {
@@ -155,11 +142,10 @@ static void read_segments(struct image *image, Elf *elf)
             image->layout.interpreter = string_at_offset(contents, 0);
         else if (header.p_type == PT_NOTE)
             read_build_id(image, contents, header.p_align);
-        else if (header.p_type == PT_GNU_EH_FRAME)
-            eh_frame_index_addr = header.p_vaddr;
     }
-    if (eh_frame_index_addr && image->layout.sections.count == 0)
-        recover_eh_frame(image, eh_frame_index_addr);
+    bool lacks_sections = image->layout.sections.count <= 1;
+    for (size_t i = 0; lacks_sections && i < count && gelf_getphdr(elf, (int)i, &header); i++)
+        elf_recover_sections(image, &header);
 }
 
 static struct error *read_elf_layout(struct image *image)

@@ -10,6 +10,9 @@ Elf *elf_open_bytes(struct bytes contents);
 /* Empty if there is none. */
 struct bytes elf_build_id_in_notes(struct cursor notes, unsigned alignment);
 
+/* Adds any sections that a program header shows the way to. The segments must have been read. */
+void elf_recover_sections(struct image *image, const GElf_Phdr *segment);
+
 struct elf_symbol {
     const char *name; /* NULL if the table is damaged. */
     uint64_t value, size;

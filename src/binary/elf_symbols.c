@@ -85,12 +85,16 @@ static void read_table(const struct image *image, const struct binary_section *s
     const struct binary_section *versions = section->type == SHT_DYNSYM ? image_section(image, ".gnu.version") : NULL;
     struct cursor version = image_cursor(image, versions ? versions->contents : (struct bytes){0});
     vector_reserve(&table->entries, section->contents.size / sizeof(Elf64_Sym));
+    const char *unit = NULL;
     struct elf_symbol symbol;
     for (uint64_t i = 0; elf_symbol_at(image, section, i, &symbol); i++) {
         bool old_version = cursor_u16(&version) & VERSION_HIDDEN;
+        if (symbol.type == STT_FILE)
+            unit = symbol.name && symbol.name[0] ? symbol.name : NULL;
         if (!names_a_place(&symbol) || take_mapping_symbol(image, &symbol, table))
             continue;
         add_symbol(image, &symbol, old_version, table);
+        vector_last(&table->entries)->unit = symbol.binding == STB_LOCAL ? unit : NULL;
         table->complete |= section->type == SHT_SYMTAB;
     }
 }

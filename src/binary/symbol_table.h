@@ -21,6 +21,7 @@ struct symbol_entry {
     uint8_t flags;           /* enum symbol_flag; those that follow from the name are added later. */
     uint8_t role;            /* enum symbol_role */
     uint8_t binding;         /* enum symbol_binding */
+    const char *unit;
 };
 
 /* An ARM mapping symbol. */

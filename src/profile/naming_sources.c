@@ -106,8 +106,8 @@ struct name_source profile_name_source(struct profile *profile, uint32_t id)
     struct module *module = &profile->modules.items[id];
     bool may_search = profile->finder && has_binary_by_kind(module);
     bool is_kernel = module->kind == MODULE_KERNEL;
-    if (is_kernel && may_search &&
-        (module->binary ? binary_finder_search(profile->finder)->kernel != NULL : !module->searched))
+    if (is_kernel && may_search && !module->searched &&
+        (!module->binary || binary_finder_search(profile->finder)->kernel))
         return kernel_source(profile, id);
     if (!module->binary && !module->searched && may_search)
         search_for_module(profile, module);

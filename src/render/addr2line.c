@@ -64,15 +64,16 @@ void addr2line_append(struct addr2line_writer *writer, uint64_t elf_addr, const 
         buffer_append_string(out, format->pretty ? ": " : "\n");
     }
     if (info->frame_count == 0 && info->symbol.name) {
-        append_frame(writer, info->symbol.name, &(struct source_frame){0}, out);
+        append_frame(writer, info->symbol.name, &(struct source_frame){.file = info->symbol.unit}, out);
     } else if (info->frame_count == 0) {
         buffer_append_string(out, !format->functions ? "" : format->pretty ? "?? " : "??\n");
         buffer_append_string(out, "??:0\n");
     }
     for (size_t depth = info->frame_count; depth-- > 0;) {
-        const struct source_frame *frame = &names->frames.items[info->first_frame + depth];
-        append_frame(writer, depth ? frame->stated_name : outermost_name(&info->symbol, frame->stated_name), frame,
-                     out);
+        struct source_frame frame = names->frames.items[info->first_frame + depth];
+        /* addr2line repeats the innermost one. */
+        frame.discriminator = names->frames.items[info->first_frame + info->frame_count - 1].discriminator;
+        append_frame(writer, depth ? frame.stated_name : outermost_name(&info->symbol, frame.stated_name), &frame, out);
         if (!format->inlines)
             return;
         if (depth && format->pretty)
