@@ -36,7 +36,8 @@ def test_offsets_become_addresses_with_any_linker(flags):
 def test_a_return_address_names_the_call_before_it():
     program = build("names/parts.c", "-O2", "-g")
     start, size = symbols(program)["has_cold.cold"]  # It ends with a call that never returns.
-    assert stacks(profile_of(program, [[symbols(program)["complain"][0], start + size]])) == {("has_cold", "complain"): 1}
+    [stack] = stacks(profile_of(program, [[symbols(program)["main"][0], start + size]]))
+    assert (stack[0], stack[-1]) == ("has_cold", "main")
 
 
 def test_lines():

@@ -57,6 +57,7 @@ static void remember_internal_names(struct symbol_table *table, const struct sym
 static struct symbol function_of_entry(const struct symbol_table *table, const struct symbol_entry *entry)
 {
     struct symbol symbol = {entry->name, entry->elf_addr, entry->size, entry->flags, entry->unit};
+    symbol.flags |= entry->role == ROLE_LABEL ? SYMBOL_LABEL : 0;
     if (!table->dotted_names && !(entry->flags & SYMBOL_PLT))
         symbol.flags |= symbol_flags_of_name(entry->name);
     return symbol;
