@@ -1,27 +1,29 @@
 import js from '@eslint/js';
-import stylistic from '@stylistic/eslint-plugin';
 import globals from 'globals';
 
 const NOT_EMBEDDABLE = [
-  'ExportDefaultDeclaration', 'ExportAllDeclaration', 'ExportSpecifier', 'ImportDefaultSpecifier',
-  'ImportNamespaceSpecifier', 'ImportExpression',
+  'ExportDefaultDeclaration',
+  'ExportAllDeclaration',
+  'ExportSpecifier',
+  'ImportDefaultSpecifier',
+  'ImportNamespaceSpecifier',
+  'ImportExpression',
 ].map((selector) => ({ selector, message: 'web/embed.cmake joins only named imports and exported declarations.' }));
 
-const MAKES_MARKUP = ['innerHTML', 'outerHTML', 'insertAdjacentHTML']
-  .map((property) => ({ property, message: 'Names must stay text: use ui/dom.js.' }));
+const MAKES_MARKUP = ['innerHTML', 'outerHTML', 'insertAdjacentHTML'].map((property) => ({
+  property,
+  message: 'Names must stay text: use ui/dom.js.',
+}));
 
 export default [
   { ignores: ['build*/'] },
   js.configs.recommended,
   {
-    plugins: { stylistic },
     rules: {
       eqeqeq: 'error',
       'no-unused-vars': ['error', { argsIgnorePattern: '^_' }],
       'no-var': 'error',
       'prefer-const': 'error',
-      'stylistic/max-len': ['error', 120],
-      'stylistic/semi': 'error',
     },
   },
   {

@@ -12,6 +12,12 @@ import { FILTER_KEYS, NO_FILTERS, Selection, readFilters } from './data/selectio
  * @property {HTMLElement} element
  * @property {() => void} update Called after every change of the state, while the view is shown.
  * @property {() => void} [focus]
+ *
+ * @typedef {object} Search
+ * @property {Uint8Array} functions For each function, whether it matches.
+ * @property {Uint8Array} holds For each node, whether its stack holds a match.
+ * @property {Float64Array} costs For each node, the part of its total that is in stacks with a match.
+ * @property {number} cost That part of the whole.
  */
 
 /**
@@ -33,18 +39,23 @@ export function remember(compute) {
 /**
  * @param {Selection} selection
  * @param {string} text
+ * @returns {Search}
  */
-function search({ report, shape, costs: { self } }, text) {
+function search({ report, shape, costs: { total } }, text) {
   const functions = matchFunctions(report, [`/${text}`]);
   const holds = stacksHolding(shape, functions);
-  let cost = 0;
-  for (let node = 0; node < holds.length; node++) if (holds[node]) cost += self[node];
-  return { functions, cost };
+  const costs = new Float64Array(holds.length);
+  for (let node = holds.length - 1; node > 0; node--) {
+    if (holds[node]) costs[node] = total[node];
+    if (costs[node]) costs[shape.parent[node]] += costs[node];
+  }
+  return { functions, holds, costs, cost: costs[0] };
 }
 
 export class App {
-  #selection = remember((/** @type {string} */ _signature) =>
-    new Selection(this.report, readFilters(this.report, this.state)));
+  #selection = remember(
+    (/** @type {string} */ _signature) => new Selection(this.report, readFilters(this.report, this.state)),
+  );
 
   #flat = remember(sumByFunction);
   #tree = remember(Context.root);
@@ -66,7 +77,9 @@ export class App {
   /** The same metric with no filter. */
   get unfiltered() {
     const { selection } = this;
-    return selection.isWhole ? selection : new Selection(this.report, { ...NO_FILTERS, metric: selection.filters.metric });
+    return selection.isWhole
+      ? selection
+      : new Selection(this.report, { ...NO_FILTERS, metric: selection.filters.metric });
   }
 
   get flat() {
@@ -78,7 +91,6 @@ export class App {
     return this.#tree(this.selection, inverted);
   }
 
-  /** The functions that the search matches, and the cost of the stacks that hold any. */
   get search() {
     const text = this.state.get('search');
     return text ? this.#search(this.selection, text) : null;
@@ -91,7 +103,14 @@ export class App {
 
   /** @param {string} view */
   show(view, changes = {}) {
-    this.state.set({ view: view !== 'summary' && view, sort: null, table: null, window: null, details: null, ...changes });
+    this.state.set({
+      view: view !== 'summary' && view,
+      sort: null,
+      table: null,
+      window: null,
+      details: null,
+      ...changes,
+    });
   }
 
   /**

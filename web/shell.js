@@ -2,7 +2,7 @@
 import { App } from './app.js';
 import { forgetColours } from './charts/canvas.js';
 import { readColumns } from './data/payload.js';
-import { fill, h } from './ui/dom.js';
+import { fill, h, iconButton } from './ui/dom.js';
 import { State } from './ui/state.js';
 import { hideTooltip } from './ui/tooltip.js';
 import { detailsPanel, toggleDetails } from './views/details.js';
@@ -32,19 +32,50 @@ import { treeView } from './views/tree.js';
 /** @type {Tab[]} */
 const TABS = [
   { id: 'summary', label: 'Summary', create: summaryView },
-  { id: 'flame', label: 'Flame graph', create: flameView, showsFunctions: true, showsOverview: true,
-    hasData: (report) => report.hasStacks },
+  {
+    id: 'flame',
+    label: 'Flame graph',
+    create: flameView,
+    showsFunctions: true,
+    showsOverview: true,
+    hasData: (report) => report.hasStacks,
+  },
   { id: 'functions', label: 'Functions', create: functionsView, showsFunctions: true, showsOverview: true },
-  { id: 'tree', label: 'Call tree', create: treeView, showsFunctions: true, showsOverview: true,
-    hasData: (report) => report.hasStacks },
-  { id: 'timeline', label: 'Timeline', create: timelineView, showsFunctions: true,
-    hasData: (report) => report.isTimed },
-  { id: 'threads', label: 'Threads', create: threadsView, showsOverview: true,
-    hasData: ({ threads }) => threads.length > 1 || threads.some(({ tid }) => tid) },
-  { id: 'modules', label: 'Modules', create: modulesView, showsOverview: true,
-    hasData: ({ modules }) => modules.some(({ name }) => name) },
-  { id: 'mix', label: 'Instructions', create: mixView,
-    hasData: ({ metrics }) => metrics.some(({ mix }) => mix?.class) },
+  {
+    id: 'tree',
+    label: 'Call tree',
+    create: treeView,
+    showsFunctions: true,
+    showsOverview: true,
+    hasData: (report) => report.hasStacks,
+  },
+  {
+    id: 'timeline',
+    label: 'Timeline',
+    create: timelineView,
+    showsFunctions: true,
+    hasData: (report) => report.isTimed,
+  },
+  {
+    id: 'threads',
+    label: 'Threads',
+    create: threadsView,
+    showsOverview: true,
+    hasData: ({ threads }) => threads.length > 1 || threads.some(({ tid }) => tid),
+  },
+  {
+    id: 'modules',
+    label: 'Modules',
+    create: modulesView,
+    showsOverview: true,
+    hasData: ({ modules }) => modules.some(({ name }) => name),
+  },
+  {
+    id: 'mix',
+    label: 'Instructions',
+    create: mixView,
+    hasData: ({ metrics }) => metrics.some(({ mix }) => mix?.class),
+  },
 ];
 
 const PREFERS_DARK = matchMedia('(prefers-color-scheme: dark)');
@@ -67,20 +98,33 @@ export class Shell {
   /** @param {Report} report */
   constructor(report) {
     const state = new State(() => this.update());
-    const app = this.#app = new App(report, state);
+    const app = (this.#app = new App(report, state));
     this.#tabs = TABS.filter(({ hasData }) => hasData?.(report) ?? true);
     this.#tabButtons = this.#tabs.map(({ id, label }, index) =>
-      h('button', { type: 'button', title: `Key: ${index + 1}`, click: () => app.show(id) }, label));
-    this.#metrics = h('select', {
-      'aria-label': 'Metric', hidden: report.metrics.length < 2 || Boolean(report.comparison),
-      change: () => state.set({ metric: this.#metrics.selectedIndex, window: null }),
-    }, report.metrics.map(({ name }) => h('option', {}, name)));
+      h('button', { type: 'button', title: `Key: ${index + 1}`, click: () => app.show(id) }, label),
+    );
+    this.#metrics = h(
+      'select',
+      {
+        'aria-label': 'Metric',
+        hidden: report.metrics.length < 2 || Boolean(report.comparison),
+        change: () => state.set({ metric: this.#metrics.selectedIndex, window: null }),
+      },
+      report.metrics.map(({ name }) => h('option', {}, name)),
+    );
     this.#toolbar = toolbar(app);
     this.#chips = filterChips(app);
     this.#overview = overviewStrip(app);
     this.#details = detailsPanel(app);
-    document.body.append(this.#renderHeader(), this.#toolbar.element, this.#overview.element, this.#chips.element,
-      this.#main, this.#details.element, this.#help);
+    document.body.append(
+      this.#renderHeader(),
+      this.#toolbar.element,
+      this.#overview.element,
+      this.#chips.element,
+      this.#main,
+      this.#details.element,
+      this.#help,
+    );
     document.addEventListener('keydown', (event) => this.#onKey(event));
     PREFERS_DARK.addEventListener('change', () => {
       forgetColours();
@@ -107,7 +151,9 @@ export class Shell {
     this.#tabButtons.forEach((button, index) => button.setAttribute('aria-current', String(this.#tabs[index] === tab)));
     /** @type {[View, boolean | undefined][]} */
     const parts = [
-      [this.#toolbar, tab.showsFunctions], [this.#chips, true], [this.#overview, tab.showsOverview && report.isTimed],
+      [this.#toolbar, tab.showsFunctions],
+      [this.#chips, true],
+      [this.#overview, tab.showsOverview && report.isTimed],
       [this.#details, tab.showsFunctions && app.fn >= 0],
     ];
     for (const [part, isShown] of parts) {
@@ -122,22 +168,25 @@ export class Shell {
 
   async #loadTimeline() {
     this.#isLoadingTimeline = true;
-    await new Promise((resolve) => { setTimeout(resolve); });
+    await new Promise((resolve) => {
+      setTimeout(resolve);
+    });
     this.#app.report.timed = await readColumns('timed');
     this.update();
   }
 
   #renderHeader() {
     const { title } = this.#app.report;
-    /** @type {(label: string, text: string, click: () => void) => HTMLElement} */
-    const icon = (label, text, click) => h('button', { type: 'button', class: 'quiet', title: label, 'aria-label': label, click }, text);
-    return h('header', { class: 'top' },
+    return h(
+      'header',
+      { class: 'top' },
       h('span', { class: 'brand' }, h('i'), 'Sonde'),
       h('nav', { 'aria-label': 'Views' }, this.#tabButtons),
       h('span', { class: 'command muted', title }, title),
       this.#metrics,
-      icon('Light or dark', '◐', () => this.#switchTheme()),
-      icon('Keyboard', '?', () => this.#help.showModal()));
+      iconButton('Light or dark', '◐', () => this.#switchTheme()),
+      iconButton('Keyboard', '?', () => this.#help.showModal()),
+    );
   }
 
   #applyTheme() {
@@ -156,7 +205,9 @@ export class Shell {
   /** Undoes the most recent kind of step that is still in force. */
   #escape() {
     const { state } = this.#app;
-    const keys = [['search'], ['zoom', 'window'], ['fn'], ['time']].find((group) => group.some((key) => state.has(key)));
+    const keys = [['search'], ['zoom', 'window'], ['fn'], ['time']].find((group) =>
+      group.some((key) => state.has(key)),
+    );
     state.set(Object.fromEntries((keys ?? []).map((key) => [key, null])));
   }
 
@@ -176,16 +227,23 @@ export class Shell {
 
   /** @param {string} key */
   #searchAction(key) {
-    return ['Enter', 'Escape', 'ArrowDown'].includes(key) && (() => {
-      if (key === 'Escape') this.#app.state.set({ search: null });
-      this.#focusView();
-    });
+    return (
+      ['Enter', 'Escape', 'ArrowDown'].includes(key) &&
+      (() => {
+        if (key === 'Escape') this.#app.state.set({ search: null });
+        this.#focusView();
+      })
+    );
   }
 
   /** @param {string} key */
   #action(key) {
     const app = this.#app;
-    const { state, fn, report: { hasStacks } } = app;
+    const {
+      state,
+      fn,
+      report: { hasStacks },
+    } = app;
     const { showsFunctions } = this.#tab;
     const filter = (/** @type {'focus' | 'hide' | 'ignore'} */ kind) =>
       showsFunctions && hasStacks && fn >= 0 && (() => app.addFilter(kind, `f${fn}`));

@@ -6,7 +6,7 @@ import { KIND_LABELS, kindOf } from '../ui/kinds.js';
 import { attachTooltip } from '../ui/tooltip.js';
 import { beginDrawing, colour } from './canvas.js';
 
-/** @import {App} from '../app.js' */
+/** @import {App, Search} from '../app.js' */
 /** @import {Selection} from '../data/selection.js' */
 
 /**
@@ -19,7 +19,8 @@ import { beginDrawing, colour } from './canvas.js';
  * @property {number} peak The most that any bin of any track holds.
  */
 
-const KINDS = Object.keys(KIND_LABELS);
+/** From the bottom up. Under a search, the stacks with no match are faded. */
+const KINDS = [...Object.keys(KIND_LABELS), 'line-strong'];
 const PIXELS_FOR_A_BIN = 2;
 const SAMPLES_FOR_A_BIN = 8;
 export const AXIS_HEIGHT = 20;
@@ -28,7 +29,7 @@ export const AXIS_HEIGHT = 20;
  * Visits the timed cost of a period that passes every filter but that of time.
  * @param {Selection} selection
  * @param {Period} period
- * @param {(time: number, thread: number, fn: number, value: number) => void} visit
+ * @param {(time: number, thread: number, node: number, value: number) => void} visit
  */
 function forEachTimed({ report, filters, shape, keptStacks, keptThreads }, { start, end }, visit) {
   if (!report.timed) return;
@@ -36,37 +37,42 @@ function forEachTimed({ report, filters, shape, keptStacks, keptThreads }, { sta
   const [step] = report.timed.step;
   for (let row = 0; row < slot.length; row++)
     if (metric[row] === filters.metric && keptStacks[node[row]] && keptThreads[thread[row]])
-      visit(slot[row] * step, thread[row], shape.fn[shape.heir ? shape.heir[node[row]] : node[row]], value[row]);
+      visit(slot[row] * step, thread[row], shape.heir ? shape.heir[node[row]] : node[row], value[row]);
 }
 
 /**
  * @param {Selection} selection
+ * @param {Search | null} search
  * @param {Period} period
  * @param {number} width In pixels.
  * @param {number[]} trackOf For each thread, its track or -1.
  * @returns {Activity}
  */
-export function measureActivity(selection, period, width, trackOf) {
-  const { report, metric } = selection;
+export function measureActivity(selection, search, period, width, trackOf) {
+  const { report, metric, shape } = selection;
   const step = report.timed?.step[0] ?? 1;
   // A bin with room for only a sample or so would draw a steady load as a comb.
-  const smooth = metric.samples ? SAMPLES_FOR_A_BIN * report.duration / metric.samples : 0;
+  const smooth = metric.samples ? (SAMPLES_FOR_A_BIN * report.duration) / metric.samples : 0;
   const length = period.end - period.start;
-  const wanted = Math.max(length / Math.max(width, 1) * PIXELS_FOR_A_BIN, Math.min(smooth, length / 60));
+  const wanted = Math.max((length / Math.max(width, 1)) * PIXELS_FOR_A_BIN, Math.min(smooth, length / 60));
   const binLength = Math.ceil(wanted / step) * step;
   const start = Math.floor(period.start / binLength) * binLength;
   const binCount = Math.ceil((period.end - start) / binLength);
   const trackCount = trackOf.reduce((most, track) => Math.max(most, track + 1), 0);
   const tracks = Array.from({ length: trackCount }, () => new Float32Array(binCount * KINDS.length));
   const kinds = report.functions.map((_, fn) => KINDS.indexOf(kindOf(report, fn)));
-  forEachTimed(selection, { start, end: start + binCount * binLength }, (time, thread, fn, value) => {
+  forEachTimed(selection, { start, end: start + binCount * binLength }, (time, thread, node, value) => {
+    const kind = search?.holds[node] === 0 ? KINDS.length - 1 : kinds[shape.fn[node]];
     if (trackOf[thread] >= 0)
-      tracks[trackOf[thread]][Math.floor((time - start) / binLength) * KINDS.length + kinds[fn]] += value / binLength;
+      tracks[trackOf[thread]][Math.floor((time - start) / binLength) * KINDS.length + kind] += value / binLength;
   });
   let peak = 0;
   for (const bins of tracks)
     for (let first = 0; first < bins.length; first += KINDS.length)
-      peak = Math.max(peak, bins.subarray(first, first + KINDS.length).reduce((sum, part) => sum + part, 0));
+      peak = Math.max(
+        peak,
+        bins.subarray(first, first + KINDS.length).reduce((sum, part) => sum + part, 0),
+      );
   return { start, binLength, tracks, peak };
 }
 
@@ -78,12 +84,12 @@ export function measureActivity(selection, period, width, trackOf) {
  */
 export function drawAxis(canvas, { start, end }, width, unit) {
   const pen = beginDrawing(canvas, width, AXIS_HEIGHT);
-  const rough = Math.max((end - start) / Math.max(width, 1) * 110, 1);
+  const rough = Math.max(((end - start) / Math.max(width, 1)) * 110, 1);
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = power * ([1, 2, 5].find((multiple) => multiple * power >= rough) ?? 10);
   pen.font = pen.font.replace('12px', '11px');
   for (let tick = Math.ceil(start / step), count = 0; tick * step < end && count < width; tick++, count++) {
-    const x = Math.round((tick * step - start) / (end - start) * width);
+    const x = Math.round(((tick * step - start) / (end - start)) * width);
     const label = formatTime(tick * step, step, unit, end);
     pen.fillStyle = colour('line-strong');
     pen.fillRect(x, 4, 1, AXIS_HEIGHT - 4);
@@ -137,7 +143,7 @@ export class Track {
       const left = xOf(start + bin * binLength);
       const right = xOf(start + (bin + 1) * binLength);
       for (let kind = 0, bottom = height; kind < KINDS.length; kind++) {
-        const tall = bins[bin * KINDS.length + kind] / peak * (height - 2);
+        const tall = (bins[bin * KINDS.length + kind] / peak) * (height - 2);
         if (!(tall > 0)) continue;
         pen.fillStyle = colour(KINDS[kind]);
         pen.fillRect(left, bottom - tall, right - left, tall);
@@ -153,8 +159,9 @@ export class Track {
    * @param {number} width
    */
   #drawMarks(pen, xOf, width) {
-    const shown = this.#marks.map(({ time, text }) => ({ x: xOf(time), text })).filter(({ x }, index, all) =>
-      x >= 0 && x <= width && x !== all[index - 1]?.x);
+    const shown = this.#marks
+      .map(({ time, text }) => ({ x: xOf(time), text }))
+      .filter(({ x }, index, all) => x >= 0 && x <= width && x !== all[index - 1]?.x);
     pen.font = pen.font.replace('12px', '11px');
     shown.forEach(({ x, text }, index) => {
       const room = (shown[index + 1]?.x ?? width) - x;
@@ -178,18 +185,29 @@ export class Track {
     /** @type {Map<number, number>} */
     const costs = new Map();
     let sum = 0;
-    forEachTimed(selection, { start, end: start + this.#binLength }, (_, thread, fn, value) => {
+    forEachTimed(selection, { start, end: start + this.#binLength }, (_, thread, node, value) => {
       if (this.#thread >= 0 && thread !== this.#thread) return;
+      const fn = selection.shape.fn[node];
       costs.set(fn, (costs.get(fn) ?? 0) + value);
       sum += value;
     });
-    const hottest = [...costs].filter(([, cost]) => cost > 0).sort((a, b) => b[1] - a[1]).slice(0, 3);
+    const hottest = [...costs]
+      .filter(([, cost]) => cost > 0)
+      .sort((a, b) => b[1] - a[1])
+      .slice(0, 3);
     const marks = this.#marks.filter((mark) => Math.abs(mark.time - time) < 4 * pixel).slice(0, 5);
     return [
       h('div', { class: 'muted' }, formatTime(time, pixel, report.timeUnit)),
       ...marks.map(({ text }) => h('div', { class: 'name' }, `⚑ ${text}`)),
-      ...hottest.map(([fn, cost]) => h('div', { class: 'line' }, h('b', {}, formatShare(cost, sum)), ' ',
-        report.functions[fn].short ?? report.functions[fn].name)),
+      ...hottest.map(([fn, cost]) =>
+        h(
+          'div',
+          { class: 'line' },
+          h('b', {}, formatShare(cost, sum)),
+          ' ',
+          report.functions[fn].short ?? report.functions[fn].name,
+        ),
+      ),
     ];
   }
 }
@@ -212,7 +230,7 @@ export class RangeOverlay {
       /** @type {[number, number] | null} */
       let range = null;
       return {
-        move: (event) => this.#place(range = this.#rangeBetween(press.clientX, event.clientX)),
+        move: (event) => this.#place((range = this.#rangeBetween(press.clientX, event.clientX))),
         end: () => app.state.set({ time: range?.join(':') ?? null }),
       };
     });

@@ -51,7 +51,7 @@ export class CallChart {
 
   /** @param {Period} period */
   show(period) {
-    if (this.#selection !== this.#app.selection) this.#arrange(this.#selection = this.#app.selection);
+    if (this.#selection !== this.#app.selection) this.#arrange((this.#selection = this.#app.selection));
     this.#period = period;
     this.#draw();
   }
@@ -83,7 +83,7 @@ export class CallChart {
         running = [];
       }
       while (running.length && running[running.length - 1] <= start[span]) running.pop();
-      const row = this.#rows[heading + running.push(this.#endOf(span))] ??= { thread: thread[span], spans: [] };
+      const row = (this.#rows[heading + running.push(this.#endOf(span))] ??= { thread: thread[span], spans: [] });
       row.spans?.push(span);
     }
   }
@@ -128,10 +128,13 @@ export class CallChart {
       if (left >= width) break;
       const right = Math.min((this.#endOf(span) - start) / pixel, width + 1);
       const fn = this.#fnOf(span);
-      const { name, short } = report.functions[fn];
-      const box = { left, right, top, fill: kindOf(report, fn), label: short ?? name, faded: search?.functions[fn] === 0 };
-      drawBox(pen, box);
-      if (fn === selected && right - left > 4) outlineBox(pen, box, 1);
+      drawBox(
+        pen,
+        { left, right, top },
+        search?.functions[fn] === 0 ? 'faded' : kindOf(report, fn),
+        report.functions[fn],
+      );
+      if (fn === selected && right - left > 4) outlineBox(pen, { left, right, top }, 1);
       index = Math.max(index + 1, this.#firstAfter(spans, start + (left + 1) * pixel));
     }
   }
@@ -151,9 +154,12 @@ export class CallChart {
     if (span === undefined) return null;
     const { metrics, timeUnit } = this.#app.report;
     const duration = this.#spans.duration[span];
-    return [...describeFunction(this.#app, this.#fnOf(span)), tooltipFigures([
-      ['Duration', formatAmount(duration, metrics[0]), ''],
-      ['Start', formatTime(this.#spans.start[span], duration / 10, timeUnit), ''],
-    ])];
+    return [
+      ...describeFunction(this.#app, this.#fnOf(span)),
+      tooltipFigures([
+        ['Duration', formatAmount(duration, metrics[0]), ''],
+        ['Start', formatTime(this.#spans.start[span], duration / 10, timeUnit), ''],
+      ]),
+    ];
   }
 }

@@ -1,6 +1,10 @@
 // What the charts share: a canvas that is sharp on any screen, the theme's colours, and labelled boxes.
 import { h, styled } from '../ui/dom.js';
 
+/** @import {Func} from '../data/report.js' */
+
+/** @typedef {{left: number, right: number, top: number}} Place */
+
 export const BOX_HEIGHT = 20;
 const LABEL_PADDING = 4;
 const NARROWEST_LABEL = 26;
@@ -53,46 +57,56 @@ export function beginDrawing(canvas, width, height) {
 }
 
 /**
+ * The fullest form of a function's name that fits, or else the start of the briefest.
  * @param {CanvasRenderingContext2D} pen
- * @param {string} text
+ * @param {Func} fn
  * @param {number} room
  */
-function fitText(pen, text, room) {
-  const width = textWidths.get(text) ?? pen.measureText(text).width;
-  textWidths.set(text, width);
-  if (width <= room) return text;
-  const kept = [...text].slice(0, Math.max(0, Math.floor(text.length * (room - 9) / width)));
+function fitName(pen, { name, short = name, brief = short }, room) {
+  let width = 0;
+  for (const text of [short, brief]) {
+    width = textWidths.get(text) ?? pen.measureText(text).width;
+    textWidths.set(text, width);
+    if (width <= room) return text;
+  }
+  const kept = [...brief].slice(0, Math.max(0, Math.floor((brief.length * (room - 11)) / width)));
   return kept.length > 1 ? `${kept.join('')}…` : '';
 }
 
 /**
  * Draws one frame or call, on whole pixels and with a gap before its neighbour.
  * @param {CanvasRenderingContext2D} pen
- * @param {{left: number, right: number, top: number, fill: string, label: string, faded?: boolean}} box
+ * @param {Place} place
+ * @param {string} fill The name of a colour.
+ * @param {Func} fn
  */
-export function drawBox(pen, { left, right, top, fill, label, faded = false }) {
+export function drawBox(pen, { left, right, top }, fill, fn) {
   const x = Math.round(left);
   const span = Math.round(right) - x;
   const width = span > 2 ? span - 1 : Math.max(span, 1);
-  pen.fillStyle = colour(faded ? 'faded' : fill);
+  pen.fillStyle = colour(fill);
   pen.fillRect(x, top, width, BOX_HEIGHT - 1);
   if (width < NARROWEST_LABEL) return;
   const room = width - 2 * LABEL_PADDING;
-  pen.fillStyle = colour(faded ? 'muted' : 'box-text');
-  pen.fillText(fitText(pen, label, room), x + LABEL_PADDING, top + BOX_HEIGHT / 2, room);
+  pen.fillStyle = colour(fill === 'faded' ? 'muted' : 'box-text');
+  pen.fillText(fitName(pen, fn, room), x + LABEL_PADDING, top + BOX_HEIGHT / 2, room);
 }
 
 /**
  * @param {CanvasRenderingContext2D} pen
- * @param {{left: number, right: number, top: number}} box
+ * @param {Place} place
  * @param {number} thickness
  */
 export function outlineBox(pen, { left, right, top }, thickness) {
   const x = Math.round(left);
   pen.strokeStyle = colour('text');
   pen.lineWidth = thickness;
-  pen.strokeRect(x + thickness / 2, top + thickness / 2, Math.max(Math.round(right) - x - 1 - thickness, 1),
-    BOX_HEIGHT - 1 - thickness);
+  pen.strokeRect(
+    x + thickness / 2,
+    top + thickness / 2,
+    Math.max(Math.round(right) - x - 1 - thickness, 1),
+    BOX_HEIGHT - 1 - thickness,
+  );
 }
 
 /** A canvas that stays in sight inside a scrolling area, so that rows out of sight cost nothing. */
@@ -104,8 +118,11 @@ export class ScrollingCanvas {
   constructor(label, draw) {
     this.canvas = h('canvas');
     this.spacer = h('div', {}, this.canvas);
-    this.element = h('div', { class: 'scrolling-canvas', tabindex: 0, role: 'application', 'aria-label': label,
-      scroll: draw }, this.spacer);
+    this.element = h(
+      'div',
+      { class: 'scrolling-canvas', tabindex: 0, role: 'application', 'aria-label': label, scroll: draw },
+      this.spacer,
+    );
     new ResizeObserver(() => this.isStale() && draw()).observe(this.element);
   }
 

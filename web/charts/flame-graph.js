@@ -5,8 +5,9 @@ import { attachTooltip, hideTooltip, showTooltip, tooltipFigures } from '../ui/t
 import { clamp, h } from '../ui/dom.js';
 import { BOX_HEIGHT, ScrollingCanvas, colour, drawBox, outlineBox } from './canvas.js';
 
-/** @import {App} from '../app.js' */
+/** @import {App, Search} from '../app.js' */
 /** @import {Context} from '../data/contexts.js' */
+/** @import {Place} from './canvas.js' */
 
 /**
  * @typedef {{context: Context, left: number, right: number}} Box
@@ -16,7 +17,8 @@ import { BOX_HEIGHT, ScrollingCanvas, colour, drawBox, outlineBox } from './canv
  * @property {Context} zoomed It spans the chart, below its ancestors.
  * @property {{start: number, end: number}} window The part of it in sight.
  * @property {boolean} [byBefore] In a comparison, the earlier profile gives the widths.
- * @property {Uint8Array} [matches] For each function.
+ * @property {Search | null} [search]
+ * @property {number} [selected] A function.
  */
 
 const NARROWEST_BOX = 1;
@@ -114,7 +116,8 @@ export class FlameGraph {
     for (let spare = LOOKAHEAD_BOXES; rows.length < limit && spare > 0;) {
       /** @type {Row} */
       const row = { boxes: [], crowds: [] };
-      for (const box of rows[rows.length - 1].boxes) layOutChildren(box, byBefore ? 'totalBefore' : 'total', width, row);
+      for (const box of rows[rows.length - 1].boxes)
+        layOutChildren(box, byBefore ? 'totalBefore' : 'total', width, row);
       if (!row.boxes.length && !row.crowds.length) break;
       rows.push(row);
       if (rows.length > needed) spare -= row.boxes.length;
@@ -123,29 +126,45 @@ export class FlameGraph {
   }
 
   #draw() {
-    const { report } = this.#app;
-    const { zoomed, matches } = /** @type {Scene} */ (this.#scene);
+    const scene = /** @type {Scene} */ (this.#scene);
     const { pen, firstRow, endRow } = this.#area.begin(this.#rows.length);
     const width = this.element.clientWidth;
     for (let depth = firstRow; depth < endRow; depth++) {
       const top = depth * BOX_HEIGHT;
       pen.fillStyle = colour('faded');
       for (const { left, right } of this.#rows[depth].crowds) pen.fillRect(left, top, right - left, BOX_HEIGHT - 1);
-      pen.globalAlpha = depth < zoomed.depth ? 0.55 : 1;
-      for (const { context, left, right } of this.#rows[depth].boxes) {
-        const { fn } = context;
-        const { name, short } = report.functions[fn];
-        const box = {
-          left: Math.max(left, 0), right: Math.min(right, width + 1), top, label: short ?? name,
-          fill: report.comparison ? changeOf(report, fn, context) : kindOf(report, fn, context.inlined),
-          faded: matches && !matches[fn],
-        };
-        drawBox(pen, box);
-        if (context === this.#cursor) outlineBox(pen, box, 2);
-        else if (fn === this.#cursor?.fn && right - left > 4) outlineBox(pen, box, 1);
-      }
+      pen.globalAlpha = depth < scene.zoomed.depth ? 0.6 : 1;
+      for (const { context, left, right } of this.#rows[depth].boxes)
+        this.#drawFrame(pen, scene, context, { left: Math.max(left, 0), right: Math.min(right, width + 1), top });
       pen.globalAlpha = 1;
     }
+  }
+
+  /**
+   * @param {CanvasRenderingContext2D} pen
+   * @param {Scene} scene
+   * @param {Context} context
+   * @param {Place} place
+   */
+  #drawFrame(pen, { search, selected }, context, place) {
+    const { report } = this.#app;
+    const { fn } = context;
+    const faded = search?.functions[fn] === 0;
+    const kind = report.comparison ? changeOf(report, fn, context) : kindOf(report, fn, context.inlined);
+    drawBox(pen, place, faded ? 'faded' : kind, report.functions[fn]);
+    const width = place.right - place.left;
+    // Matches may be too small or too deep to see, so the frames that lead to them say how much lies below.
+    if (faded && !context.inverted && !context.sum(search.holds)) {
+      pen.fillStyle = colour('accent');
+      pen.fillRect(
+        place.left,
+        place.top + BOX_HEIGHT - 3,
+        ((width - 1) * context.sum(search.costs)) / context.total,
+        2,
+      );
+    }
+    if (context === this.#cursor) outlineBox(pen, place, 2);
+    else if ((fn === this.#cursor?.fn || fn === selected) && width > 4) outlineBox(pen, place, 1);
   }
 
   /** @param {MouseEvent} event */
@@ -170,17 +189,20 @@ export class FlameGraph {
     if (!from) return;
     const depth = from.depth + (key === 'ArrowDown' ? 1 : key === 'ArrowUp' ? -1 : 0);
     const boxes = this.#rows[depth]?.boxes ?? [];
-    const box = depth === from.depth
-      ? boxes[boxes.findIndex(({ context }) => context === from) + (key === 'ArrowLeft' ? -1 : 1)]
-      : boxes.find(({ context }) => context.parent === from || context === from.parent);
+    const box =
+      depth === from.depth
+        ? boxes[boxes.findIndex(({ context }) => context === from) + (key === 'ArrowLeft' ? -1 : 1)]
+        : boxes.find(({ context }) => context.parent === from || context === from.parent);
     if (!box) return;
     const { element } = this;
     const top = depth * BOX_HEIGHT;
     element.scrollTop = clamp(element.scrollTop, top + 2 * BOX_HEIGHT - element.clientHeight, top);
     this.#point(box.context);
     const origin = element.getBoundingClientRect();
-    showTooltip({ clientX: origin.left + Math.max(box.left, 0), clientY: origin.top + top - element.scrollTop + 6 },
-      this.#describe(box.context));
+    showTooltip(
+      { clientX: origin.left + Math.max(box.left, 0), clientY: origin.top + top - element.scrollTop + 6 },
+      this.#describe(box.context),
+    );
   }
 
   /** @param {Context} context */
@@ -189,11 +211,18 @@ export class FlameGraph {
     /** @type {(label: string, amount: number) => string[]} */
     const figure = (label, amount) => [label, formatAmount(amount, metric), formatShare(amount, total)];
     /** @type {(label: string, earlier: number, later: number) => string[]} */
-    const change = (label, earlier, later) => [label, formatChange(later - earlier, metric), formatGrowth(earlier, later)];
-    const figures = before ? [
-      ['Before', formatAmount(context.totalBefore, metric), ''], ['After', formatAmount(context.total, metric), ''],
-      change('Change', context.totalBefore, context.total),
-    ] : [figure(context.inverted && context.depth === 1 ? 'Self' : 'Total', context.total)];
+    const change = (label, earlier, later) => [
+      label,
+      formatChange(later - earlier, metric),
+      formatGrowth(earlier, later),
+    ];
+    const figures = before
+      ? [
+          ['Before', formatAmount(context.totalBefore, metric), ''],
+          ['After', formatAmount(context.total, metric), ''],
+          change('Change', context.totalBefore, context.total),
+        ]
+      : [figure(context.inverted && context.depth === 1 ? 'Self' : 'Total', context.total)];
     if (!context.inverted && context.parent)
       figures.push(before ? change('Self', context.selfBefore, context.self) : figure('Self', context.self));
     if (context.calls) figures.push(['Calls', formatCount(context.calls), '']);
@@ -210,12 +239,15 @@ export class FlameGraph {
 function layOutChildren({ context, left, right }, measure, width, row) {
   const children = context.children();
   // Some sources hold negative cost, which has no width, so children may add up to more than their parent.
-  const whole = Math.max(context[measure], children.reduce((sum, child) => sum + Math.max(child[measure], 0), 0));
+  const whole = Math.max(
+    context[measure],
+    children.reduce((sum, child) => sum + Math.max(child[measure], 0), 0),
+  );
   let x = left;
   for (const child of children) {
     if (child[measure] <= 0) continue;
     const start = x;
-    x += child[measure] / whole * (right - left);
+    x += (child[measure] / whole) * (right - left);
     if (x <= 0) continue;
     if (start >= width) break;
     const crowd = row.crowds.at(-1);

@@ -43,8 +43,7 @@ export class Viewport {
     clearTimeout(this.#timer);
     this.#timer = 0;
     this.#place(start, end - start);
-    this.#state.set({ ...changes, window: this.size < 1 && `${this.start}:${this.end}` });
-    this.#moved();
+    if (!this.#state.set({ ...changes, window: this.size < 1 && `${this.start}:${this.end}` })) this.#moved();
   }
 
   /**
@@ -67,22 +66,28 @@ export class Viewport {
    * @param {HTMLElement} [ruler] What spans the chart's width, if the element does not.
    */
   followWheel(element, ruler = element) {
-    element.addEventListener('wheel', (event) => {
-      const { left, width } = ruler.getBoundingClientRect();
-      const sideways = event.shiftKey ? event.deltaX || event.deltaY : event.deltaX;
-      if (event.ctrlKey || event.metaKey)
-        this.zoom(Math.exp(clamp(event.deltaY, -50, 50) / 100), (event.clientX - left) / width);
-      else if (event.shiftKey || Math.abs(sideways) > Math.abs(event.deltaY)) this.pan(sideways / width);
-      else return;
-      event.preventDefault();
-    }, { passive: false });
+    element.addEventListener(
+      'wheel',
+      (event) => {
+        const { left, width } = ruler.getBoundingClientRect();
+        const sideways = event.shiftKey ? event.deltaX || event.deltaY : event.deltaX;
+        if (event.ctrlKey || event.metaKey)
+          this.zoom(Math.exp(clamp(event.deltaY, -50, 50) / 100), (event.clientX - left) / width);
+        else if (event.shiftKey || Math.abs(sideways) > Math.abs(event.deltaY)) this.pan(sideways / width);
+        else return;
+        event.preventDefault();
+      },
+      { passive: false },
+    );
   }
 
   /** @param {HTMLElement} element */
   followDrag(element) {
     onDrag(element, (press) => {
       const { start, size } = this;
-      return { move: (event) => this.#glide(start - (event.clientX - press.clientX) / element.clientWidth * size, size) };
+      return {
+        move: (event) => this.#glide(start - ((event.clientX - press.clientX) / element.clientWidth) * size, size),
+      };
     });
   }
 

@@ -54,7 +54,11 @@ export class Context {
   /** The costliest first. */
   children() {
     if (this.#children) return this.#children;
-    const { firstChild, nextSibling, shape: { parent } } = this.#selection;
+    const {
+      firstChild,
+      nextSibling,
+      shape: { parent },
+    } = this.#selection;
     /** @type {number[]} */
     const nodes = [];
     /** @type {number[]} */
@@ -67,9 +71,17 @@ export class Context {
         origins.push(this.#origins[index]);
       }
     });
-    this.#nodes = [];
-    this.#origins = [];
-    return this.#children = this.#merge(nodes, origins);
+    // Kept, these lists would add up to the square of the depth.
+    if (this.inverted) this.#nodes = this.#origins = [];
+    return (this.#children = this.#merge(nodes, origins));
+  }
+
+  /**
+   * Adds up a figure of each node. For top-down trees only.
+   * @param {Float64Array | Uint8Array} figures
+   */
+  sum(figures) {
+    return this.#nodes.reduce((sum, node) => sum + figures[node], 0);
   }
 
   /** The functions that lead from the root to it, as text for the state. */
@@ -104,7 +116,7 @@ export class Context {
     const byFunction = new Map();
     nodes.forEach((node, index) => {
       let child = byFunction.get(fn[node]);
-      if (!child) byFunction.set(fn[node], child = new Context(this.#selection, this.inverted, this, fn[node]));
+      if (!child) byFunction.set(fn[node], (child = new Context(this.#selection, this.inverted, this, fn[node])));
       child.#add(node, origins[index]);
     });
     return [...byFunction.values()].sort((a, b) => b.total - a.total || a.fn - b.fn);

@@ -33,8 +33,19 @@ import { FN_ROOT, FN_TRUNCATED } from './report.js';
  */
 function emptyRow(id) {
   return {
-    id, self: 0, total: 0, selfBefore: 0, totalBefore: 0, calls: 0, callsMade: 0, sumOfCalls: 0, onlyInlined: true,
-    totalMin: Infinity, totalMax: 0, selfMin: Infinity, selfMax: 0,
+    id,
+    self: 0,
+    total: 0,
+    selfBefore: 0,
+    totalBefore: 0,
+    calls: 0,
+    callsMade: 0,
+    sumOfCalls: 0,
+    onlyInlined: true,
+    totalMin: Infinity,
+    totalMax: 0,
+    selfMin: Infinity,
+    selfMax: 0,
   };
 }
 
@@ -43,24 +54,33 @@ function emptyRow(id) {
  * @param {Int32Array} keyOf For each function, the id of its row.
  */
 function sumNodes(selection, keyOf) {
-  const { report, before, calls, costs: { self, total }, shape: { fn } } = selection;
+  const {
+    report,
+    before,
+    calls,
+    costs: { self, total },
+    shape: { fn },
+  } = selection;
   /** @type {(FlatRow | undefined)[]} */
   const byId = new Array(keyOf.reduce((most, key) => Math.max(most, key + 1), 0)).fill(undefined);
   const timesOnStack = new Int32Array(byId.length);
-  selection.walk((node) => {
-    if (fn[node] === FN_TRUNCATED) return;
-    const key = keyOf[fn[node]];
-    const row = byId[key] ??= emptyRow(key);
-    row.self += self[node];
-    if (before) row.selfBefore += before.self[node];
-    if (!report.nodes.inlined[node]) row.onlyInlined = false;
-    if (calls?.[node]) row.sumOfCalls += total[node];
-    if (timesOnStack[key]++ > 0) return;
-    row.total += total[node];
-    if (before) row.totalBefore += before.total[node];
-  }, (node) => {
-    if (fn[node] !== FN_TRUNCATED) timesOnStack[keyOf[fn[node]]]--;
-  });
+  selection.walk(
+    (node) => {
+      if (fn[node] === FN_TRUNCATED) return;
+      const key = keyOf[fn[node]];
+      const row = (byId[key] ??= emptyRow(key));
+      row.self += self[node];
+      if (before) row.selfBefore += before.self[node];
+      if (!report.nodes.inlined[node]) row.onlyInlined = false;
+      if (calls?.[node]) row.sumOfCalls += total[node];
+      if (timesOnStack[key]++ > 0) return;
+      row.total += total[node];
+      if (before) row.totalBefore += before.total[node];
+    },
+    (node) => {
+      if (fn[node] !== FN_TRUNCATED) timesOnStack[keyOf[fn[node]]]--;
+    },
+  );
   return byId;
 }
 
@@ -115,7 +135,7 @@ function statedRows(stated, { report, filters, before }) {
   stated.fn.forEach((id, index) => {
     const isBefore = before && stated.metric[index] === 1;
     if (stated.metric[index] !== filters.metric && !isBefore) return;
-    const row = byId[id] ??= emptyRow(id);
+    const row = (byId[id] ??= emptyRow(id));
     row[isBefore ? 'selfBefore' : 'self'] += stated.self[index];
     row[isBefore ? 'totalBefore' : 'total'] += stated.total[index];
     row.onlyInlined = stated.onlyInlined[index] === 1;
@@ -133,8 +153,7 @@ function statedRows(stated, { report, filters, before }) {
 export function sumByFunction(selection) {
   const { report, filters } = selection;
   const stated = statedFigures(selection);
-  const byId = stated ? statedRows(stated, selection)
-    : sumNodes(selection, Int32Array.from(report.functions.keys()));
+  const byId = stated ? statedRows(stated, selection) : sumNodes(selection, Int32Array.from(report.functions.keys()));
   if (!stated && selection.calls && report.calls) countCalls(selection, report.calls, byId);
   const hasCalls = report.hasCalls && Boolean(stated || selection.calls);
   const hasExtremes = hasCalls && report.hasExtremes && filters.metric === 0;
@@ -151,7 +170,10 @@ export function sumByFunction(selection) {
 
 /** @param {Selection} selection */
 export function sumByModule(selection) {
-  return sumNodes(selection, Int32Array.from(selection.report.functions, ({ module }) => module));
+  return sumNodes(
+    selection,
+    Int32Array.from(selection.report.functions, ({ module }) => module),
+  );
 }
 
 class Neighbours {
@@ -176,7 +198,13 @@ class Neighbours {
  * @param {number} id A function.
  */
 export function findNeighbours(selection, id) {
-  const { before, calls, costs, filters, shape: { parent, fn } } = selection;
+  const {
+    before,
+    calls,
+    costs,
+    filters,
+    shape: { parent, fn },
+  } = selection;
   const callers = new Neighbours();
   const callees = new Neighbours();
   /**
@@ -199,16 +227,19 @@ export function findNeighbours(selection, id) {
     }
   });
   if (!stated)
-    selection.walk((node) => {
-      if (!isNear(node)) return;
-      for (const neighbour of touched(fn[parent[node]], fn[node])) {
-        neighbour.calls += calls?.[node] ?? 0;
-        if (neighbour.timesOnStack++ > 0) continue;
-        neighbour.total += costs.total[node];
-        neighbour.totalBefore += before?.total[node] ?? 0;
-      }
-    }, (node) => {
-      if (isNear(node)) for (const neighbour of touched(fn[parent[node]], fn[node])) neighbour.timesOnStack--;
-    });
+    selection.walk(
+      (node) => {
+        if (!isNear(node)) return;
+        for (const neighbour of touched(fn[parent[node]], fn[node])) {
+          neighbour.calls += calls?.[node] ?? 0;
+          if (neighbour.timesOnStack++ > 0) continue;
+          neighbour.total += costs.total[node];
+          neighbour.totalBefore += before?.total[node] ?? 0;
+        }
+      },
+      (node) => {
+        if (isNear(node)) for (const neighbour of touched(fn[parent[node]], fn[node])) neighbour.timesOnStack--;
+      },
+    );
   return { callers: callers.list(), callees: callees.list() };
 }

@@ -1,38 +1,39 @@
 // Which functions a search or a filter picks. A filter's term is "f" and a function's id, "m" and a module's id,
 // or "/" and a search.
+import { FIRST_REAL_FN } from './report.js';
 
 /** @import {Func, Module, Report} from './report.js' */
 
 /**
- * Text matches as it is typed, since C++ names are full of brackets, and also as a regular expression if it is one.
- * Case matters only when the search has a capital.
+ * C++ names are full of brackets and stars, so a search is a regular expression only if no name holds it as typed.
+ * Case matters only when it has a capital.
  * @param {string} search
+ * @param {Func[]} functions
  */
-function compile(search) {
+function compile(search, functions) {
   const flags = search === search.toLowerCase() ? 'i' : '';
-  const literal = search.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+  const literal = new RegExp(search.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&'), flags);
   try {
-    const pattern = new RegExp(search, flags);
-    // Half-typed names such as "operator|" would otherwise match everything.
-    if (!pattern.test('')) return new RegExp(`${search}|${literal}`, flags);
+    return functions.some(({ name }) => literal.test(name)) ? literal : new RegExp(search, flags);
   } catch {
-    // It is plain text.
+    return literal;
   }
-  return new RegExp(literal, flags);
 }
 
 /**
  * @param {string} term
+ * @param {Func[]} functions
  * @returns {{picksModule?: (module: Module, id: number) => boolean, picks?: (fn: Func, id: number) => boolean}}
  */
-function parseTerm(term) {
+function parseTerm(term, functions) {
   const text = term.slice(1);
   if (term[0] === 'f') return { picks: (_, id) => id === Number(text) };
   if (term[0] === 'm') return { picksModule: (_, id) => id === Number(text) };
   if (/^module:[^:]/.test(text)) return { picksModule: ({ name }) => `module:${name}` === text };
-  const pattern = compile(text);
+  const pattern = compile(text, functions);
   return {
-    picks: ({ name }) => pattern.test(name),
+    // A frame that is made up, such as [truncated], has to be asked for by its whole name.
+    picks: ({ name }, id) => (id < FIRST_REAL_FN ? name === text || name === `[${text}]` : pattern.test(name)),
     // As in the terminal, a library matches by the start of its name, and the program itself never does.
     picksModule: ({ name, kind }) => (kind !== 'program' || name.includes('.so')) && name.search(pattern) === 0,
   };
@@ -45,7 +46,7 @@ function parseTerm(term) {
  */
 export function matchFunctions({ functions, modules }, terms) {
   const matched = new Uint8Array(functions.length);
-  for (const { picks, picksModule } of terms.map(parseTerm)) {
+  for (const { picks, picksModule } of terms.map((term) => parseTerm(term, functions))) {
     const inModule = modules.map((module, id) => picksModule?.(module, id));
     for (let id = 1; id < functions.length; id++)
       if (inModule[functions[id].module] || picks?.(functions[id], id)) matched[id] = 1;

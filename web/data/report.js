@@ -5,6 +5,7 @@ import { hasBlock, readColumns, readJson } from './payload.js';
  * @typedef {object} Func
  * @property {string} name
  * @property {string} [short] A long C++ or Rust name without its least telling parts.
+ * @property {string} [brief] Likewise, with room for little more than its last part.
  * @property {number} module
  * @property {string} [file]
  * @property {number} [line]
@@ -103,7 +104,9 @@ export const FIXED_NODES = 4;
  */
 function linkNodes({ rise, key }) {
   const nodes = {
-    parent: new Int32Array(key.length), fn: new Int32Array(key.length), inlined: new Uint8Array(key.length),
+    parent: new Int32Array(key.length),
+    fn: new Int32Array(key.length),
+    inlined: new Uint8Array(key.length),
   };
   nodes.parent[0] = -1;
   for (let node = 1; node < key.length; node++) {
@@ -124,12 +127,22 @@ export async function loadReport() {
   /** @param {string} id */
   const optional = (id) => (hasBlock(id) ? readColumns(id) : null);
   const [description, nodes, costs, calls, stated] = await Promise.all([
-    readJson('description'), readColumns('nodes').then(linkNodes), readColumns('costs'), optional('calls'),
+    readJson('description'),
+    readColumns('nodes').then(linkNodes),
+    readColumns('costs'),
+    optional('calls'),
     optional('stated'),
   ]);
   /** @type {Mark[]} */ (description.marks).sort((a, b) => a.time - b.time);
   return {
-    ...description, nodes, costs, calls, stated, timed: null, isTimed: hasBlock('timed'), hasSpans: hasBlock('spans'),
+    ...description,
+    nodes,
+    costs,
+    calls,
+    stated,
+    timed: null,
+    isTimed: hasBlock('timed'),
+    hasSpans: hasBlock('spans'),
   };
 }
 

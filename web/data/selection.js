@@ -27,7 +27,15 @@ export const FILTER_KEYS = ['thread', 'process', 'time', 'focus', 'ignore', 'hid
 
 /** @type {Omit<Filters, 'metric'>} */
 export const NO_FILTERS = {
-  thread: -1, process: -1, time: null, focus: [], ignore: [], hide: [], noSystem: false, noInline: false, fold: false,
+  thread: -1,
+  process: -1,
+  time: null,
+  focus: [],
+  ignore: [],
+  hide: [],
+  noSystem: false,
+  noInline: false,
+  fold: false,
 };
 
 /**
@@ -79,7 +87,10 @@ function keptStacks(report, focus, ignore) {
  * @returns {Columns}
  */
 export function rowsWithin(timed, start, end) {
-  const { slot, step: [step] } = timed;
+  const {
+    slot,
+    step: [step],
+  } = timed;
   const [first, last] = [start, end].map((time) => firstIndex(slot.length, (row) => slot[row] * step >= time));
   return Object.fromEntries(Object.entries(timed).map(([name, column]) => [name, column.subarray(first, last)]));
 }
@@ -99,8 +110,9 @@ export class Selection {
     this.isWhole = !(this.hidesFrames || fold || time || thread >= 0 || process >= 0 || focus.length || ignore.length);
     this.shape = reshape(report, filters);
     this.keptStacks = keptStacks(report, [...focus, ...required], ignore);
-    this.keptThreads = report.threads.map((row, id) =>
-      (thread < 0 || id === thread) && (process < 0 || row.process === process));
+    this.keptThreads = report.threads.map(
+      (row, id) => (thread < 0 || id === thread) && (process < 0 || row.process === process),
+    );
     this.rows = time && report.timed ? rowsWithin(report.timed, ...time) : report.costs;
     this.samples = 0;
     this.threadCosts = new Float64Array(report.threads.length);
@@ -131,7 +143,11 @@ export class Selection {
    * @param {(node: number) => void} leave
    */
   walk(enter, leave) {
-    const { firstChild, nextSibling, shape: { parent } } = this;
+    const {
+      firstChild,
+      nextSibling,
+      shape: { parent },
+    } = this;
     for (let node = firstChild[0]; node;) {
       enter(node);
       if (firstChild[node]) {
@@ -147,7 +163,11 @@ export class Selection {
   /** @param {number} wanted A metric. */
   #sumCosts(wanted) {
     const { node, thread, metric, value, samples } = this.rows;
-    const { keptStacks: kept, keptThreads, shape: { parent, heir } } = this;
+    const {
+      keptStacks: kept,
+      keptThreads,
+      shape: { parent, heir },
+    } = this;
     const self = new Float64Array(parent.length);
     for (let row = 0; row < node.length; row++) {
       if (metric[row] !== wanted || !kept[node[row]] || !keptThreads[thread[row]]) continue;
@@ -171,7 +191,14 @@ export class Selection {
 
   /** Lists end with 0, which is nobody's child. */
   #link() {
-    const { firstChild, nextSibling, calls, before, costs: { self }, shape: { parent } } = this;
+    const {
+      firstChild,
+      nextSibling,
+      calls,
+      before,
+      costs: { self },
+      shape: { parent },
+    } = this;
     for (let node = parent.length - 1; node > 0; node--) {
       if (!firstChild[node] && !self[node] && !calls?.[node] && !before?.self[node]) continue;
       nextSibling[node] = firstChild[parent[node]];

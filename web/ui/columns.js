@@ -17,7 +17,7 @@ const DIGIT_WIDTH = 8.4;
  * @param {Unit} unit
  */
 export function amountWidth(largest, unit) {
-  return Math.ceil(22 + DIGIT_WIDTH * Math.max(7, formatAmount(largest, unit).length));
+  return Math.ceil(22 + DIGIT_WIDTH * Math.max(7, formatAmount(largest, unit).replaceAll(',', '').length * 1.17));
 }
 
 /**
@@ -34,8 +34,11 @@ export function bar(text, share, tone = '') {
  */
 export function functionName(report, fn, inlined = false) {
   const { name, short } = report.functions[fn];
-  return [swatch(kindOf(report, fn, inlined)), h('span', { class: 'name' }, short ?? name),
-    inlined && h('span', { class: 'tag' }, 'inlined')];
+  return [
+    swatch(kindOf(report, fn, inlined)),
+    h('span', { class: 'name' }, short ?? name),
+    inlined && h('span', { class: 'tag' }, 'inlined'),
+  ];
 }
 
 /**
@@ -61,8 +64,10 @@ export function amountColumn(key, title, value, unit, largest) {
  */
 export function countColumn(key, title, value, rows) {
   const largest = rows.reduce((most, row) => Math.max(most, value(row) ?? 0), 0);
-  return { ...amountColumn(key, title, value, { unit: 'count' }, largest),
-    cell: (/** @type {Row} */ row) => formatCount(value(row) ?? 0) };
+  return {
+    ...amountColumn(key, title, value, { unit: 'count' }, largest),
+    cell: (/** @type {Row} */ row) => formatCount(value(row) ?? 0),
+  };
 }
 
 /**
@@ -78,10 +83,14 @@ export function countColumn(key, title, value, rows) {
 export function shareColumn(key, title, value, unit, whole) {
   const cell = (/** @type {Row} */ row) => {
     const amount = value(row) ?? 0;
-    return h('span', { class: amount ? 'pair' : 'pair muted' }, h('span', {}, formatAmount(amount, unit)),
-      bar(formatShare(amount, whole), whole && amount / whole));
+    return h(
+      'span',
+      { class: amount ? 'pair share' : 'pair share muted' },
+      h('span', {}, formatAmount(amount, unit)),
+      bar(amount ? formatShare(amount, whole) : '', whole && amount / whole),
+    );
   };
-  return { key, title, width: amountWidth(whole, unit) + 72, value, cell };
+  return { key, title, width: amountWidth(whole, unit) + 72, narrowWidth: 82, value, cell };
 }
 
 /**
@@ -98,9 +107,12 @@ export function changeColumn(key, title, sides, selection) {
   const cell = (/** @type {Row} */ row) => {
     const { before, after, isNoise } = sides(row);
     const tone = isNoise || after === before ? 'muted' : after > before ? 'more' : 'less';
-    return h('span', { class: `pair ${tone}`, title: isNoise && 'Within noise' },
+    return h(
+      'span',
+      { class: `pair ${tone}`, title: isNoise && 'Within noise' },
       h('span', {}, formatChange(after - before, selection.metric)),
-      bar(formatGrowth(before, after), (after - before) / Math.max(before, after, 1), tone));
+      bar(formatGrowth(before, after), (after - before) / Math.max(before, after, 1), tone),
+    );
   };
   const value = (/** @type {Row} */ row) => Math.abs(sides(row).after - sides(row).before);
   return { key, title, width: amountWidth(whole, selection.metric) + 84, value, cell };
@@ -141,7 +153,11 @@ export function costColumns(key, selection, fnOf) {
  */
 export function functionColumn(report, fnOf, isInlined) {
   return {
-    key: 'name', title: 'Function', width: 220, isText: true, grows: true,
+    key: 'name',
+    title: 'Function',
+    width: 220,
+    isText: true,
+    grows: true,
     value: (row) => report.functions[fnOf(row)].name,
     cell: (row) => functionName(report, fnOf(row), isInlined?.(row)),
   };
@@ -156,8 +172,16 @@ export function functionColumn(report, fnOf, isInlined) {
 export function moduleColumns({ functions, modules }, fnOf) {
   const longest = modules.reduce((most, { name }) => Math.max(most, name.length), 0);
   const value = (/** @type {Row} */ row) => modules[functions[fnOf(row)].module].name;
-  return longest ? [{
-    key: 'module', title: 'Module', width: Math.min(180, 24 + 7.4 * Math.max(longest, 8)), isText: true, value,
-    cell: (row) => h('span', { class: 'muted' }, value(row)),
-  }] : [];
+  return longest
+    ? [
+        {
+          key: 'module',
+          title: 'Module',
+          width: Math.min(180, 24 + 7.4 * Math.max(longest, 8)),
+          isText: true,
+          value,
+          cell: (row) => h('span', { class: 'muted' }, value(row)),
+        },
+      ]
+    : [];
 }

@@ -52,6 +52,15 @@ export function button(label, title, click) {
 }
 
 /**
+ * @param {string} label For those who cannot see the symbol.
+ * @param {string} symbol
+ * @param {() => void} click
+ */
+export function iconButton(label, symbol, click) {
+  return h('button', { type: 'button', class: 'quiet', title: label, 'aria-label': label, click }, symbol);
+}
+
+/**
  * @param {number} value
  * @param {number} low
  * @param {number} high
@@ -78,10 +87,14 @@ export function onDrag(element, begin) {
       released.abort();
       if (dragged) drag.end?.();
     };
-    window.addEventListener('pointermove', (event) => {
-      dragged ||= Math.hypot(event.clientX - press.clientX, event.clientY - press.clientY) > 4;
-      if (dragged) drag.move(event);
-    }, options);
+    window.addEventListener(
+      'pointermove',
+      (event) => {
+        dragged ||= Math.hypot(event.clientX - press.clientX, event.clientY - press.clientY) > 4;
+        if (dragged) drag.move(event);
+      },
+      options,
+    );
     window.addEventListener('pointerup', release, options);
     window.addEventListener('pointercancel', release, options);
   });

@@ -3,7 +3,10 @@
 /** @typedef {{unit: string, decimals?: number}} Unit */
 
 /** @type {Map<string, string[]>} */
-const SCALES = new Map([['ns', ['ns', 'µs', 'ms', 's']], ['bytes', ['B', 'kB', 'MB', 'GB']]]);
+const SCALES = new Map([
+  ['ns', ['ns', 'µs', 'ms', 's']],
+  ['bytes', ['B', 'kB', 'MB', 'GB']],
+]);
 const GROUPED = new Intl.NumberFormat('en-US', { maximumFractionDigits: 9 });
 
 /** @param {number} value */
@@ -59,7 +62,7 @@ export function formatGrowth(before, after) {
   if (before === after) return '';
   if (before === 0) return 'new';
   if (after === 0) return 'gone';
-  return `${after > before ? '+' : ''}${((after - before) / Math.abs(before) * 100).toFixed(1)}%`;
+  return `${after > before ? '+' : ''}${(((after - before) / Math.abs(before)) * 100).toFixed(1)}%`;
 }
 
 /**

@@ -11,6 +11,7 @@ import { clamp, fill, h, styled } from './dom.js';
  * @property {string} title
  * @property {string} [help]
  * @property {number} width In pixels; for text, the least.
+ * @property {number} [narrowWidth] In a narrow window, if it then shows less.
  * @property {boolean} [isText] It is aligned left, and rises when sorted.
  * @property {boolean} [grows] It takes the spare width.
  * @property {(row: Row) => number | string | undefined} value What it sorts by. Undefined leaves the cell empty.
@@ -44,9 +45,17 @@ function sorted(rows, column, rising) {
   const keyed = rows.map((row) => ({ row, value: column.value(row) }));
   keyed.sort(({ value: a }, { value: b }) => {
     if (a === undefined || b === undefined) return Number(a === undefined) - Number(b === undefined);
-    return a === b ? 0 : (a < b) === rising ? -1 : 1;
+    return a === b ? 0 : a < b === rising ? -1 : 1;
   });
   return keyed.map(({ row }) => row);
+}
+
+/** @param {{width: number, narrowWidth?: number}[]} columns */
+function widthsOf(columns) {
+  return {
+    '--width': `${columns.reduce((sum, { width }) => sum + width, 0)}px`,
+    '--narrow-width': `${columns.reduce((sum, { width, narrowWidth }) => sum + (narrowWidth ?? width), 0)}px`,
+  };
 }
 
 /** @template Row */
@@ -67,16 +76,25 @@ export class Grid {
   /** @param {GridOptions<Row>} options */
   constructor(options) {
     this.#options = options;
-    this.#table = h('table', { role: options.isTree ? 'treegrid' : 'grid', 'aria-label': options.label },
-      h('thead', {}, this.#head), this.#body);
+    this.#table = h(
+      'table',
+      { role: options.isTree ? 'treegrid' : 'grid', 'aria-label': options.label },
+      h('thead', {}, this.#head),
+      this.#body,
+    );
     this.#empty = h('p', { class: 'empty' }, options.empty ?? 'Nothing matches the filters.');
     /** @type {HTMLElement} */
-    this.element = h('div', {
-      class: options.select || options.open ? 'grid pickable' : 'grid',
-      tabindex: 0,
-      scroll: () => Math.abs(this.#firstWanted() - this.#first) > SPARE_ROWS / 2 && this.render(),
-      keydown: (event) => event.target === this.element && this.#onKey(event),
-    }, this.#table, this.#empty);
+    this.element = h(
+      'div',
+      {
+        class: options.select || options.open ? 'grid pickable' : 'grid',
+        tabindex: 0,
+        scroll: () => Math.abs(this.#firstWanted() - this.#first) > SPARE_ROWS / 2 && this.render(),
+        keydown: (event) => event.target === this.element && this.#onKey(event),
+      },
+      this.#table,
+      this.#empty,
+    );
     new ResizeObserver(() => this.render()).observe(this.element);
   }
 
@@ -93,17 +111,24 @@ export class Grid {
     const focusedKey = this.#head.querySelector(':focus')?.getAttribute('name');
     this.#columns = columns;
     this.rows = order ? sorted(rows, order, rising) : rows;
-    fill(this.#head, columns.map((column) => {
-      const click = () => state?.set({ [sortKey]: column === order && !reversed ? `${column.key}:r` : column.key });
-      const header = h('th', {
-        class: column.isText ? 'text' : undefined,
-        title: column.help,
-        'aria-sort': column === order && (rising ? 'ascending' : 'descending'),
-      }, state ? h('button', { type: 'button', name: column.key, click }, column.title) : column.title);
-      return column.grows ? header : styled(header, { width: `${column.width}px` });
-    }));
+    fill(
+      this.#head,
+      columns.map((column) => {
+        const click = () => state?.set({ [sortKey]: column === order && !reversed ? `${column.key}:r` : column.key });
+        const header = h(
+          'th',
+          {
+            class: `${column.isText ? 'text' : ''} ${column.grows ? '' : 'fixed'}`,
+            title: column.help,
+            'aria-sort': column === order && (rising ? 'ascending' : 'descending'),
+          },
+          state ? h('button', { type: 'button', name: column.key, click }, column.title) : column.title,
+        );
+        return styled(header, widthsOf([column]));
+      }),
+    );
     [...this.#head.querySelectorAll('button')].find((sorter) => sorter.name === focusedKey)?.focus();
-    styled(this.#table, { 'min-width': `${columns.reduce((sum, column) => sum + column.width, 0)}px` });
+    styled(this.#table, widthsOf(columns));
     this.#table.setAttribute('aria-rowcount', String(rows.length + 1));
     this.#empty.hidden = rows.length > 0;
     this.render();
@@ -115,8 +140,12 @@ export class Grid {
     const shown = this.rows.slice(this.#first, this.#first + count);
     /** @param {number} rows */
     const gap = (rows) => rows > 0 && styled(h('tr', { 'aria-hidden': 'true' }), { height: `${rows * ROW_HEIGHT}px` });
-    fill(this.#body, gap(this.#first), shown.map((row) => this.#renderRow(row)),
-      gap(this.rows.length - this.#first - shown.length));
+    fill(
+      this.#body,
+      gap(this.#first),
+      shown.map((row, index) => this.#renderRow(row, this.#first + index)),
+      gap(this.rows.length - this.#first - shown.length),
+    );
   }
 
   /**
@@ -129,7 +158,8 @@ export class Grid {
     const { scrollTop, clientHeight } = this.element;
     const top = index * ROW_HEIGHT;
     if (index >= 0)
-      this.element.scrollTop = centred ? top - clientHeight / 2
+      this.element.scrollTop = centred
+        ? top - clientHeight / 2
         : clamp(scrollTop, top + 2.2 * ROW_HEIGHT - clientHeight, top);
     this.render();
   }
@@ -138,8 +168,11 @@ export class Grid {
     return Math.max(0, Math.floor(this.element.scrollTop / ROW_HEIGHT) - SPARE_ROWS);
   }
 
-  /** @param {Row} row */
-  #renderRow(row) {
+  /**
+   * @param {Row} row
+   * @param {number} index
+   */
+  #renderRow(row, index) {
     const { select, open, rowAttributes } = this.#options;
     const click = () => {
       this.element.focus({ preventScroll: true });
@@ -152,7 +185,8 @@ export class Grid {
       const title = column.isText && typeof value === 'string' && value;
       return h('td', { class: column.isText ? 'text' : undefined, title }, content);
     });
-    return h('tr', { 'aria-selected': String(row === this.current), click, ...rowAttributes?.(row) }, cells);
+    const attributes = { 'aria-rowindex': index + 2, 'aria-selected': String(row === this.current), click };
+    return h('tr', { ...attributes, ...rowAttributes?.(row) }, cells);
   }
 
   /**

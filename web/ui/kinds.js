@@ -7,17 +7,32 @@ import { h, styled } from './dom.js';
 
 /** @type {Record<string, string>} */
 export const KIND_LABELS = {
-  own: 'Own code', inlined: 'Inlined', library: 'Library', kernel: 'Kernel', runtime: 'JIT or interpreted',
-  truncated: 'Truncated', other: 'Other',
+  own: 'Own code',
+  inlined: 'Inlined',
+  library: 'Library',
+  kernel: 'Kernel',
+  runtime: 'JIT or interpreted',
+  truncated: 'Truncated',
+  other: 'Other',
 };
 
 const MODULE_KINDS = {
-  program: 'own', system: 'library', kernel: 'kernel', jit: 'runtime', interpreted: 'runtime', unknown: 'other',
+  program: 'own',
+  system: 'library',
+  kernel: 'kernel',
+  jit: 'runtime',
+  interpreted: 'runtime',
+  unknown: 'other',
 };
 
 /** @type {Record<string, string>} */
 export const CHANGE_LABELS = {
-  'less-3': '−50%', 'less-2': '−15%', 'less-1': 'Less', same: 'Same or noise', 'more-1': 'More', 'more-2': '+15%',
+  'less-3': '−50%',
+  'less-2': '−15%',
+  'less-1': 'Less',
+  same: 'Same or noise',
+  'more-1': 'More',
+  'more-2': '+15%',
   'more-3': '+50%',
 };
 
@@ -62,7 +77,12 @@ export function legend(report) {
   used.delete('other');
   if (report.nodes.inlined.includes(1)) used.add('inlined');
   if (report.metrics.some(({ quality }) => quality.complete_stacks < 1)) used.add('truncated');
-  const entries = report.comparison ? Object.entries(CHANGE_LABELS)
+  const entries = report.comparison
+    ? Object.entries(CHANGE_LABELS)
     : Object.entries(KIND_LABELS).filter(([kind]) => used.has(kind));
-  return h('div', { class: 'legend' }, entries.map(([kind, label]) => h('span', {}, swatch(kind), label)));
+  return h(
+    'div',
+    { class: 'legend' },
+    entries.map(([kind, label]) => h('span', {}, swatch(kind), label)),
+  );
 }

@@ -58,7 +58,7 @@ export class State {
   }
 
   /**
-   * Null, false and the empty string remove a key.
+   * Null, false and the empty string remove a key. Returns whether anything changed.
    * @param {Changes} changes
    * @param {boolean} [replace] The step is too small for Back to retrace.
    */
@@ -70,8 +70,9 @@ export class State {
         if (item || item === 0) this.#params.append(key, String(item === true ? 1 : item));
     }
     const after = this.#params.toString();
-    if (after === before) return;
+    if (after === before) return false;
     history[replace ? 'replaceState' : 'pushState'](null, '', `#${after.replaceAll('%3A', ':')}`);
     this.#changed();
+    return true;
   }
 }

@@ -40,7 +40,9 @@ export function attachTooltip(target, describe) {
  */
 export function tooltipFigures(rows) {
   const cells = rows.flatMap(([label, amount, share]) => [
-    h('span', { class: 'muted' }, label), h('b', {}, amount), h('span', {}, share),
+    h('span', { class: 'muted' }, label),
+    h('b', {}, amount),
+    h('span', {}, share),
   ]);
   return h('div', { class: 'figures' }, cells);
 }

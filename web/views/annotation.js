@@ -36,12 +36,20 @@ class Pane {
   constructor(title, placeTitle, annotation, metric) {
     this.#annotation = annotation;
     this.#metric = metric;
-    const help = 'As a share of this function\'s total';
-    const head = h('tr', {}, h('th', { title: `Here and in code inlined here. ${help}` }, 'Self'),
-      h('th', { title: `With the calls made from here. ${help}` }, 'Total'), h('th', {}, placeTitle),
-      h('th', { class: 'text' }, title));
-    this.element = h('div', { class: 'listing', tabindex: 0, role: 'region', 'aria-label': title },
-      h('table', {}, h('thead', {}, head), this.body));
+    const help = "Shares are of this function's total";
+    const head = h(
+      'tr',
+      {},
+      h('th', { title: `Here and in code inlined here. ${help}` }, 'Self'),
+      h('th', { title: `With the calls made from here. ${help}` }, 'Total'),
+      h('th', {}, placeTitle),
+      h('th', { class: 'text' }, title),
+    );
+    this.element = h(
+      'div',
+      { class: 'listing', tabindex: 0, role: 'region', 'aria-label': title },
+      h('table', {}, h('thead', {}, head), this.body),
+    );
   }
 
   /** @param {Child} content */
@@ -57,11 +65,22 @@ class Pane {
    */
   addRow({ own = 0, total = 0 }, place, content, line) {
     const whole = this.#annotation.total || this.#annotation.own || 0;
-    const cell = (/** @type {number} */ amount) => (!amount ? h('td') : styled(
-      h('td', { class: 'heat', title: formatAmount(amount, this.#metric) }, formatShare(amount, whole)),
-      { '--heat': `${Math.round(100 * Math.sqrt(Math.min(Math.abs(amount / whole), 1)))}%` }));
-    const row = h('tr', { 'data-line': line }, cell(own), cell(total), h('td', { class: 'muted' }, place),
-      h('td', { class: 'text' }, content));
+    const cell = (/** @type {number} */ amount) => {
+      if (!amount) return h('td');
+      // A count says how often a line ran, while a sampled amount says little beyond its share.
+      const figures = [formatShare(amount, whole), formatAmount(amount, this.#metric)];
+      const [shown, title] = this.#metric.exact ? figures.reverse() : figures;
+      const heat = Math.sqrt(Math.min(Math.abs(amount / whole), 1));
+      return styled(h('td', { class: 'heat', title }, shown), { '--heat': `${Math.round(100 * heat)}%` });
+    };
+    const row = h(
+      'tr',
+      { 'data-line': line },
+      cell(own),
+      cell(total),
+      h('td', { class: 'muted' }, place),
+      h('td', { class: 'text' }, content),
+    );
     this.body.append(row);
     const heat = own * 2 + total;
     if (line !== undefined && heat > (this.#hottest?.heat ?? 0)) this.#hottest = { row, heat };
@@ -88,21 +107,29 @@ class Pane {
 /**
  * @param {App} app
  * @param {Annotation} annotation
- * @param {string[]} notes
  */
-function sourcePane({ report, state }, annotation, notes) {
+function sourcePane({ report, state }, annotation) {
   const pane = new Pane('Source', 'Line', annotation, report.metrics[annotation.metric]);
-  const link = (/** @type {number} */ fn) => h('button', { type: 'button', class: 'link', click: () => state.set({ fn }) },
-    `→ ${report.functions[fn].short ?? report.functions[fn].name}`);
+  const link = (/** @type {number} */ fn) =>
+    h(
+      'button',
+      { type: 'button', class: 'link', click: () => state.set({ fn }) },
+      `→ ${report.functions[fn].short ?? report.functions[fn].name}`,
+    );
   annotation.listings.forEach(({ file, inlined, lines }, index) => {
     pane.addHeading(inlined ? `${inlined}, inlined from ${file}` : file || 'No source file is known.');
     lines.forEach((row, at) => {
       if (at > 0 && row.text !== undefined && row.line > lines[at - 1].line + 1) pane.addHeading('⋯', 'gap');
-      pane.addRow(row, String(row.line || '?'), [row.text, row.callee !== undefined && link(row.callee)],
-        index === 0 ? row.line : undefined);
+      pane.addRow(
+        row,
+        String(row.line || '?'),
+        [row.text, row.callee !== undefined && link(row.callee)],
+        index === 0 ? row.line : undefined,
+      );
     });
   });
-  if (notes.length) pane.element.prepend(h('p', { class: 'note' }, notes.join(' ')));
+  const hasText = annotation.listings.some(({ lines }) => lines.some(({ text }) => text !== undefined));
+  pane.element.classList.toggle('numbers-only', !hasText);
   return pane;
 }
 
@@ -119,16 +146,37 @@ function assemblyPane({ report }, annotation) {
     const { offset, text, comment, target, line, followsGap } = instruction;
     if (followsGap && index > 0) pane.addHeading('⋯', 'gap');
     const [, mnemonic, operands] = /^(\S*)\s*(.*)/s.exec(text) ?? [];
-    const jump = target !== undefined && offsets.has(target) && h('button', {
-      type: 'button', class: 'link', title: 'Go to the target',
-      click: (event) => {
-        event.stopPropagation();
-        pane.centre(rows.get(target));
-        rows.get(target)?.animate({ outline: ['2px solid', '2px solid transparent'] }, 900);
-      },
-    }, target <= offset ? '↑' : '↓');
-    rows.set(offset, pane.addRow(instruction, (BigInt(annotation.base) + BigInt(offset)).toString(16),
-      [h('b', {}, mnemonic.padEnd(7)), ` ${operands}`, jump, comment && h('span', { class: 'muted' }, `  ${comment}`)], line ?? 0));
+    const jump =
+      target !== undefined &&
+      offsets.has(target) &&
+      h(
+        'button',
+        {
+          type: 'button',
+          class: 'link',
+          title: 'Go to the target',
+          click: (event) => {
+            event.stopPropagation();
+            pane.centre(rows.get(target));
+            rows.get(target)?.animate({ outline: ['2px solid', '2px solid transparent'] }, 900);
+          },
+        },
+        target <= offset ? '↑' : '↓',
+      );
+    rows.set(
+      offset,
+      pane.addRow(
+        instruction,
+        (BigInt(annotation.base) + BigInt(offset)).toString(16),
+        [
+          h('b', {}, mnemonic.padEnd(7)),
+          ` ${operands}`,
+          jump,
+          comment && h('span', { class: 'muted' }, `  ${comment}`),
+        ],
+        line ?? 0,
+      ),
+    );
   });
   return pane;
 }
@@ -147,8 +195,17 @@ export async function annotate(app, fn) {
   const known = annotations.filter((candidate) => candidate.fn === fn);
   const annotation = known.find(({ metric }) => metric === filters.metric) ?? known[0];
   if (!annotation)
-    return { elements: [h('p', { class: 'empty' }, 'The page has code only for the costliest functions. ',
-      h('code', {}, 'sonde annotate'), ' shows any.')] };
+    return {
+      elements: [
+        h(
+          'p',
+          { class: 'empty' },
+          'The page has code only for the costliest functions. ',
+          h('code', {}, 'sonde annotate'),
+          ' shows any.',
+        ),
+      ],
+    };
   const hasLines = annotation.listings.some(({ lines }) => lines.some(({ line }) => line));
   const notes = [
     annotation.metric !== filters.metric && `Cost here is in ${app.report.metrics[annotation.metric].name}.`,
@@ -156,9 +213,10 @@ export async function annotate(app, fn) {
     hasLines && !withSource && 'This page holds no source text; export it with --source, or use sonde view.',
     ...annotation.notes,
   ].filter((note) => note !== false);
-  const panes = [hasLines && sourcePane(app, annotation, notes), annotation.instructions.length > 0 && assemblyPane(app, annotation)]
-    .filter((pane) => pane !== false);
-  if (!hasLines && notes.length) panes[0]?.element.prepend(h('p', { class: 'note' }, notes.join(' ')));
+  const panes = [
+    hasLines && sourcePane(app, annotation),
+    annotation.instructions.length > 0 && assemblyPane(app, annotation),
+  ].filter((pane) => pane !== false);
   for (const pane of panes)
     pane.body.addEventListener('click', (event) => {
       const line = /** @type {HTMLElement} */ (event.target).closest('tr')?.dataset.line;
@@ -168,7 +226,15 @@ export async function annotate(app, fn) {
       }
     });
   return {
-    elements: panes.length ? panes.map(({ element }) => element) : [h('p', { class: 'empty' }, notes.join(' '))],
+    elements: [
+      notes.length > 0 && h('p', { class: 'note' }, notes.join(' ')),
+      panes.length > 0 &&
+        h(
+          'div',
+          { class: 'panes' },
+          panes.map(({ element }) => element),
+        ),
+    ].filter((element) => element !== false),
     reveal: () => panes.forEach((pane) => pane.centre()),
   };
 }

@@ -3,7 +3,7 @@ import { remember } from '../app.js';
 import { findNeighbours } from '../data/flat.js';
 import { FIRST_REAL_FN } from '../data/report.js';
 import { changeColumn, countColumn, functionColumn, shareColumn } from '../ui/columns.js';
-import { button, clamp, fill, h, onDrag, styled } from '../ui/dom.js';
+import { button, clamp, fill, h, iconButton, onDrag, styled } from '../ui/dom.js';
 import { formatAmount, formatShare } from '../ui/format.js';
 import { Grid } from '../ui/grid.js';
 import { kindOf, swatch } from '../ui/kinds.js';
@@ -32,7 +32,11 @@ export function toggleDetails(app) {
  * @param {boolean} open
  */
 function heading(app, fn, open) {
-  const { report, state, selection: { metric, total, before } } = app;
+  const {
+    report,
+    state,
+    selection: { metric, total, before },
+  } = app;
   const { name, module, file, line, address, size } = report.functions[fn];
   const { name: moduleName, path } = report.modules[module];
   const row = open && !before ? app.flat.byId[fn] : undefined;
@@ -42,21 +46,43 @@ function heading(app, fn, open) {
   const filters = report.hasStacks && [
     button('Focus', 'Keep only the stacks that hold this function (F)', () => app.addFilter('focus', `f${fn}`)),
     fn >= FIRST_REAL_FN && button('Hide', 'Charge its cost to its callers (H)', () => app.addFilter('hide', `f${fn}`)),
-    moduleName && button('Hide module', `Charge the cost of ${moduleName} to its callers`, () => app.addFilter('hide', `m${module}`)),
+    moduleName &&
+      button('Hide module', `Charge the cost of ${moduleName} to its callers`, () =>
+        app.addFilter('hide', `m${module}`),
+      ),
     button('Ignore', 'Drop the stacks that hold this function (X)', () => app.addFilter('ignore', `f${fn}`)),
   ];
   return [
-    h('div', { class: 'identity' },
+    h(
+      'div',
+      { class: 'identity' },
       h('h2', { title: name }, swatch(kindOf(report, fn)), name),
-      h('div', { class: 'muted place' },
-        row && figure('Self', row.self), row && app.flat.hasTotals && figure('Total', row.total),
+      h(
+        'div',
+        { class: 'muted place' },
+        row && figure('Self', row.self),
+        row && app.flat.hasTotals && figure('Total', row.total),
         moduleName && h('span', { title: path }, moduleName),
         address && h('span', {}, address, Boolean(size) && `, ${formatAmount(size ?? 0, { unit: 'bytes' })}`),
-        file && h('span', { title: file }, line ? `${file}:${line}` : file))),
-    h('div', { class: 'actions' }, filters,
-      h('button', { type: 'button', 'aria-expanded': String(open), title: 'Callers, callees and code (C)', click: () => toggleDetails(app) },
-        open ? 'Less' : 'Callers and code'),
-      h('button', { type: 'button', class: 'quiet', 'aria-label': 'Close', click: () => state.set({ fn: null }) }, '×')),
+        file && h('span', { title: file }, line ? `${file}:${line}` : file),
+      ),
+    ),
+    h(
+      'div',
+      { class: 'actions' },
+      filters,
+      h(
+        'button',
+        {
+          type: 'button',
+          'aria-expanded': String(open),
+          title: 'Callers, callees and code (C)',
+          click: () => toggleDetails(app),
+        },
+        open ? 'Collapse' : 'Callers and code',
+      ),
+      iconButton('Close', '×', () => state.set({ fn: null })),
+    ),
   ];
 }
 
@@ -68,14 +94,26 @@ function heading(app, fn, open) {
  */
 function showNeighbours({ selection, report, flat }, grid, title, rows) {
   const cost = selection.before
-    ? changeColumn('total', 'Change', (/** @type {Neighbour} */ { id, total, totalBefore }) =>
-      ({ before: totalBefore, after: total, isNoise: !report.functions[id].totalChanged }), selection)
+    ? changeColumn(
+        'total',
+        'Change',
+        (/** @type {Neighbour} */ { id, total, totalBefore }) => ({
+          before: totalBefore,
+          after: total,
+          isNoise: !report.functions[id].totalChanged,
+        }),
+        selection,
+      )
     : shareColumn('total', 'Total', (/** @type {Neighbour} */ row) => row.total, selection.metric, selection.total);
-  grid.show([
-    { ...functionColumn(report, (/** @type {Neighbour} */ row) => row.id), title, width: 130 },
-    ...(flat.hasCalls ? [countColumn('calls', 'Calls', (row) => row.calls || undefined, rows)] : []),
-    cost,
-  ], rows);
+  const isInlined = (/** @type {Neighbour} */ { id }) => flat.byId[id]?.onlyInlined ?? false;
+  grid.show(
+    [
+      { ...functionColumn(report, (/** @type {Neighbour} */ row) => row.id, isInlined), title, width: 130 },
+      ...(flat.hasCalls ? [countColumn('calls', 'Calls', (row) => row.calls || undefined, rows)] : []),
+      cost,
+    ],
+    rows,
+  );
 }
 
 /**
@@ -84,8 +122,9 @@ function showNeighbours({ selection, report, flat }, grid, title, rows) {
  */
 export function detailsPanel(app) {
   const { state, report } = app;
-  const [callers, callees] = ['Callers', 'Callees'].map((label) =>
-    new Grid({ label, empty: 'None.', open: (/** @type {Neighbour} */ { id }) => state.set({ fn: id }) }));
+  const [callers, callees] = ['Callers', 'Callees'].map(
+    (label) => new Grid({ label, empty: 'None.', open: (/** @type {Neighbour} */ { id }) => state.set({ fn: id }) }),
+  );
   const header = h('header');
   const code = h('div', { class: 'code' });
   const neighbours = h('div', { class: 'neighbours' }, callers.element, callees.element);
@@ -94,25 +133,30 @@ export function detailsPanel(app) {
   const element = h('aside', { class: 'details', 'aria-label': 'Selected function' }, handle, header, body);
   onDrag(handle, (press) => {
     const height = body.offsetHeight;
-    return { move: (event) => styled(body, { height: `${clamp(height + press.clientY - event.clientY, 80, innerHeight - 300)}px` }) };
+    return {
+      move: (event) =>
+        styled(body, { height: `${clamp(height + press.clientY - event.clientY, 80, innerHeight - 300)}px` }),
+    };
   });
 
   const showBody = remember(async (/** @type {number} */ fn, /** @type {Selection} */ selection) => {
     const found = findNeighbours(selection, fn);
     neighbours.hidden = !report.hasStacks && !found.callers.length && !found.callees.length;
-    showNeighbours(app, callers, 'Called by', found.callers);
-    showNeighbours(app, callees, 'Calls', found.callees);
+    showNeighbours(app, callers, 'Caller', found.callers);
+    showNeighbours(app, callees, 'Callee', found.callees);
     const { elements, reveal } = await annotate(app, fn);
     if (fn !== app.fn) return;
     fill(code, elements).hidden = !elements.length;
     body.classList.toggle('bare', neighbours.hidden && code.hidden);
     reveal?.();
   });
-  const showHeading = remember((/** @type {number} */ fn, /** @type {boolean} */ open, /** @type {Selection} */ _selection) => {
-    const hadFocus = header.contains(document.activeElement);
-    fill(header, heading(app, fn, open));
-    if (hadFocus) /** @type {HTMLElement} */ (header.querySelector('[aria-expanded]')).focus();
-  });
+  const showHeading = remember(
+    (/** @type {number} */ fn, /** @type {boolean} */ open, /** @type {Selection} */ _selection) => {
+      const hadFocus = header.contains(document.activeElement);
+      fill(header, heading(app, fn, open));
+      if (hadFocus) /** @type {HTMLElement} */ (header.querySelector('[aria-expanded]')).focus();
+    },
+  );
   return {
     element,
     update() {

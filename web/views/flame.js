@@ -18,9 +18,14 @@ export function flameView(app) {
   const zoomed = () => app.tree(state.has('invert')).descend(state.get('zoom'));
   const zoomTo = (/** @type {Context | null} */ context) =>
     viewport.jump(0, 1, { zoom: context?.path() ?? null, fn: context?.fn || null });
-  const draw = () => graph.show({
-    zoomed: zoomed(), window: viewport, matches: app.search?.functions, byBefore: widths.value() === 'before',
-  });
+  const draw = () =>
+    graph.show({
+      zoomed: zoomed(),
+      window: viewport,
+      search: app.search,
+      selected: app.fn,
+      byBefore: widths.value() === 'before',
+    });
   const graph = new FlameGraph(app, zoomTo);
   const viewport = new Viewport(state, draw);
   viewport.followWheel(graph.element);
@@ -33,15 +38,29 @@ export function flameView(app) {
   });
 
   const direction = directionChoice(state);
-  const widths = choice(state, 'widths', [['after', 'Widths after'], ['before', 'Widths before']]);
+  const widths = choice(state, 'widths', [
+    ['after', 'Widths after'],
+    ['before', 'Widths before'],
+  ]);
   const reset = button('Reset zoom', 'Show the whole graph (Esc)', () => zoomTo(null));
   const status = h('span', { class: 'muted', role: 'status' });
   const empty = h('p', { class: 'empty' }, 'Nothing matches the filters.');
   return {
-    element: h('section', { class: 'view' },
-      h('div', { class: 'view-bar' }, direction.element, report.comparison && widths.element, reset, status,
-        legend(report)),
-      empty, graph.element),
+    element: h(
+      'section',
+      { class: 'view' },
+      h(
+        'div',
+        { class: 'view-bar' },
+        direction.element,
+        report.comparison && widths.element,
+        reset,
+        status,
+        legend(report),
+      ),
+      empty,
+      graph.element,
+    ),
     focus: () => graph.element.focus(),
     update() {
       const { total, metric, before } = app.selection;
@@ -51,7 +70,8 @@ export function flameView(app) {
       viewport.restore();
       reset.hidden = !context.parent && viewport.size === 1;
       status.textContent = context.parent
-        ? `${formatAmount(context.total, metric)}, ${formatShare(context.total, total)} of all` : '';
+        ? `${formatAmount(context.total, metric)}, ${formatShare(context.total, total)} of all`
+        : '';
       empty.hidden = total !== 0 || Boolean(before?.total[0]);
       graph.element.hidden = !empty.hidden;
       draw();

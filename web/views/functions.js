@@ -17,11 +17,15 @@ import { Grid } from '../ui/grid.js';
  */
 export function callColumns({ metric, total }, { rows, hasCalls, hasExtremes, hasSelfExtremes }) {
   /** @type {(key: string, title: string, help: string, value: (row: FlatRow) => number) => Column<FlatRow>} */
-  const count = (key, title, help, value) =>
-    ({ ...countColumn(key, title, (row) => (row.onlyInlined ? undefined : value(row)), rows), help });
+  const count = (key, title, help, value) => ({
+    ...countColumn(key, title, (row) => (row.onlyInlined ? undefined : value(row)), rows),
+    help,
+  });
   /** @type {typeof count} */
-  const time = (key, title, help, value) =>
-    ({ ...amountColumn(key, title, (/** @type {FlatRow} */ row) => (row.calls ? value(row) : undefined), metric, total), help });
+  const time = (key, title, help, value) => ({
+    ...amountColumn(key, title, (/** @type {FlatRow} */ row) => (row.calls ? value(row) : undefined), metric, total),
+    help,
+  });
   return [
     hasCalls && count('calls', 'Calls', 'Calls to it', (row) => row.calls),
     hasCalls && count('calls_made', 'Calls made', 'Calls from it', (row) => row.callsMade),
@@ -29,7 +33,10 @@ export function callColumns({ metric, total }, { rows, hasCalls, hasExtremes, ha
     hasExtremes && time('total_mean', 'Mean', 'The mean call', (row) => Math.trunc(row.sumOfCalls / row.calls)),
     hasExtremes && time('total_max', 'Max', 'The longest call', (row) => row.totalMax),
     hasSelfExtremes && time('self_min', 'Self min', 'The least on top of the stack in a call', (row) => row.selfMin),
-    hasExtremes && time('self_mean', 'Self mean', 'The mean on top of the stack in a call', (row) => Math.trunc(row.self / row.calls)),
+    hasExtremes &&
+      time('self_mean', 'Self mean', 'The mean on top of the stack in a call', (row) =>
+        Math.trunc(row.self / row.calls),
+      ),
     hasSelfExtremes && time('self_max', 'Self max', 'The most on top of the stack in a call', (row) => row.selfMax),
   ].filter((column) => column !== false);
 }
@@ -40,9 +47,11 @@ export function callColumns({ metric, total }, { rows, hasCalls, hasExtremes, ha
  */
 export function rankedFunctions({ flat, report: { functions } }) {
   const changed = (/** @type {FlatRow} */ { id }) =>
-    (functions[id].selfChanged ? 2 : functions[id].totalChanged ? 1 : 0);
-  return [...flat.rows].sort((a, b) => changed(b) - changed(a)
-    || Math.abs(b.self - b.selfBefore) - Math.abs(a.self - a.selfBefore) || b.total - a.total);
+    functions[id].selfChanged ? 2 : functions[id].totalChanged ? 1 : 0;
+  return [...flat.rows].sort(
+    (a, b) =>
+      changed(b) - changed(a) || Math.abs(b.self - b.selfBefore) - Math.abs(a.self - a.selfBefore) || b.total - a.total,
+  );
 }
 
 /**

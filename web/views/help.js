@@ -17,9 +17,16 @@ const KEYS = [
 ];
 
 export function helpDialog() {
-  const dialog = h('dialog', { 'aria-label': 'Keyboard', click: () => dialog.close() },
+  const dialog = h(
+    'dialog',
+    { 'aria-label': 'Keyboard', click: () => dialog.close() },
     h('h2', {}, 'Keyboard'),
-    h('dl', { class: 'facts' }, KEYS.flatMap(([keys, effect]) => [h('dt', {}, h('kbd', {}, keys)), h('dd', {}, effect)])),
-    h('p', { class: 'muted' }, 'The address holds what you see, so Back works and links can be shared.'));
+    h(
+      'dl',
+      { class: 'facts' },
+      KEYS.flatMap(([keys, effect]) => [h('dt', {}, h('kbd', {}, keys)), h('dd', {}, effect)]),
+    ),
+    h('p', { class: 'muted' }, 'The address holds what you see, so Back works and links can be shared.'),
+  );
   return dialog;
 }

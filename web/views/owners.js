@@ -42,7 +42,8 @@ function selectedCosts(selection, kind) {
   /** @type {{self: number}[]} */
   const sums = [];
   selection.threadCosts.forEach((cost, thread) => {
-    if (cost) (sums[kind === 'thread' ? thread : selection.report.threads[thread].process] ??= { self: 0 }).self += cost;
+    if (cost)
+      (sums[kind === 'thread' ? thread : selection.report.threads[thread].process] ??= { self: 0 }).self += cost;
   });
   return sums;
 }
@@ -56,7 +57,8 @@ function selectedCosts(selection, kind) {
  */
 function listRows(selection, kind, { rows, ids }, asStated) {
   const scale = 10 ** selection.metric.decimals;
-  const costs = asStated ? rows.map(({ self = 0, total = 0 }) => ({ self: +self * scale, total: +total * scale }))
+  const costs = asStated
+    ? rows.map(({ self = 0, total = 0 }) => ({ self: +self * scale, total: +total * scale }))
     : selectedCosts(selection, kind);
   const listed = rows.flatMap((cells, index) => {
     const cost = costs[asStated ? index : ids[index]];
@@ -77,12 +79,21 @@ function plainColumn(column, rows) {
   const title = column.title || formatKey(key);
   if (kind === 'amount') {
     const value = (/** @type {OwnerRow} */ { cells }) =>
-      (cells[key] === undefined ? undefined : Number(cells[key]) * 10 ** column.decimals);
-    return amountColumn(key, title, value, column, rows.reduce((most, row) => Math.max(most, value(row) ?? 0), 0));
+      cells[key] === undefined ? undefined : Number(cells[key]) * 10 ** column.decimals;
+    return amountColumn(
+      key,
+      title,
+      value,
+      column,
+      rows.reduce((most, row) => Math.max(most, value(row) ?? 0), 0),
+    );
   }
   const longest = rows.reduce((most, { cells }) => Math.max(most, String(cells[key] ?? '').length), title.length + 1);
   return {
-    key, title, isText: kind === 'text', width: 40 + 7.6 * Math.min(longest, 44),
+    key,
+    title,
+    isText: kind === 'text',
+    width: 40 + 7.6 * Math.min(longest, 44),
     value: ({ cells }) => (kind === 'address' && cells[key] !== undefined ? Number(cells[key]) : cells[key]),
     cell: ({ cells }) => String(cells[key]),
   };
@@ -123,19 +134,25 @@ function ownersView(app, kinds, hint, open) {
   const note = h('span', { class: 'muted' });
   /** @type {Grid<OwnerRow>} */
   const grid = new Grid({ label: kinds[0][1], state, open: ({ id }) => open(which.value(), id) });
-  const show = remember((/** @type {Selection} */ selection, /** @type {string} */ kind, /** @type {string} */ _sort) => {
-    const isSegments = kind === 'segment';
-    const shown = isSegments ? app.unfiltered : selection;
-    const table = shown.metric.tables[kind] ?? moduleNames(shown);
-    const asStated = shown.isWhole && !shown.before;
-    const rows = listRows(shown, kind, table, asStated);
-    const columns = table.columns.filter((column) => asStated || column.kind !== 'amount');
-    note.textContent = !isSegments ? hint : selection.isWhole ? '' : 'For the whole profile, whatever the filters.';
-    grid.show(listColumns(shown, kind, columns, rows), rows, 'self');
-  });
+  const show = remember(
+    (/** @type {Selection} */ selection, /** @type {string} */ kind, /** @type {string} */ _sort) => {
+      const isSegments = kind === 'segment';
+      const shown = isSegments ? app.unfiltered : selection;
+      const table = shown.metric.tables[kind] ?? moduleNames(shown);
+      const asStated = shown.isWhole && !shown.before;
+      const rows = listRows(shown, kind, table, asStated);
+      const columns = table.columns.filter((column) => asStated || column.kind !== 'amount');
+      note.textContent = !isSegments ? hint : selection.isWhole ? '' : 'For the whole profile, whatever the filters.';
+      grid.show(listColumns(shown, kind, columns, rows), rows, 'self');
+    },
+  );
   return {
-    element: h('section', { class: 'view' },
-      h('div', { class: 'view-bar' }, kinds.length > 1 && which.element, note), grid.element),
+    element: h(
+      'section',
+      { class: 'view' },
+      h('div', { class: 'view-bar' }, kinds.length > 1 && which.element, note),
+      grid.element,
+    ),
     focus: () => grid.element.focus(),
     update() {
       which.update();
@@ -146,8 +163,15 @@ function ownersView(app, kinds, hint, open) {
 
 /** @param {App} app */
 export function threadsView(app) {
-  return ownersView(app, [['thread', 'Threads'], ['process', 'Processes']], 'Choose a row to see only its cost.',
-    (kind, id) => app.show(app.report.hasStacks ? 'flame' : 'functions', { thread: null, process: null, [kind]: id }));
+  return ownersView(
+    app,
+    [
+      ['thread', 'Threads'],
+      ['process', 'Processes'],
+    ],
+    'Choose a row to see only its cost.',
+    (kind, id) => app.show(app.report.hasStacks ? 'flame' : 'functions', { thread: null, process: null, [kind]: id }),
+  );
 }
 
 /** @param {App} app */

@@ -2,7 +2,15 @@
 import { remember } from '../app.js';
 import { FlameGraph } from '../charts/flame-graph.js';
 import { button, fill, h, styled } from '../ui/dom.js';
-import { formatAmount, formatChange, formatCount, formatGrowth, formatKey, formatPlural, formatShare } from '../ui/format.js';
+import {
+  formatAmount,
+  formatChange,
+  formatCount,
+  formatGrowth,
+  formatKey,
+  formatPlural,
+  formatShare,
+} from '../ui/format.js';
 import { Grid } from '../ui/grid.js';
 import { KIND_LABELS, kindOf, legend, swatch } from '../ui/kinds.js';
 import { callColumns, functionColumns, rankedFunctions } from './functions.js';
@@ -24,7 +32,13 @@ const FIRST_SHORTFALLS = 3;
  * @param {Child} [detail]
  */
 function tile(label, value, detail, tone = '') {
-  return h('div', { class: 'tile' }, h('dt', {}, label), h('dd', { class: tone }, value), h('dd', { class: 'muted' }, detail));
+  return h(
+    'div',
+    { class: 'tile' },
+    h('dt', {}, label),
+    h('dd', { class: tone }, value),
+    h('dd', { class: 'muted' }, detail),
+  );
 }
 
 /** @param {App} app */
@@ -34,16 +48,21 @@ function runTiles({ report, selection, flat }) {
   const processes = new Set(threads.map(({ process }) => process)).size;
   const modules = new Set(flat.rows.map(({ id }) => report.modules[report.functions[id].module].name).filter(Boolean));
   const unit = ['ns', 'bytes', 'count', metric.name].includes(metric.unit) ? '' : metric.unit;
-  const detail = !isWhole ? `${formatShare(total, metric.total)} of the profile`
-    : samples ? formatPlural(samples, 'sample') : unit;
+  const detail = !isWhole
+    ? `${formatShare(total, metric.total)} of the profile`
+    : samples
+      ? formatPlural(samples, 'sample')
+      : unit;
   const elapsed = report.duration > 0 && formatAmount(report.duration, { unit: report.timeUnit });
   const busy = isWhole && metric.name === 'cpu-time' && report.timeUnit === 'ns' && total / report.duration;
   return [
     tile(metric.name, formatAmount(total, metric), detail),
-    elapsed && tile('Duration', elapsed, busy ? `${busy.toFixed(2)} CPUs busy` : report.timeUnit !== 'ns' && report.timeUnit),
+    elapsed &&
+      tile('Duration', elapsed, busy ? `${busy.toFixed(2)} CPUs busy` : report.timeUnit !== 'ns' && report.timeUnit),
     flat.hasCalls && tile('Calls', formatCount(flat.rows.reduce((sum, { calls }) => sum + calls, 0))),
     tile('Functions', formatCount(flat.rows.length), modules.size > 0 && `in ${formatPlural(modules.size, 'module')}`),
-    threads.some(({ tid }) => tid) && tile('Threads', formatCount(threads.length), `in ${formatPlural(processes, 'process', 'processes')}`),
+    threads.some(({ tid }) => tid) &&
+      tile('Threads', formatCount(threads.length), `in ${formatPlural(processes, 'process', 'processes')}`),
   ];
 }
 
@@ -57,8 +76,12 @@ function comparisonTiles({ report, selection: { metric, total, before }, flat },
   return [
     tile(`${metric.name} before`, formatAmount(earlier, metric), comparison.before),
     tile(`${metric.name} after`, formatAmount(total, metric), comparison.after),
-    tile('Change', formatGrowth(earlier, total) || 'none', formatChange(total - earlier, metric),
-      !changed || total === earlier ? '' : total > earlier ? 'more' : 'less'),
+    tile(
+      'Change',
+      formatGrowth(earlier, total) || 'none',
+      formatChange(total - earlier, metric),
+      !changed || total === earlier ? '' : total > earlier ? 'more' : 'less',
+    ),
     tile('Functions changed', formatCount(changed), `of ${formatCount(flat.rows.length)}, in their own code`),
   ];
 }
@@ -79,26 +102,42 @@ function prose(text) {
 function verdict({ quality, notes, total, samples, exact }, label, remarks) {
   const lost = quality.lost_samples;
   const isGood = total !== 0 && quality.complete_stacks >= GOOD_SHARE && quality.named >= GOOD_SHARE && !lost;
-  const headline = !total && !samples ? 'Nothing was measured here: the run was too short, or the selection too narrow' : [
-    `${formatShare(quality.complete_stacks)} whole stacks`,
-    `${formatShare(quality.named)} named`,
-    (lost > 0 || (samples > 0 && !exact)) && `${lost ? formatCount(lost) : 'no'} samples lost`,
-    quality.throttled_samples > 0 && `${formatCount(quality.throttled_samples)} throttled`,
-  ].filter(Boolean).join(', ');
+  const headline =
+    !total && !samples
+      ? 'Nothing was measured here: the run was too short, or the selection too narrow'
+      : [
+          `${formatShare(quality.complete_stacks)} whole stacks`,
+          `${formatShare(quality.named)} named`,
+          (lost > 0 || (samples > 0 && !exact)) && `${lost ? formatCount(lost) : 'no'} samples lost`,
+          quality.throttled_samples > 0 && `${formatCount(quality.throttled_samples)} throttled`,
+        ]
+          .filter(Boolean)
+          .join(', ');
   const shortfalls = quality.shortfalls.map(({ share, cause, cure }) =>
-    h('li', {}, h('b', {}, formatShare(share)), ' ', prose(`${cause}${cure ? `; ${cure}` : ''}.`)));
+    h('li', {}, h('b', {}, formatShare(share)), ' ', prose(`${cause}${cure ? `; ${cure}` : ''}.`)),
+  );
   const rest = shortfalls.splice(FIRST_SHORTFALLS);
-  return h('section', { class: isGood ? 'verdict good' : 'verdict' },
+  return h(
+    'section',
+    { class: isGood ? 'verdict good' : 'verdict' },
     h('p', {}, h('b', {}, `${isGood ? '✓' : '!'} ${label}: `), `${headline}.`),
-    h('ul', {}, shortfalls, [...notes, ...remarks].map((note) => h('li', {}, prose(note)))),
-    rest.length > 0 && h('details', {}, h('summary', {}, `${rest.length} more`), h('ul', {}, rest)));
+    h(
+      'ul',
+      {},
+      shortfalls,
+      [...notes, ...remarks].map((note) => h('li', {}, prose(note))),
+    ),
+    rest.length > 0 && h('details', {}, h('summary', {}, `${rest.length} more`), h('ul', {}, rest)),
+  );
 }
 
 /** @param {App} app */
 function verdicts({ report: { comparison, metrics, limits }, selection: { metric } }) {
   if (!comparison) return [verdict(metric, 'Verdict', limits)];
-  return [h('p', {}, comparison.verdict, !comparison.exact && ' Changes within noise are grey.'),
-    h('div', { class: 'sides' }, verdict(metrics[1], 'Before', []), verdict(metrics[0], 'After', limits))];
+  return [
+    h('p', {}, comparison.verdict, !comparison.exact && ' Changes within noise are grey.'),
+    h('div', { class: 'sides' }, verdict(metrics[1], 'Before', []), verdict(metrics[0], 'After', limits)),
+  ];
 }
 
 /**
@@ -109,11 +148,26 @@ function kindsBar({ report, flat, selection: { total } }) {
   const costs = new Map(Object.keys(KIND_LABELS).map((kind) => [kind, 0]));
   for (const { id, self } of flat.rows) costs.set(kindOf(report, id), (costs.get(kindOf(report, id)) ?? 0) + self);
   const parts = [...costs].filter(([, cost]) => cost > 0);
-  return parts.length < 2 || report.comparison ? null : h('div', { class: 'kinds' },
-    h('div', { class: 'stack' }, parts.map(([kind, cost]) =>
-      styled(h('i'), { background: `var(--${kind})`, flex: `${cost / total * 100} 0 1px` }))),
-    h('div', { class: 'legend' }, parts.map(([kind, cost]) =>
-      h('span', {}, swatch(kind), `${KIND_LABELS[kind]} `, h('b', {}, formatShare(cost, total))))));
+  return parts.length < 2 || report.comparison
+    ? null
+    : h(
+        'div',
+        { class: 'kinds' },
+        h(
+          'div',
+          { class: 'stack' },
+          parts.map(([kind, cost]) =>
+            styled(h('i'), { background: `var(--${kind})`, flex: `${(cost / total) * 100} 0 1px` }),
+          ),
+        ),
+        h(
+          'div',
+          { class: 'legend' },
+          parts.map(([kind, cost]) =>
+            h('span', {}, swatch(kind), `${KIND_LABELS[kind]} `, h('b', {}, formatShare(cost, total))),
+          ),
+        ),
+      );
 }
 
 /**
@@ -133,7 +187,11 @@ function facts({ report }) {
     ...Object.entries(report.facts).map(([key, value]) => [formatKey(key), value]),
     ['Written by', `Sonde ${report.version}`],
   ].filter(([, value]) => value);
-  return h('dl', { class: 'facts' }, rows.flatMap(([name, value]) => [h('dt', {}, name), h('dd', {}, value)]));
+  return h(
+    'dl',
+    { class: 'facts' },
+    rows.flatMap(([name, value]) => [h('dt', {}, name), h('dd', {}, value)]),
+  );
 }
 
 /**
@@ -145,23 +203,51 @@ export function summaryView(app) {
   const { comparison } = report;
   const top = h('div', { class: 'headline' });
   /** @type {Grid<FlatRow>} */
-  const hottest = new Grid({ label: 'Hottest functions', empty: 'None.', open: ({ id }) => app.show('functions', { fn: id }) });
-  const graph = new FlameGraph(app, (context) =>
-    app.show('flame', { zoom: context.path(), fn: context.fn || null, invert: null }), PREVIEW_ROWS);
+  const hottest = new Grid({
+    label: 'Hottest functions',
+    empty: 'None.',
+    open: ({ id }) => app.show('functions', { fn: id }),
+  });
+  const graph = new FlameGraph(
+    app,
+    (context) => app.show('flame', { zoom: context.path(), fn: context.fn || null, invert: null }),
+    PREVIEW_ROWS,
+  );
   const showFigures = remember((/** @type {Selection} */ selection) => {
-    fill(top, h('dl', { class: 'tiles' }, comparison ? comparisonTiles(app, comparison) : runTiles(app)),
-      kindsBar(app), verdicts(app));
-    hottest.show(functionColumns(app, callColumns(selection, app.flat).slice(0, 1)), rankedFunctions(app).slice(0, HOTTEST));
+    fill(
+      top,
+      h('dl', { class: 'tiles' }, comparison ? comparisonTiles(app, comparison) : runTiles(app)),
+      kindsBar(app),
+      verdicts(app),
+    );
+    hottest.show(
+      functionColumns(app, callColumns(selection, app.flat).slice(0, 1)),
+      rankedFunctions(app).slice(0, HOTTEST),
+    );
   });
   return {
-    element: h('section', { class: 'view page summary' }, h('div', {},
-      h('h1', { title: report.title }, report.title),
-      top,
-      card(comparison ? 'Largest changes' : 'Hottest functions',
-        [button('All functions', 'Open the table of functions', () => app.show('functions'))], hottest.element),
-      report.hasStacks && card('Flame graph',
-        [legend(report), button('Explore', 'Open the flame graph', () => app.show('flame'))], graph.element),
-      card(comparison ? 'About the later run' : 'About this run', [], facts(app)))),
+    element: h(
+      'section',
+      { class: 'view page summary' },
+      h(
+        'div',
+        {},
+        h('h1', { title: report.title }, report.title),
+        top,
+        card(
+          comparison ? 'Largest changes' : 'Hottest functions',
+          [button('All functions', 'Open the table of functions', () => app.show('functions'))],
+          hottest.element,
+        ),
+        report.hasStacks &&
+          card(
+            'Flame graph',
+            [legend(report), button('Explore', 'Open the flame graph', () => app.show('flame'))],
+            graph.element,
+          ),
+        card(comparison ? 'About the later run' : 'About this run', [], facts(app)),
+      ),
+    ),
     update() {
       showFigures(app.selection);
       if (report.hasStacks) graph.show({ zoomed: app.tree(false), window: { start: 0, end: 1 } });

@@ -11,7 +11,6 @@ import { legend } from '../ui/kinds.js';
 
 /** @import {App, View} from '../app.js' */
 /** @import {Period} from '../charts/activity.js' */
-/** @import {Selection} from '../data/selection.js' */
 
 const MOST_TRACKS = 200;
 const MOST_MARK_BUTTONS = 100;
@@ -24,17 +23,21 @@ export function overviewStrip(app) {
   const period = { start: 0, end: app.report.duration + 1 };
   const axis = h('canvas');
   const track = new Track(app, -1, 40);
-  const area = h('div', { class: 'lane', 'aria-label': 'Activity over time. Drag to select a range.' }, axis, track.canvas);
+  const area = h(
+    'div',
+    { class: 'lane', 'aria-label': 'Activity over time. Drag to select a range.' },
+    axis,
+    track.canvas,
+  );
   const overlay = new RangeOverlay(app, area);
   area.append(overlay.element);
-  /** @type {(selection: Selection, width: number) => import('../charts/activity.js').Activity} */
-  const measure = remember((selection, width) =>
-    measureActivity(selection, period, width, app.report.threads.map(() => 0)));
+  const measure = remember(measureActivity);
+  const trackOf = app.report.threads.map(() => 0);
   const update = () => {
     const width = area.clientWidth;
     if (!width) return;
     drawAxis(axis, period, width, app.report.timeUnit);
-    if (app.report.timed) track.draw(period, width, measure(app.selection, width), 0);
+    if (app.report.timed) track.draw(period, width, measure(app.selection, app.search, period, width, trackOf), 0);
     overlay.update(period);
   };
   new ResizeObserver(update).observe(area);
@@ -51,7 +54,10 @@ function listedThreads({ report: { costs, threads }, selection: { filters } }) {
     if (costs.metric[row] === filters.metric) weights[thread] += Math.abs(costs.value[row]);
   });
   const busy = [...threads.keys()].filter((thread) => weights[thread] > 0).sort((a, b) => weights[b] - weights[a]);
-  return { shown: busy.slice(0, MOST_TRACKS).sort((a, b) => threads[a].start - threads[b].start || a - b), count: busy.length };
+  return {
+    shown: busy.slice(0, MOST_TRACKS).sort((a, b) => threads[a].start - threads[b].start || a - b),
+    count: busy.length,
+  };
 }
 
 class TimelineView {
@@ -76,7 +82,12 @@ class TimelineView {
     const { report, state } = app;
     this.#app = app;
     this.#viewport = new Viewport(state, () => this.#draw());
-    const sheet = h('div', { class: 'sheet' }, h('div', { class: 'thread-row axis' }, h('span'), this.#ruler), this.#list);
+    const sheet = h(
+      'div',
+      { class: 'sheet' },
+      h('div', { class: 'thread-row axis' }, h('span'), this.#ruler),
+      this.#list,
+    );
     this.#overlay = new RangeOverlay(app, sheet);
     sheet.append(this.#overlay.element);
     this.#viewport.followWheel(sheet, this.#ruler);
@@ -85,14 +96,23 @@ class TimelineView {
       this.#zoom({ start, end });
     });
     this.#zoomOut = button('Reset zoom', 'Show the whole run (Esc)', () => this.#viewport.jump(0, 1));
-    this.element = h('section', {
-      class: report.hasSpans ? 'view timeline with-calls' : 'view timeline',
-      keydown: (event) => !(event.altKey || event.ctrlKey || event.metaKey) && this.#viewport.onKey(event.key),
-    },
-    h('div', { class: 'view-bar' }, this.#zoomIn, this.#zoomOut,
-      h('span', { class: 'muted hint' }, 'Drag over a track to filter every view. Ctrl and the wheel zoom.'), legend(report)),
-    fill(this.#tracks, sheet, this.#note),
-    this.#markButtons());
+    this.element = h(
+      'section',
+      {
+        class: report.hasSpans ? 'view timeline with-calls' : 'view timeline',
+        keydown: (event) => !(event.altKey || event.ctrlKey || event.metaKey) && this.#viewport.onKey(event.key),
+      },
+      h(
+        'div',
+        { class: 'view-bar' },
+        this.#zoomIn,
+        this.#zoomOut,
+        h('span', { class: 'muted hint' }, 'Drag over a track to filter every view. Ctrl and the wheel zoom.'),
+        legend(report),
+      ),
+      fill(this.#tracks, sheet, this.#note),
+      this.#markButtons(),
+    );
     new ResizeObserver(() => this.#draw()).observe(this.#ruler);
     if (report.hasSpans) this.#addCallChart();
   }
@@ -107,7 +127,9 @@ class TimelineView {
     this.#viewport.restore();
     for (const { thread, label, amount } of this.#lanes) {
       label.setAttribute('aria-pressed', String(thread === selection.filters.thread));
-      amount.textContent = selection.keptThreads[thread] ? formatAmount(selection.threadCosts[thread], selection.metric) : '';
+      amount.textContent = selection.keptThreads[thread]
+        ? formatAmount(selection.threadCosts[thread], selection.metric)
+        : '';
     }
     this.#draw();
   }
@@ -116,20 +138,30 @@ class TimelineView {
     const spans = await readColumns('spans');
     const { metrics } = this.#app.report;
     const [dropped, shortest] = spans.dropped;
-    const chart = this.#chart = new CallChart(this.#app, spans, (period) => this.#zoom(period));
+    const chart = (this.#chart = new CallChart(this.#app, spans, (period) => this.#zoom(period)));
     this.#viewport.followWheel(chart.element);
     this.#viewport.followDrag(chart.element);
     const caption = dropped
-      ? `${formatPlural(dropped, 'call')} shorter than ${formatAmount(shortest, metrics[0])} are not drawn, but are in every figure. --time keeps more.`
+      ? `${formatCount(dropped)} more, shorter than ${formatAmount(shortest, metrics[0])}, ` +
+        'are in every figure but not drawn. A page made with --time has room for them.'
       : 'Drag to pan. Double-click a call to zoom to it.';
-    this.element.append(h('div', { class: 'thread-row calls' },
-      h('div', {}, h('b', {}, formatPlural(spans.node.length, 'call')), h('p', { class: 'muted' }, caption)), chart.element));
+    this.element.append(
+      h(
+        'div',
+        { class: 'thread-row calls' },
+        h('div', {}, h('b', {}, formatPlural(spans.node.length, 'call')), h('p', { class: 'muted' }, caption)),
+        chart.element,
+      ),
+    );
     this.#draw();
   }
 
   /** Each selects the time from its mark to the next. */
   #markButtons() {
-    const { report: { marks, duration, timeUnit }, state } = this.#app;
+    const {
+      report: { marks, duration, timeUnit },
+      state,
+    } = this.#app;
     if (!marks.length) return null;
     const buttons = marks.slice(0, MOST_MARK_BUTTONS).map(({ time, text }, index) =>
       button(text, `Select from this mark, at ${formatTime(time, duration / 1000, timeUnit)}, to the next`, () => {
@@ -137,10 +169,16 @@ class TimelineView {
         const first = Math.round(time / step);
         const last = Math.max(Math.round((marks[index + 1]?.time ?? duration + step) / step), first + 1);
         state.set({ time: `${first * step}:${last * step}` });
-      }));
+      }),
+    );
     const more = marks.length - buttons.length;
-    return h('div', { class: 'marks' }, h('b', {}, 'Marks'), buttons,
-      more > 0 && h('span', { class: 'muted' }, `and ${formatCount(more)} more`));
+    return h(
+      'div',
+      { class: 'marks' },
+      h('b', {}, 'Marks'),
+      buttons,
+      more > 0 && h('span', { class: 'muted' }, `and ${formatCount(more)} more`),
+    );
   }
 
   #makeLanes() {
@@ -150,14 +188,24 @@ class TimelineView {
     this.#lanes = shown.map((thread) => {
       const name = threadLabel(report, thread);
       const amount = h('span', { class: 'muted' });
-      const label = h('button', {
-        type: 'button', title: `Show only ${name}`,
-        click: () => state.set({ thread: thread !== this.#app.selection.filters.thread && thread, process: null }),
-      }, h('span', { class: 'name' }, name), amount);
+      const label = h(
+        'button',
+        {
+          type: 'button',
+          title: `Show only ${name}`,
+          click: () => state.set({ thread: thread !== this.#app.selection.filters.thread && thread, process: null }),
+        },
+        h('span', { class: 'name' }, name),
+        amount,
+      );
       return { thread, track: new Track(this.#app, thread, height), label, amount };
     });
-    fill(this.#list, this.#lanes.map(({ track, label }) =>
-      h('div', { class: 'thread-row' }, label, h('div', { class: 'lane' }, track.canvas))));
+    fill(
+      this.#list,
+      this.#lanes.map(({ track, label }) =>
+        h('div', { class: 'thread-row' }, label, h('div', { class: 'lane' }, track.canvas)),
+      ),
+    );
     this.#note.hidden = count === shown.length;
     this.#note.textContent = `These are the busiest ${shown.length} of ${formatCount(count)} threads.`;
   }
@@ -169,14 +217,16 @@ class TimelineView {
   }
 
   #draw() {
-    const { report, selection } = this.#app;
+    const { report, selection, search } = this.#app;
     const width = this.#ruler.clientWidth;
     if (!width) return;
     const whole = report.duration + 1;
     const period = { start: this.#viewport.start * whole, end: this.#viewport.end * whole };
     const trackOf = report.threads.map(() => -1);
-    this.#lanes.forEach(({ thread }, index) => { trackOf[thread] = index; });
-    const activity = measureActivity(selection, period, width, trackOf);
+    this.#lanes.forEach(({ thread }, index) => {
+      trackOf[thread] = index;
+    });
+    const activity = measureActivity(selection, search, period, width, trackOf);
     drawAxis(this.#axis, period, width, report.timeUnit);
     this.#lanes.forEach(({ track }, index) => track.draw(period, width, activity, index));
     this.#overlay.update(period);

@@ -18,26 +18,41 @@ const MOST_THREAD_CHOICES = 500;
 function searchBox(app) {
   const { state, report } = app;
   const input = h('input', {
-    type: 'search', placeholder: 'Search functions  /', 'aria-label': 'Search functions', spellcheck: 'false',
+    type: 'search',
+    placeholder: 'Search functions  /',
+    'aria-label': 'Search functions',
+    spellcheck: 'false',
     title: 'Text, a regular expression, or module:NAME',
     input: () => state.set({ search: input.value }, state.has('search')),
   });
   const result = h('output');
-  const actions = h('span', { class: 'actions' }, report.hasStacks && [
-    button('Focus', 'Keep only the stacks that hold a match', () => app.addFilter('focus', `/${input.value}`)),
-    button('Hide', 'Charge the cost of the matches to their callers', () => app.addFilter('hide', `/${input.value}`)),
-    button('Ignore', 'Drop the stacks that hold a match', () => app.addFilter('ignore', `/${input.value}`)),
-  ]);
+  const actions = h(
+    'span',
+    { class: 'actions' },
+    report.hasStacks && [
+      button('Focus', 'Keep only the stacks that hold a match', () => app.addFilter('focus', `/${input.value}`)),
+      button('Hide', 'Charge the cost of the matches to their callers', () => app.addFilter('hide', `/${input.value}`)),
+      button('Ignore', 'Drop the stacks that hold a match', () => app.addFilter('ignore', `/${input.value}`)),
+    ],
+  );
   return {
     element: h('div', { class: 'search', role: 'search' }, input, result, actions),
     focus: () => input.select(),
     update() {
-      const { search, selection: { total, metric } } = app;
+      const {
+        search,
+        selection: { total, metric },
+      } = app;
       if (input.value !== state.get('search')) input.value = state.get('search');
       const found = search?.functions.includes(1);
       actions.hidden = !found;
-      fill(result, search && (found
-        ? ['Matched ', h('b', {}, formatShare(search.cost, total)), ` (${formatAmount(search.cost, metric)})`] : 'No match'));
+      fill(
+        result,
+        search &&
+          (found
+            ? ['Matched ', h('b', {}, formatShare(search.cost, total)), ` (${formatAmount(search.cost, metric)})`]
+            : 'No match'),
+      );
     },
   };
 }
@@ -51,15 +66,23 @@ function threadChoice(app) {
   const { thread, process } = report.metrics[report.metric].tables;
   if (!thread || !process || thread.ids.length < 2) return [];
   /** @type {(label: string, key: string, ids: number[], name: typeof threadLabel) => HTMLElement} */
-  const group = (label, key, ids, name) => h('optgroup', { label },
-    ids.slice(0, MOST_THREAD_CHOICES).map((id) => h('option', { value: `${key}=${id}` }, name(report, id))));
-  const element = h('select', {
-    'aria-label': 'Thread',
-    change: () => state.set({ thread: null, process: null, ...Object.fromEntries(new URLSearchParams(element.value)) }),
-  },
-  h('option', { value: '' }, 'All threads'),
-  process.ids.length > 1 && group('Processes', 'process', process.ids, processLabel),
-  group('Threads', 'thread', thread.ids, threadLabel));
+  const group = (label, key, ids, name) =>
+    h(
+      'optgroup',
+      { label },
+      ids.slice(0, MOST_THREAD_CHOICES).map((id) => h('option', { value: `${key}=${id}` }, name(report, id))),
+    );
+  const element = h(
+    'select',
+    {
+      'aria-label': 'Thread',
+      change: () =>
+        state.set({ thread: null, process: null, ...Object.fromEntries(new URLSearchParams(element.value)) }),
+    },
+    h('option', { value: '' }, 'All threads'),
+    process.ids.length > 1 && group('Processes', 'process', process.ids, processLabel),
+    group('Threads', 'thread', thread.ids, threadLabel),
+  );
   const update = () => {
     const key = ['thread', 'process'].find((name) => state.has(name));
     element.value = key ? `${key}=${state.get(key)}` : '';
@@ -76,14 +99,36 @@ export function toolbar(app) {
   const search = searchBox(app);
   const hasSystemCode = report.modules.some(({ kind }) => kind === 'system' || kind === 'kernel');
   const moves = { zoom: null, window: null };
-  const controls = [...threadChoice(app), ...(!report.hasStacks ? [] : [
-    hasSystemCode && toggle(state, 'no-system', 'Hide system code', 'Charge system libraries and the kernel to their callers', moves),
-    report.nodes.inlined.includes(1) && toggle(state, 'no-inline', 'Hide inlined', 'Charge inlined code to the function that holds it', moves),
-    toggle(state, 'fold', 'Fold recursion', 'Show each function once in a stack', moves),
-  ])].filter((control) => control !== false);
+  const controls = [
+    ...threadChoice(app),
+    ...(!report.hasStacks
+      ? []
+      : [
+          hasSystemCode &&
+            toggle(
+              state,
+              'no-system',
+              'Hide system code',
+              'Charge system libraries and the kernel to their callers',
+              moves,
+            ),
+          report.nodes.inlined.includes(1) &&
+            toggle(state, 'no-inline', 'Hide inlined', 'Charge inlined code to the function that holds it', moves),
+          toggle(state, 'fold', 'Fold recursion', 'Show each function once in a stack', moves),
+        ]),
+  ].filter((control) => control !== false);
   return {
     search,
-    element: h('div', { class: 'toolbar' }, search.element, h('div', { class: 'actions' }, controls.map(({ element }) => element))),
+    element: h(
+      'div',
+      { class: 'toolbar' },
+      search.element,
+      h(
+        'div',
+        { class: 'actions' },
+        controls.map(({ element }) => element),
+      ),
+    ),
     update: () => [search, ...controls].forEach((control) => control.update()),
   };
 }
@@ -104,9 +149,17 @@ function activeFilters({ report, state, selection: { filters } }) {
     filters.noInline && ['Hide', 'inlined code', { 'no-inline': null }],
     filters.fold && ['Fold', 'recursion', { fold: null }],
   ];
-  for (const [key, label] of [['focus', 'Focus'], ['hide', 'Hide'], ['ignore', 'Ignore']])
+  for (const [key, label] of [
+    ['focus', 'Focus'],
+    ['hide', 'Hide'],
+    ['ignore', 'Ignore'],
+  ])
     for (const term of state.all(key))
-      chips.push([label, describeTerm(report, term), { [key]: state.all(key).filter((other) => other !== term), zoom: null }]);
+      chips.push([
+        label,
+        describeTerm(report, term),
+        { [key]: state.all(key).filter((other) => other !== term), zoom: null },
+      ]);
   return chips.filter((chip) => chip !== false && chip !== null);
 }
 
@@ -121,11 +174,25 @@ export function filterChips(app) {
   const update = () => {
     const { total, metric } = app.selection;
     const chips = activeFilters(app).map(([kind, value, removal]) =>
-      h('button', { type: 'button', class: 'chip', title: `Remove this filter: ${value}`, click: () => state.set(removal) },
-        h('b', {}, kind), h('span', { class: 'name' }, value), '×'));
+      h(
+        'button',
+        { type: 'button', class: 'chip', title: `Remove this filter: ${value}`, click: () => state.set(removal) },
+        h('b', {}, kind),
+        h('span', { class: 'name' }, value),
+        '×',
+      ),
+    );
     element.hidden = !chips.length;
-    fill(element, chips, h('button', { type: 'button', class: 'link', click: clear }, 'Clear all'),
-      h('output', { class: 'muted' }, `${formatAmount(total, metric)}, ${formatShare(total, metric.total)} of the profile`));
+    fill(
+      element,
+      chips,
+      h('button', { type: 'button', class: 'link', click: clear }, 'Clear all'),
+      h(
+        'output',
+        { class: 'muted' },
+        `${formatAmount(total, metric)}, ${formatShare(total, metric.total)} of the profile`,
+      ),
+    );
   };
   return { element, update };
 }

@@ -49,11 +49,18 @@ class TreeView {
       this.#list();
     };
     const hotPath = () => this.#followHotPath(this.#grid.current ?? this.#grid.rows[0]);
-    this.element = h('section', { class: 'view' },
-      h('div', { class: 'view-bar' }, this.#direction.element,
+    this.element = h(
+      'section',
+      { class: 'view' },
+      h(
+        'div',
+        { class: 'view-bar' },
+        this.#direction.element,
         button('Follow hot path', 'Open the costliest calls below the selected row', hotPath),
-        button('Collapse all', 'Close every row', collapse)),
-      this.#grid.element);
+        button('Collapse all', 'Close every row', collapse),
+      ),
+      this.#grid.element,
+    );
   }
 
   focus() {
@@ -167,9 +174,12 @@ class TreeView {
       ...costColumns('total', selection, fnOf),
       ...(topDown ? costColumns('self', selection, fnOf).slice(0, 1) : []),
       ...(topDown && selection.calls ? [countColumn('calls', 'Calls', (row) => row.calls || undefined, rows)] : []),
-      { ...functionColumn(report, fnOf), width: 260 + INDENT * Math.min(deepest, LEVELS_ACROSS),
+      {
+        ...functionColumn(report, fnOf),
+        width: 260 + INDENT * Math.min(deepest, LEVELS_ACROSS),
         title: topDown ? 'Function, then what it calls' : 'Function, then what calls it',
-        cell: (row) => this.#renderName(row) },
+        cell: (row) => this.#renderName(row),
+      },
       ...moduleColumns(report, fnOf),
     ];
   }
@@ -179,9 +189,12 @@ class TreeView {
     const level = (row.depth - 1) % LEVELS_ACROSS;
     const skipped = row.depth - 1 - level;
     const twisty = h('span', { class: 'twisty', click: () => this.#toggle(row) });
-    return [skipped > 0 && h('span', { class: 'tag depth' }, `+${skipped}`),
-      styled(h('span', { class: 'indent' }), { width: `${level * INDENT}px` }), twisty,
-      ...functionName(this.#app.report, row.fn, row.inlined)];
+    return [
+      skipped > 0 && h('span', { class: 'tag depth' }, `+${skipped}`),
+      styled(h('span', { class: 'indent' }), { width: `${level * INDENT}px` }),
+      twisty,
+      ...functionName(this.#app.report, row.fn, row.inlined),
+    ];
   }
 }
 

@@ -1,7 +1,7 @@
 /* Source lines and instructions for the costliest functions, as many as fit. web/views/annotation.js shows them. */
 #include "render/html/page.h"
+#include "render/text.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 enum {
@@ -69,10 +69,10 @@ static void write_instruction(struct json *json, const struct annotated_instruct
     write_cost(json, instruction->cost);
     if (instruction->line)
         json_integer(json, "line", instruction->line);
-    if (instruction->comment)
-        json_string(json, "comment", instruction->comment);
     if (instruction->jumps_within)
         json_integer(json, "target", (int64_t)(instruction->target - base));
+    else if (instruction->comment)
+        json_string(json, "comment", instruction->comment);
     if (follows_gap)
         json_bool(json, "followsGap", true);
     json_end_object(json);
@@ -81,9 +81,7 @@ static void write_instruction(struct json *json, const struct annotated_instruct
 static void write_instructions(struct json *json, const struct annotation *annotation)
 {
     uint64_t base = annotation->instructions.count ? annotation->instructions.items[0].address : 0;
-    char base_text[20];
-    snprintf(base_text, sizeof base_text, "0x%" PRIx64, base);
-    json_string(json, "base", base_text);
+    json_string(json, "base", format_address(base).text);
     json_begin_array(json, "instructions");
     bool skipped = false;
     vector_for_each (instruction, &annotation->instructions) {

@@ -5,9 +5,7 @@
 #include "render/report_tables.h"
 #include "render/summary.h"
 
-#include <inttypes.h>
-
-enum { SHORT_NAME_WIDTH = 80, MOST_MARKS = 20000, MOST_MIX_ROWS = 2000 };
+enum { SHORT_NAME_WIDTH = 80, BRIEF_NAME_WIDTH = 26, MOST_MARKS = 20000, MOST_MIX_ROWS = 2000 };
 /* Module 0 holds the made-up functions. Outside a comparison, the profile's modules follow it in order. */
 enum { FIRST_MODULE = 1 };
 
@@ -123,27 +121,32 @@ static void write_module(struct json *json, const char *name, const char *path, 
     json_end_object(json);
 }
 
+static void write_shortened(struct json *json, const char *key, const char *name, size_t width)
+{
+    if (strlen(name) <= width)
+        return;
+    AUTO_VECTOR struct buffer text = {0};
+    text_append_symbol(&text, name, width);
+    json_string(json, key, buffer_string(&text));
+}
+
 static void write_function(struct json *json, const struct page *page, struct page_function shown, uint32_t module)
 {
     const struct profile *profile = shown.source->profile;
     const struct function *function = &profile->functions.items[shown.function];
     const char *name = profile_function_name(profile, shown.function);
-    AUTO_VECTOR struct buffer text = {0};
     json_begin_object(json, NULL);
     json_string(json, "name", name);
-    if (strlen(name) > SHORT_NAME_WIDTH) {
-        text_append_symbol(&text, name, SHORT_NAME_WIDTH);
-        json_string(json, "short", buffer_string(&text));
-    }
+    write_shortened(json, "short", name, SHORT_NAME_WIDTH);
+    if (strstr(name, "::"))
+        write_shortened(json, "brief", name, BRIEF_NAME_WIDTH);
     json_integer(json, "module", module);
     if (function->file)
         json_string(json, "file", profile_text(profile, function->file));
     if (function->line)
         json_integer(json, "line", function->line);
     if (function->address || function->size) {
-        text.count = 0;
-        buffer_printf(&text, "0x%" PRIx64, function->address);
-        json_string(json, "address", buffer_string(&text));
+        json_string(json, "address", format_address(function->address).text);
         json_integer(json, "size", (int64_t)function->size);
     }
     if (page->diff && shown.source->diff_rows[shown.function] != NO_ID) {

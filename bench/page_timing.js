@@ -1,0 +1,87 @@
+// Prints, as JSON, the median seconds that Sonde's page and speedscope take to show one profile's flame graph, and
+// that Sonde's takes to redraw. Usage: node page_timing.js PAGE_URL SPEEDSCOPE_URL
+import { launch } from '../tests/web/browser.js';
+
+/** @import {Browser, Page} from 'playwright-core' */
+
+const ROUNDS = 3;
+
+/**
+ * Runs in the page. Both viewers draw the label "main" on a canvas, so one rule times both: each such label is noted
+ * once the frame that holds it is done, counting from the last input or else from the start of loading.
+ */
+function watchDrawing() {
+  let start = 0;
+  for (const type of ['click', 'input'])
+    addEventListener(
+      type,
+      (event) => {
+        start = event.timeStamp;
+      },
+      true,
+    );
+  const { fillText } = CanvasRenderingContext2D.prototype;
+  /** @type {typeof fillText} */
+  CanvasRenderingContext2D.prototype.fillText = function (text, ...place) {
+    const since = start;
+    if (text === 'main')
+      requestAnimationFrame(() => setTimeout(() => since === start && performance.measure('drawn', { start })));
+    fillText.call(this, text, ...place);
+  };
+}
+
+/**
+ * @param {Page} page
+ * @param {() => Promise<unknown>} act
+ */
+async function secondsUntilDrawn(page, act) {
+  await page.evaluate(() => performance.clearMeasures());
+  await act();
+  const found = await page.waitForFunction(() => performance.getEntriesByName('drawn')[0]?.duration, null, {
+    polling: 100,
+    timeout: 120000,
+  });
+  await page.waitForTimeout(200);
+  return Number(await found.jsonValue()) / 1000;
+}
+
+/**
+ * @param {Browser} browser
+ * @param {string} url
+ */
+async function open(browser, url) {
+  const page = await browser.newPage({ viewport: { width: 1400, height: 900 } });
+  await page.addInitScript(watchDrawing);
+  return { page, seconds: await secondsUntilDrawn(page, () => page.goto(url, { timeout: 120000 })) };
+}
+
+/**
+ * @param {Browser} browser
+ * @param {string[]} urls
+ * @returns {Promise<Record<string, number>>}
+ */
+async function timeRound(browser, [sondeUrl, speedscopeUrl]) {
+  const rival = await open(browser, speedscopeUrl);
+  await rival.page.close();
+  const { page, seconds } = await open(browser, sondeUrl);
+  const canvas = page.locator('main canvas');
+  const position = { x: 20, y: 50 };
+  await canvas.hover({ position });
+  await page.waitForTimeout(200);
+  const zoom = await secondsUntilDrawn(page, () => canvas.click({ position }));
+  await secondsUntilDrawn(page, () => page.getByRole('button', { name: 'Reset zoom' }).click());
+  const search = await secondsUntilDrawn(page, () => page.getByRole('searchbox').fill('parse_1'));
+  await page.close();
+  return { speedscope: rival.seconds, load: seconds, zoom, search };
+}
+
+const browser = await launch();
+try {
+  /** @type {Record<string, number>[]} */
+  const rounds = [];
+  while (rounds.length < ROUNDS) rounds.push(await timeRound(browser, process.argv.slice(2)));
+  const median = (/** @type {string} */ key) => rounds.map((round) => round[key]).sort((a, b) => a - b)[ROUNDS >> 1];
+  console.log(JSON.stringify(Object.fromEntries(Object.keys(rounds[0]).map((key) => [key, median(key)]))));
+} finally {
+  await browser.close();
+}
