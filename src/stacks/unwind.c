@@ -14,8 +14,10 @@ void unwinder_destroy(struct unwinder *unwinder)
     unwind_rules_deinit(&unwinder->rules);
     vector_deinit(&unwinder->frames);
     vector_deinit(&unwinder->locations);
-    for (size_t i = 0; i < UNWIND_RECENT_PATHS; i++)
+    for (size_t i = 0; i < UNWIND_RECENT_PATHS; i++) {
         vector_deinit(&unwinder->recent[i].steps);
+        vector_deinit(&unwinder->recent[i].frames);
+    }
     free(unwinder);
 }
 
@@ -44,7 +46,7 @@ struct unwound_stack unwinder_finish(struct unwinder *unwinder, struct unwind_mo
         vector_push(locations, process_table_locate(processes, process, pc, LOCATION_EXECUTING, moment.time));
     }
 
-    struct recent_path *recent = &unwinder->recent[moment.thread % UNWIND_RECENT_PATHS];
+    struct recent_path *recent = unwinder_recent_path(unwinder, moment);
     size_t count = locations->count, shared = 0;
     size_t comparable = recent->end == end ? MIN(count, recent->steps.count) : 0;
     while (shared < comparable && recent->steps.items[shared].location == locations->items[count - 1 - shared])

@@ -15,19 +15,6 @@ const struct unwind_cpu *unwind_cpu_of(enum isa isa)
     return NULL;
 }
 
-/* The tables below give the DWARF number of each register in the kernel's order, or one of these. */
-enum { PC = 0xfe, NO = 0xff };
-
-static void store_register(struct unwind_registers *registers, uint8_t number, uint64_t value)
-{
-    if (registers->isa == ISA_X86_32)
-        value = (uint32_t)value;
-    if (number == PC)
-        registers->pc = value;
-    else if (number != NO)
-        unwind_registers_set(registers, number, value);
-}
-
 uint64_t unwind_registers_sp(const struct unwind_registers *registers)
 {
     const struct unwind_cpu *cpu = unwind_cpu_of(registers->isa);
@@ -43,26 +30,50 @@ struct unwind_registers unwind_registers_at(enum isa isa, uint64_t pc, uint64_t 
     return registers;
 }
 
+/* The DWARF number of each register, in the order in which the kernel lists them; or one of these. */
+enum { PC = 0xfe, NO = 0xff };
+
+struct register_order {
+    uint8_t count, numbers[34];
+};
+
+#define AARCH64_REGISTERS \
+    0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, \
+        31, PC
+
+static const struct register_order ptrace_orders[ISA_COUNT] = {
+    [ISA_X86_64] = {27,
+                    {15, 14, 13, 12, 6, 3, 11, 10, 9, 8, 0, 2, 1, 4, 5, NO, PC, NO, NO, 7, NO, NO, NO, NO, NO, NO, NO}},
+    [ISA_X86_32] = {17, {3, 1, 2, 6, 7, 5, 0, NO, NO, NO, NO, NO, PC, NO, NO, 4, NO}},
+    [ISA_AARCH64] = {34, {AARCH64_REGISTERS, NO}},
+};
+
+static const struct register_order perf_orders[ISA_COUNT] = {
+    [ISA_X86_64] = {24, {0, 3, 2, 1, 4, 5, 6, 7, PC, NO, NO, NO, NO, NO, NO, NO, 8, 9, 10, 11, 12, 13, 14, 15}},
+    [ISA_X86_32] = {9, {0, 3, 1, 2, 6, 7, 5, 4, PC}},
+    [ISA_AARCH64] = {33, {AARCH64_REGISTERS}},
+    [ISA_ARM] = {16, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, PC}},
+    [ISA_RISCV64] = {1, {PC}},
+};
+
+static inline void store_register(struct unwind_registers *registers, uint8_t number, uint64_t value)
+{
+    if (number < UNWIND_REGISTER_COUNT)
+        unwind_registers_set(registers, number, value);
+    else if (number == PC)
+        registers->pc = value;
+}
+
 bool unwind_registers_from_regset(struct bytes regset, struct unwind_registers *out)
 {
-    static const struct {
-        enum isa isa;
-        uint8_t count, numbers[34];
-    } layouts[] = {
-        {ISA_X86_64, 27, {15, 14, 13, 12, 6,  3, 11, 10, 9,  8,  0,  2,  1, 4,
-                          5,  NO, PC, NO, NO, 7, NO, NO, NO, NO, NO, NO, NO}},
-        {ISA_X86_32, 17, {3, 1, 2, 6, 7, 5, 0, NO, NO, NO, NO, NO, PC, NO, NO, 4, NO}},
-        {ISA_AARCH64, 34, {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13, 14, 15, 16,
-                           17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, PC, NO}},
-    };
-    for (size_t i = 0; i < ARRAY_COUNT(layouts); i++) {
-        size_t word_size = unwind_cpu_of(layouts[i].isa)->word_size;
-        if (regset.size != layouts[i].count * word_size)
+    for (const struct unwind_cpu *cpu = cpus; cpu < cpus + ARRAY_COUNT(cpus); cpu++) {
+        const struct register_order *order = &ptrace_orders[cpu->isa];
+        if (regset.size != (size_t)order->count * cpu->word_size)
             continue;
-        *out = (struct unwind_registers){.isa = layouts[i].isa};
+        *out = (struct unwind_registers){.isa = cpu->isa};
         struct cursor cursor = {.input = regset};
-        for (size_t k = 0; k < layouts[i].count; k++)
-            store_register(out, layouts[i].numbers[k], word_size == 8 ? cursor_u64(&cursor) : cursor_u32(&cursor));
+        for (size_t i = 0; i < order->count; i++)
+            store_register(out, order->numbers[i], cpu->word_size == 8 ? cursor_u64(&cursor) : cursor_u32(&cursor));
         return true;
     }
     return false;
@@ -70,22 +81,10 @@ bool unwind_registers_from_regset(struct bytes regset, struct unwind_registers *
 
 struct unwind_registers unwind_registers_from_perf(enum isa isa, uint64_t mask, struct cursor values)
 {
-    static const uint8_t x86_64[] = {0,  3,  2,  1,  4, 5, 6,  7,  PC, NO, NO, NO,
-                                     NO, NO, NO, NO, 8, 9, 10, 11, 12, 13, 14, 15};
-    static const uint8_t x86_32[] = {0, 3, 1, 2, 6, 7, 5, 4, PC};
+    const struct register_order *order = &perf_orders[isa];
+    uint64_t word_mask = isa == ISA_X86_32 || isa == ISA_ARM ? UINT32_MAX : UINT64_MAX;
     struct unwind_registers registers = {.isa = isa};
-    for (; mask; mask &= mask - 1) {
-        unsigned bit = (unsigned)__builtin_ctzll(mask);
-        uint8_t number = NO;
-        if (isa == ISA_X86_64 && bit < ARRAY_COUNT(x86_64))
-            number = x86_64[bit];
-        else if (isa == ISA_X86_32 && bit < ARRAY_COUNT(x86_32))
-            number = x86_32[bit];
-        else if (isa == ISA_AARCH64 && bit < UNWIND_REGISTER_COUNT)
-            number = (uint8_t)bit;
-        else if ((isa == ISA_AARCH64 && bit == 32) || (isa == ISA_ARM && bit == 15) || (isa == ISA_RISCV64 && bit == 0))
-            number = PC;
-        store_register(&registers, number, cursor_u64(&values));
-    }
+    for (mask &= (1ULL << order->count) - 1; mask; mask &= mask - 1)
+        store_register(&registers, order->numbers[__builtin_ctzll(mask)], cursor_u64(&values) & word_mask);
     return registers;
 }

@@ -18,18 +18,27 @@ struct stack_step {
     uint32_t location, stack;
 };
 
+typedef VECTOR(struct walk_frame) frame_vector;
+
 /* A stack that was interned lately, outermost first. The next one of that thread usually starts the same way. */
 struct recent_path {
     enum stack_end end;
     VECTOR(struct stack_step) steps;
+    frame_vector frames; /* Of the last walk, innermost first. */
+    uint32_t layout;     /* Of its process. */
 };
 
 struct unwinder {
     struct unwind_rules rules;
-    VECTOR(struct walk_frame) frames;
+    frame_vector frames;
     id_vector locations; /* Innermost first. */
     struct recent_path recent[UNWIND_RECENT_PATHS];
 };
+
+static inline struct recent_path *unwinder_recent_path(struct unwinder *unwinder, struct unwind_moment moment)
+{
+    return &unwinder->recent[moment.thread % UNWIND_RECENT_PATHS];
+}
 
 struct rule_context unwinder_context(const struct unwinder *unwinder, struct unwind_moment moment, enum isa isa);
 /* What is left of a return address without its pointer authentication code. */

@@ -17,6 +17,7 @@ struct walk {
     const struct unwind_registers *registers;
     struct unwind_memory *memory;
     uint64_t address_mask;
+    const struct walk_frame *last, *last_end; /* The frames of the last walk that lie further up the stack. */
     size_t switches;
     size_t search_steps; /* Spent on finding registers, which bad tables could make take for ever. */
     bool needs_proof;    /* The leaf's caller is in doubt, unless the tables lead from it to the base of the stack. */
@@ -35,6 +36,12 @@ static bool window_holds(const struct unwind_memory *memory, uint64_t runtime_ad
     return offset < memory->window.size && memory->window.size - offset >= size;
 }
 
+static inline uint64_t word_in_window(const struct unwind_memory *memory, uint64_t runtime_addr, size_t size)
+{
+    const uint8_t *data = memory->window.data + (runtime_addr - memory->runtime_addr);
+    return size == 8 ? cursor_u64(&(struct cursor){{data, 8}}) : cursor_u32(&(struct cursor){{data, 4}});
+}
+
 static bool bring_into_window(struct walk *walk, uint64_t runtime_addr)
 {
     struct unwind_memory *memory = walk->memory;
@@ -50,8 +57,7 @@ static inline bool read_word(struct walk *walk, uint64_t runtime_addr, uint64_t 
     size_t size = walk->cpu->word_size;
     if (UNLIKELY(!window_holds(memory, runtime_addr, size)) && !bring_into_window(walk, runtime_addr))
         return false;
-    struct cursor word = {.input = {memory->window.data + (runtime_addr - memory->runtime_addr), size}};
-    *value = size == 8 ? cursor_u64(&word) : cursor_u32(&word);
+    *value = word_in_window(memory, runtime_addr, size);
     return true;
 }
 
@@ -331,6 +337,49 @@ static inline const struct unwind_rule *admit(struct walk *walk, const struct wa
     return NULL;
 }
 
+static bool is_plain(const struct walk_frame *frame)
+{
+    return frame->rule.kind <= RULE_FROM_FP && !(frame->rule.flags & ~RULE_OFF_FP_CHAIN) && frame->rule.return_offset &&
+           !frame->interrupted && !frame->sp_is_loose && frame->fp_is_known;
+}
+
+/* Takes the same steps as step_by_offsets for as long as they lead where the last walk went. Every return address is
+ * still read from this stack; only the search for its rule is saved, and with it the wait for each before the next. */
+static void retrace_last_walk(struct walk *walk)
+{
+    struct unwinder *unwinder = walk->unwinder;
+    const struct walk_frame *top = vector_last(&unwinder->frames), *last = walk->last;
+    while (last < walk->last_end && last->sp < top->sp)
+        last++;
+    walk->last = last;
+    if (last == walk->last_end || last->sp != top->sp || last->pc != top->pc || !is_plain(last) || !is_plain(top))
+        return;
+
+    size_t most = (size_t)(walk->last_end - last), count = 0, word_size = walk->cpu->word_size;
+    uint64_t fp = top->fp;
+    vector_reserve(&unwinder->frames, most);
+    vector_reserve(&unwinder->locations, most);
+    struct walk_frame *frames = unwinder->frames.items + unwinder->frames.count;
+    uint32_t *locations = unwinder->locations.items + unwinder->locations.count;
+    const struct unwind_memory memory = *walk->memory;
+    for (; count + 1 < most && is_plain(&last[1]); last++, count++) {
+        uint64_t cfa = (last->rule.kind == RULE_FROM_FP ? fp : last->sp) + (uint64_t)last->rule.cfa_offset;
+        uint64_t return_slot = cfa + (uint64_t)last->rule.return_offset, fp_slot = cfa + (uint64_t)last->rule.fp_offset;
+        if (cfa != last[1].sp || cfa <= last->sp || !window_holds(&memory, return_slot, word_size) ||
+            !window_holds(&memory, fp_slot, word_size) ||
+            (word_in_window(&memory, return_slot, word_size) & walk->address_mask) != last[1].pc)
+            break;
+        uint64_t saved_fp = word_in_window(&memory, fp_slot, word_size);
+        fp = last->rule.fp_offset ? saved_fp : fp;
+        frames[count] = last[1];
+        frames[count].fp = fp;
+        locations[count] = last[1].rule.location;
+    }
+    unwinder->frames.count += count;
+    unwinder->locations.count += count;
+    walk->last = last;
+}
+
 /* Returns whether it ended at an address outside every mapping. */
 static bool climb(struct walk *walk, const struct unwind_rule *rule)
 {
@@ -354,6 +403,7 @@ static bool climb(struct walk *walk, const struct unwind_rule *rule)
         caller->rule = *rule;
         unwinder->frames.count++;
         vector_push(&unwinder->locations, rule->location);
+        retrace_last_walk(walk);
     }
     return fail(walk, STACK_DEPTH_LIMIT);
 }
@@ -365,6 +415,11 @@ struct unwound_stack unwinder_walk(struct unwinder *unwinder, struct unwind_mome
                         .memory = memory, .end = STACK_BAD_FRAME};
     walk.cpu = walk.context.cpu;
     walk.address_mask = unwinder_address_mask(unwinder, &walk.context);
+    struct recent_path *recent = unwinder_recent_path(unwinder, moment);
+    if (recent->layout == walk.context.layout && recent->frames.count) {
+        walk.last = recent->frames.items;
+        walk.last_end = walk.last + recent->frames.count;
+    }
     unwinder->frames.count = unwinder->locations.count = 0;
     const struct unwind_rule *rule = unwind_rules_find(&unwinder->rules, &walk.context, registers->pc, false);
     bool met_unmapped = !rule;
@@ -381,6 +436,10 @@ struct unwound_stack unwinder_walk(struct unwinder *unwinder, struct unwind_mome
         unwinder->locations.count = 1;
         walk.end = STACK_NO_UNWIND_INFO;
     }
+    frame_vector spare = recent->frames;
+    recent->frames = unwinder->frames;
+    recent->layout = walk.context.layout;
+    unwinder->frames = spare;
     struct unwound_stack result = unwinder_finish(unwinder, moment, registers->pc, walk.end);
     result.met_unmapped = met_unmapped;
     return result;

@@ -1,6 +1,7 @@
 /* Reads perf.data files by putting their records in time order and feeding them to the decoder of live recordings. */
 #include "base/progress.h"
 #include "formats/perf/decoder.h"
+#include "formats/perf/early_names.h"
 #include "formats/perf/jit_files.h"
 #include "formats/perf/record_queue.h"
 #include "formats/perf/record_stream.h"
@@ -12,6 +13,7 @@
 
 /* A file that never says which records may be released is still read in bounded memory. */
 enum { MOST_QUEUED_RECORDS = 1 << 20, MOST_QUEUED_BYTES = 256 << 20 };
+enum { RECORDS_BEFORE_EARLY_NAMES = 8192 };
 enum { PROGRESS_STEP = 8 << 20, LAST_KNOWN_KERNEL_RECORD = 21, LAST_KNOWN_TOOL_RECORD = 84 };
 
 struct source {
@@ -31,10 +33,11 @@ struct reader {
     struct simpleperf_symbols stored_symbols;
     struct jit_files *jit_files;
     struct record_queue queue;
+    struct early_names early_names;
     VECTOR(struct source) sources;
     size_t events_with_metrics;
     uint64_t latest_ns, round_ns; /* The newest time so far, and as of the end of the last round. */
-    uint64_t unknown_records, total_size, done_size;
+    uint64_t taken_records, unknown_records, total_size, done_size;
     bool has_begun, has_processor_trace;
 };
 
@@ -44,6 +47,7 @@ static void reader_deinit(struct reader *reader)
         record_stream_deinit(&source->stream);
     vector_deinit(&reader->sources);
     record_queue_deinit(&reader->queue);
+    early_names_deinit(&reader->early_names);
     jit_files_destroy(reader->jit_files);
     simpleperf_symbols_deinit(&reader->stored_symbols);
     file_modules_deinit(&reader->modules);
@@ -167,6 +171,8 @@ static void take_in_order(void *context, struct bytes record)
         !(reader->decoder.adjust_mapping && perf_record_open(&reader->file.events, record).type == PERF_RECORD_MMAP2))
         start_clock(reader, perf_record_time_ns(&reader->file.events, record));
     perf_decoder_take(&reader->decoder, record);
+    if (UNLIKELY(++reader->taken_records == RECORDS_BEFORE_EARLY_NAMES))
+        early_names_start(&reader->early_names, reader->profile);
 }
 
 /* Most files have no generated code, and where to look for its names depends on what earlier records showed. */
