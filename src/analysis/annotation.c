@@ -1,10 +1,7 @@
-/* Puts an annotation together: finds the binary, folds what is cold, and says what is missing. */
+/* Puts an annotation together: finds the binary, and says what is missing. */
 #include "analysis/annotator.h"
 #include "binary/finder.h"
 #include "profile/naming.h"
-
-#define HOT_SHARE 0.005
-enum { LINE_CONTEXT = 2, INSTRUCTION_CONTEXT = 3, SHORTEST_FOLD = 5 };
 
 #define ADD_NOTE(work, ...) \
     vector_push(&(work)->annotation->notes, arena_printf(&(work)->annotation->arena, __VA_ARGS__))
@@ -60,46 +57,6 @@ static void locate(struct annotating *work)
         annotation->section = section->name;
         annotation->section_offset = annotation->address - section->elf_addr;
     }
-}
-
-/* Judged against the function's own instructions too, which a costly call would otherwise put in the shade. */
-static bool is_hot(const struct annotation *annotation, struct annotated_cost cost)
-{
-    int64_t own = annotated_cost_own(cost);
-    return annotation->is_whole_only ||
-           (cost.total && (double)cost.total >= HOT_SHARE * (double)annotation->cost.total) ||
-           (own && (double)own >= HOT_SHARE * (double)annotated_cost_own(annotation->cost));
-}
-
-/* Turns "is hot" into "is cold": far from anything hot, in a stretch that is worth folding. */
-static void mark_cold(bool *flags, size_t count, size_t context)
-{
-    for (size_t start = 0, end; start < count; start = end + 1) {
-        for (end = start; end < count && !flags[end];)
-            end++;
-        size_t first = start + (start ? context : 0), after_last = end - (end < count ? MIN(context, end) : 0);
-        for (size_t i = start; i < end; i++)
-            flags[i] = first + SHORTEST_FOLD <= after_last && i >= first && i < after_last;
-        if (end < count)
-            flags[end] = false;
-    }
-}
-
-static void fold(struct annotation *annotation)
-{
-    AUTO_FREE bool *flags = memory_zeroed(MAX(annotation->lines.count, annotation->instructions.count), sizeof *flags);
-    for (size_t i = 0; i < annotation->lines.count; i++)
-        flags[i] = is_hot(annotation, annotation->lines.items[i].cost);
-    vector_for_each (listing, &annotation->listings)
-        mark_cold(flags + listing->first_line, listing->line_count, LINE_CONTEXT);
-    for (size_t i = 0; i < annotation->lines.count; i++)
-        annotation->lines.items[i].cold = flags[i];
-
-    for (size_t i = 0; i < annotation->instructions.count; i++)
-        flags[i] = is_hot(annotation, annotation->instructions.items[i].cost);
-    mark_cold(flags, annotation->instructions.count, INSTRUCTION_CONTEXT);
-    for (size_t i = 0; i < annotation->instructions.count; i++)
-        annotation->instructions.items[i].cold = flags[i];
 }
 
 static void note_source(struct annotating *work, const struct annotated_listing *listing)
@@ -181,7 +138,6 @@ void annotation_init(struct annotation *annotation, struct annotator *annotator,
     annotate_instructions(&work);
     annotate_lines(&work);
     locate(&work);
-    fold(annotation);
     note_gaps(&work);
     note_sources(&work);
     vector_deinit(&work.hits);

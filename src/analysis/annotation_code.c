@@ -282,6 +282,23 @@ static const char *text_of(struct arena *arena, const struct code_row *row, cons
                         buffer_string(&hex));
 }
 
+static struct instruction_flow describe_row(struct annotating *work, const struct code_row *row,
+                                            struct annotated_instruction *out)
+{
+    struct instruction decoded;
+    /* A cold Thumb instruction may give a condition to the hot one after it. */
+    if (out->cold && work->annotator->options.without_cold_text && row->isa != ISA_THUMB) {
+        isa_decode_flow(row->isa, row->code, row->address, &decoded.flow);
+        out->text = "";
+        return decoded.flow;
+    }
+    isa_describe(&work->annotator->describer,
+                 &(struct instruction_bytes){row->isa, row->code, row->address, row->disassembly}, &decoded);
+    out->text = text_of(&work->annotation->arena, row, &decoded);
+    out->comment = comment_on(work, row, &decoded);
+    return decoded.flow;
+}
+
 static int compare_with_instruction(const void *address, const void *instruction)
 {
     return COMPARE(*(const uint64_t *)address, ((const struct annotated_instruction *)instruction)->address);
@@ -292,17 +309,13 @@ static void describe_rows(struct annotating *work, const code_row_vector *rows)
     struct annotated_instruction *all = work->annotation->instructions.items;
     for (size_t i = 0; i < rows->count; i++) {
         const struct code_row *row = &rows->items[i];
-        struct instruction decoded;
-        isa_describe(&work->annotator->describer,
-                     &(struct instruction_bytes){row->isa, row->code, row->address, row->disassembly}, &decoded);
-        all[i].size = decoded.flow.size;
-        all[i].text = text_of(&work->annotation->arena, row, &decoded);
-        all[i].comment = comment_on(work, row, &decoded);
+        struct instruction_flow flow = describe_row(work, row, &all[i]);
+        all[i].size = flow.size;
         all[i].follows_gap = i > 0 && all[i - 1].address + all[i - 1].size != row->address;
-        if (decoded.flow.kind != FLOW_JUMP || !decoded.flow.direct)
+        if (flow.kind != FLOW_JUMP || !flow.direct)
             continue;
         struct annotated_instruction *target =
-            bsearch(&decoded.flow.target, all, rows->count, sizeof *all, compare_with_instruction);
+            bsearch(&flow.target, all, rows->count, sizeof *all, compare_with_instruction);
         if (target) {
             all[i].jumps_within = target->is_target = true;
             all[i].target = target->address;
@@ -322,5 +335,6 @@ void annotate_instructions(struct annotating *work)
     sort_and_merge(&rows);
     charge_calls(work, &rows);
     place_rows(work, &rows);
+    annotation_fold_instructions(work->annotation);
     describe_rows(work, &rows);
 }

@@ -154,4 +154,5 @@ void annotate_lines(struct annotating *work)
     if (annotation->listings.count)
         qsort_r(annotation->listings.items, annotation->listings.count, sizeof *annotation->listings.items,
                 compare_listings, &annotation->function);
+    annotation_fold_lines(annotation);
 }

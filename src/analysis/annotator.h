@@ -58,6 +58,10 @@ struct annotating {
 void annotator_collect_hits(const struct annotator *annotator, uint32_t function, hit_vector *hits);
 uint32_t annotator_function_at(const struct annotator *annotator, uint32_t module, uint64_t address); /* or NO_ID */
 
+/* Sets `cold` once the costs are known. */
+void annotation_fold_instructions(struct annotation *annotation);
+void annotation_fold_lines(struct annotation *annotation);
+
 void annotate_instructions(struct annotating *work);
 void annotate_lines(struct annotating *work); /* After the instructions, which say how far the function reaches. */
 

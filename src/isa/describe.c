@@ -2,26 +2,25 @@
 
 #include <stdio.h>
 
-static bool has_any_word(const char *text, const char *words, bool at_start)
-{
-    size_t text_size = strlen(text);
-    while (*words) {
-        size_t size = strcspn(words, " ");
-        if (memmem(text, at_start ? MIN(size, text_size) : text_size, words, size))
-            return true;
-        words += size + (words[size] == ' ');
-    }
-    return false;
-}
-
 bool starts_with_any(const char *text, const char *words)
 {
-    return has_any_word(text, words, true);
+    for (;; words++) {
+        for (const char *next = text; *words && *words == *next && *words != ' '; next++)
+            words++;
+        if (*words == ' ' || *words == '\0')
+            return true;
+        while (*words != ' ')
+            if (*words++ == '\0')
+                return false;
+    }
 }
 
 bool contains_any(const char *text, const char *words)
 {
-    return has_any_word(text, words, false);
+    for (; *text; text++)
+        if (starts_with_any(text, words))
+            return true;
+    return false;
 }
 
 void instruction_set_text(struct instruction *out, const char *mnemonic, const char *operands)

@@ -220,7 +220,7 @@ static void append_amount(struct buffer *out, const struct diff *diff, enum diff
 /* Counts differ for reasons that are not the program's when these do. NULL if none does. */
 static const char *differing_setting(const struct diff *diff)
 {
-    static const char *const settings[] = {"qemu_version", "cpu_model", "sampler"};
+    static const char *const settings[] = {"qemu_version", "qemu_cpu", "sampler"};
     for (size_t i = 0; i < ARRAY_COUNT(settings); i++) {
         const char *before = profile_property(diff->inputs[DIFF_BEFORE].profile, settings[i]);
         const char *after = profile_property(diff->inputs[DIFF_AFTER].profile, settings[i]);

@@ -103,7 +103,8 @@ static struct error *run_annotate(struct invocation *invocation)
     CLEANUP(loaded_profile_deinit) struct loaded_profile loaded = {.keep_code = true};
     TRY(loaded_profile_read(&loaded, path));
 
-    struct annotator_options settings = {.without_demangling = reading_selection.no_demangle,
+    struct annotator_options settings = {.without_cold_text = options.format == TABLE_TEXT && !options.all,
+                                         .without_demangling = reading_selection.no_demangle,
                                          .without_inlining = reading_selection.no_inline,
                                          .source_directories = options.source_directories};
     struct annotator *annotator = annotator_create(&loaded.profile, loaded.metric, &settings);

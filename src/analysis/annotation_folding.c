@@ -1,0 +1,49 @@
+/* Decides which stretches of an annotation are cold. */
+#include "analysis/annotator.h"
+
+#define HOT_SHARE 0.005
+enum { LINE_CONTEXT = 2, INSTRUCTION_CONTEXT = 3, SHORTEST_FOLD = 5 };
+
+/* Judged against the function's own instructions too, which a costly call would otherwise put in the shade. */
+static bool is_hot(const struct annotation *annotation, struct annotated_cost cost)
+{
+    int64_t own = annotated_cost_own(cost);
+    return annotation->is_whole_only ||
+           (cost.total && (double)cost.total >= HOT_SHARE * (double)annotation->cost.total) ||
+           (own && (double)own >= HOT_SHARE * (double)annotated_cost_own(annotation->cost));
+}
+
+/* Turns "is hot" into "is cold": far from anything hot, in a stretch that is worth folding. */
+static void mark_cold(bool *flags, size_t count, size_t context)
+{
+    for (size_t start = 0, end; start < count; start = end + 1) {
+        for (end = start; end < count && !flags[end];)
+            end++;
+        size_t first = start + (start ? context : 0), after_last = end - (end < count ? MIN(context, end) : 0);
+        for (size_t i = start; i < end; i++)
+            flags[i] = first + SHORTEST_FOLD <= after_last && i >= first && i < after_last;
+        if (end < count)
+            flags[end] = false;
+    }
+}
+
+void annotation_fold_lines(struct annotation *annotation)
+{
+    AUTO_FREE bool *flags = memory_zeroed(annotation->lines.count, sizeof *flags);
+    for (size_t i = 0; i < annotation->lines.count; i++)
+        flags[i] = is_hot(annotation, annotation->lines.items[i].cost);
+    vector_for_each (listing, &annotation->listings)
+        mark_cold(flags + listing->first_line, listing->line_count, LINE_CONTEXT);
+    for (size_t i = 0; i < annotation->lines.count; i++)
+        annotation->lines.items[i].cold = flags[i];
+}
+
+void annotation_fold_instructions(struct annotation *annotation)
+{
+    AUTO_FREE bool *flags = memory_zeroed(annotation->instructions.count, sizeof *flags);
+    for (size_t i = 0; i < annotation->instructions.count; i++)
+        flags[i] = is_hot(annotation, annotation->instructions.items[i].cost);
+    mark_cold(flags, annotation->instructions.count, INSTRUCTION_CONTEXT);
+    for (size_t i = 0; i < annotation->instructions.count; i++)
+        annotation->instructions.items[i].cold = flags[i];
+}
