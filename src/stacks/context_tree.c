@@ -2,7 +2,7 @@
 
 #include <stdatomic.h>
 
-enum { FIRST_INDEX_BITS = 4, FIRST_BLOCK_SIZE = 256, LARGEST_BLOCK_SIZE = 1 << 16, MAX_DEPTH = (1 << 29) - 1 };
+enum { FIRST_INDEX_BITS = 4, FIRST_BLOCK_SIZE = 256, MAX_DEPTH = (1 << 29) - 1 };
 
 struct node_key {
     uint64_t key;
@@ -86,7 +86,7 @@ static uint32_t open_block(struct context_tree *tree, const struct context_memor
     struct context_block *last = tree->last_block ? context_at(memory, tree->last_block) : NULL;
     if (last && last->count < last->capacity)
         return tree->last_block;
-    uint32_t size = last ? MIN(last->size * 2, LARGEST_BLOCK_SIZE) : FIRST_BLOCK_SIZE;
+    uint32_t size = last ? MIN(last->size * 2, CONTEXT_LARGEST_BLOCK) : FIRST_BLOCK_SIZE;
     uint32_t id = memory->allocate(size);
     if (!id)
         return 0;

@@ -11,6 +11,7 @@
 #define CONTEXT_ROOT_COUNT 16
 /* An id is an offset into the memory, in these units. */
 #define CONTEXT_ID_UNIT 8
+#define CONTEXT_LARGEST_BLOCK (1 << 16)
 
 enum context_kind {
     CONTEXT_WHOLE,       /* Its parent is its caller's context. */

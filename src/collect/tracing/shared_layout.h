@@ -41,7 +41,7 @@ struct trace_state {
     uint64_t used;                           /* In bytes. */
     uint64_t free_lists[TRACE_SIZE_CLASSES]; /* An id, and above it a count that keeps a stale swap from passing. */
     int64_t context_budget;
-    uint64_t lost_calls;
+    uint64_t lost_calls, lost_spans;
     uint32_t newest_record;
     uint32_t doorbell;      /* A futex that the launcher sleeps on. */
     uint32_t waiting_spans; /* Chunks that the launcher has yet to read; a futex. */
@@ -57,7 +57,8 @@ enum { TRACE_MAX_BUILD_ID = 64, TRACE_MAX_PATH = 4096 };
 /* One for each file, however many processes load it. */
 struct trace_module {
     uint32_t next;
-    uint32_t opened; /* The launcher has the file, which may now be deleted. */
+    bool opened;    /* The launcher has the file, which may now be deleted. */
+    bool has_hooks; /* One of its functions has been entered. */
     uint64_t inode, modified_ns;
     uint32_t build_id_size;
     uint8_t build_id[TRACE_MAX_BUILD_ID];
@@ -88,6 +89,7 @@ struct trace_place {
     uint8_t frame_rule;
     uint8_t known; /* enum trace_fact */
     bool matches_only, matches_skip;
+    bool is_entry; /* A hook has named it as a function. */
     char name[];
 };
 
@@ -114,6 +116,8 @@ static inline uint32_t trace_node_size(const struct trace_settings *settings)
 
 /* In place of a node's id, besides the roots: calls that --only has not reached, and those that are left out. */
 enum { NODE_OUTSIDE = CONTEXT_ROOT_COUNT - 2, NODE_LEFT_OUT };
+/* The roots: STACK_WHOLE, STACK_BEGAN_EARLIER and STACK_CONTEXTS_MERGED. */
+enum { NODE_ROOT = 0, NODE_BEGAN_EARLIER = 8, NODE_MERGED = 9 };
 
 enum trace_frame_flag {
     FRAME_UNTRACED = 1,  /* It has no node. */
@@ -134,7 +138,7 @@ struct trace_frame {
     uint64_t sp;        /* When it called the hook. */
     uint64_t cfa;       /* The stack pointer of its caller. */
     uint64_t site;      /* Where it called the hook. */
-    uint64_t function;  /* As the hook was told, or 0. */
+    uint64_t function;  /* As the hook was told, or 0. Of a zone, the complement of its place's id. */
     uint64_t call_site; /* Its return address. */
     struct trace_context context;
     uint64_t start;      /* On the lane's clock. */
@@ -176,7 +180,7 @@ enum { TRACE_NAME_SIZE = 16 };
 struct trace_process {
     struct trace_record record;
     int32_t pid;
-    uint32_t live_threads;
+    bool has_threads; /* It has called a hook. */
     char name[TRACE_NAME_SIZE];
     uint64_t pid_namespace, program_inode;
     uint64_t base;                 /* Where it has this memory. */
@@ -189,7 +193,7 @@ struct trace_thread {
     uint32_t process;
     int32_t tid;
     char name[TRACE_NAME_SIZE];
-    uint64_t start_time, end_time;
+    uint64_t start_ns, end_ns; /* On CLOCK_MONOTONIC. The end is 0 unless it ended before its process. */
     uint64_t start_cpu_ns, end_cpu_ns;
 };
 
@@ -203,11 +207,12 @@ struct trace_lane {
     /* The lane's clock is the real one less these. */
     uint64_t deducted;
     uint64_t stolen; /* By the next lane, which alone writes it. */
-    uint64_t next_calibration;
+    uint64_t calls_until_calibration;
     struct trace_hook_cost hook_costs[HOOK_KIND_COUNT];
     struct trace_spans *spans;
 
     uint64_t paused, shifted; /* The parts of `deducted` that are not overhead. */
+    uint64_t interrupted_at;  /* When the inner lane's open calls began, or 0. */
     uint64_t merged_calls;    /* The clock of a run that is not timed. */
     struct context_tree tree;
     uint32_t stack, thread_stack, other_stacks;
@@ -217,10 +222,8 @@ struct trace_lane {
     /* The rest is of no use to the launcher. */
     struct trace_lane *outer, *inner;
     uint64_t gate;        /* Of an inner lane. */
-    uint64_t busy_since;  /* When an inner lane's outermost call began. */
     uint64_t overflow_sp; /* Calls from here down found no room. */
     uint32_t cache_fills, unloads_seen, last_mapping;
-    bool is_for_calibration;
 };
 
 struct trace_mapping {
@@ -241,6 +244,8 @@ struct trace_span {
     uint32_t node;
 };
 
+/* With more chunks than this waiting, a process waits until half of them have been read. */
+enum { TRACE_MOST_WAITING_SPANS = 64 };
 enum { TRACE_SPANS_SIZE = 1 << 17, TRACE_SPANS_CAPACITY = TRACE_SPANS_SIZE / sizeof(struct trace_span) - 1 };
 
 /* The launcher frees it. */

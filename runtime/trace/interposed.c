@@ -1,0 +1,121 @@
+/* What the preloaded runtime learns from library calls. Counts and callers do not depend on it, as static binaries
+ * show: it tells when control left a call, and which inlined calls it left. dlclose matters more, since another
+ * library may come to the same addresses. */
+#include "interposed.h"
+#include "runtime.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+
+enum effect { JUMPS, SWITCHES, CATCHES, EXITS };
+
+#define ROW(name, effect) {#name, effect},
+static struct {
+    const char *name;
+    enum effect effect;
+    void *real;
+} functions[] = {INTERPOSED_FUNCTIONS(ROW)};
+
+static int (*real_dlclose)(void *handle);
+
+__attribute__((visibility("hidden"))) void *hear_call(const void *argument, unsigned index, uint64_t sp, uint64_t site);
+
+/* Early, since these are called from signal handlers. A C program has no __cxa_begin_catch to find. */
+static void find_real_functions(void *unused)
+{
+    (void)unused;
+    for (size_t i = 0; i < ARRAY_COUNT(functions); i++)
+        if (functions[i].effect != CATCHES)
+            functions[i].real = dlsym(RTLD_NEXT, functions[i].name);
+    real_dlclose = (int (*)(void *))dlsym(RTLD_NEXT, "dlclose");
+}
+
+__attribute__((constructor(101))) static void interposed_begin(void)
+{
+    run_guarded(find_real_functions, NULL);
+}
+
+/* A plugin may have brought a C++ library that only it can see. */
+static void *find_through_caller(const char *name, uint64_t site)
+{
+    Dl_info caller;
+    void *handle = dladdr((void *)site, &caller) ? dlopen(caller.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    void *real = handle ? dlsym(handle, name) : NULL;
+    if (handle)
+        real_dlclose(handle);
+    return real;
+}
+
+static void *find_real(unsigned index, uint64_t site)
+{
+    int saved_errno = errno;
+    if (!real_dlclose)
+        interposed_begin();
+    void *real = functions[index].real = dlsym(RTLD_NEXT, functions[index].name);
+    if (!real)
+        real = find_through_caller(functions[index].name, site);
+    errno = saved_errno;
+    return real;
+}
+
+static void note_switch(void)
+{
+    if (this_thread.lane && runtime.settings->timed && !(this_thread.gate & 1)) {
+        this_thread.switched_at = trace_read_clock(runtime.settings);
+        KEEP_ORDER();
+        this_thread.gate = GATE_CLOSED;
+    }
+}
+
+static void note_jump(const uint64_t *buffer)
+{
+#if defined(__x86_64__)
+    enum { SAVED_SP = 6, ROTATION = 17 }; /* How glibc scrambles the pointers in a jmp_buf. */
+    uint64_t guard;
+    __asm__("mov %%fs:0x30, %0" : "=r"(guard));
+    event_land((buffer[SAVED_SP] >> ROTATION | buffer[SAVED_SP] << (64 - ROTATION)) ^ guard, 0, false);
+#else
+    (void)buffer;
+    note_switch();
+#endif
+}
+
+void *hear_call(const void *argument, unsigned index, uint64_t sp, uint64_t site)
+{
+    void *real = functions[index].real ?: find_real(index, site);
+    switch (functions[index].effect) {
+    case JUMPS:
+        note_jump(argument);
+        break;
+    case SWITCHES:
+        note_switch();
+        break;
+    case CATCHES:
+        event_land(sp, site, true);
+        break;
+    case EXITS:
+        process_end();
+        break;
+    }
+    return real;
+}
+
+static void forget_mappings(void *unused)
+{
+    (void)unused;
+    process_lock();
+    places_forget_mappings(false);
+    __atomic_add_fetch(&runtime.unloads, 1, __ATOMIC_RELEASE);
+    process_advance_epoch();
+    process_unlock();
+}
+
+__attribute__((visibility("default"))) int dlclose(void *handle)
+{
+    if (!real_dlclose)
+        interposed_begin();
+    int result = real_dlclose(handle);
+    if (process_page.record)
+        run_guarded(forget_mappings, NULL);
+    return result;
+}

@@ -1,0 +1,77 @@
+#include "cli/console.h"
+#include "cli/measuring.h"
+#include "collect/tracing/build_flags.h"
+#include "collect/tracing/tracer.h"
+
+#include <stdio.h>
+
+enum { NO_FLAGS = -1 };
+
+static struct trace_options tracing = {.max_depth = UINT64_MAX, .max_contexts = TRACE_DEFAULT_MAX_CONTEXTS};
+static int flags_kind = NO_FLAGS;
+
+static const struct option_spec trace_options[] = {
+    {"flags", 0, OPTION_CHOICE, &flags_kind, "gcc|clang|static", "print the flags to build with, and exit"},
+    {"counts", 0, OPTION_FLAG, &tracing.counts_only, NULL, "count calls and read no clock"},
+    {"timeline", 0, OPTION_FLAG, &tracing.timeline, NULL, "also keep every call, in order"},
+    {"min-duration", 0, OPTION_DURATION, &tracing.min_duration_ns, "TIME", "leave shorter calls off the timeline"},
+    {"only", 0, OPTION_STRINGS, &tracing.only, "RE", "trace just these functions and their callees"},
+    {"skip", 0, OPTION_STRINGS, &tracing.skip, "RE", "leave out these functions and their callees"},
+    {"max-depth", 0, OPTION_COUNT, &tracing.max_depth, "N", "leave out calls that are nested deeper"},
+    {"paused", 0, OPTION_FLAG, &tracing.start_paused, NULL, "measure nothing until sonde_resume()"},
+    {"max-contexts", 0, OPTION_COUNT, &tracing.max_contexts, "N", "merge calling contexts past N (2000000)"},
+    {"system-clock", 0, OPTION_FLAG, &tracing.system_clock, NULL, "never read the CPU's own counter"},
+    {0},
+};
+
+static struct error *print_flags(const struct invocation *invocation)
+{
+    if (invocation->operand_count)
+        return error_usage("--flags runs nothing; build with its output, then run `sonde trace -- COMMAND`");
+    AUTO_FREE char *words = NULL;
+    TRY(build_flags(flags_kind, &words));
+    puts(words);
+    return NULL;
+}
+
+static struct error *collect(struct recording *recording, void *found_hooks)
+{
+    return trace_program(recording, &tracing, found_hooks);
+}
+
+static struct error *run(struct invocation *invocation)
+{
+    if (flags_kind != NO_FLAGS)
+        return print_flags(invocation);
+    if (!invocation->operand_count)
+        return error_usage("no command to trace; try `sonde trace -- ./app`");
+    if (tracing.counts_only && tracing.timeline)
+        return error_usage("--timeline needs the clock that --counts does without; drop one of them");
+    if (tracing.min_duration_ns && !tracing.timeline)
+        return error_usage("--min-duration applies to the timeline; add --timeline");
+    if (tracing.max_depth == 0)
+        return error_usage("--max-depth 0 would trace nothing; the outermost call is at depth 1");
+
+    tracing.argv = invocation->operands;
+    tracing.max_depth = tracing.max_depth == UINT64_MAX ? 0 : tracing.max_depth;
+    bool found_hooks = false;
+    TRY(measure(invocation, "trace", collect, &found_hooks));
+    if (!found_hooks)
+        console_message("%s called no tracing hooks; build it with -finstrument-functions, or with "
+                        "$(sonde trace --flags gcc) or $(sonde trace --flags clang), which a static binary needs; "
+                        "or use `sonde emulate`, which needs no rebuild",
+                        invocation->operands[0]);
+    return NULL;
+}
+
+const struct command trace_command = {
+    .name = "trace",
+    .summary = "count and time every call of a program built with hooks",
+    .operands = "[--] COMMAND...",
+    .example = "gcc -O2 -g app.c -o app $(sonde trace --flags gcc)\n"
+               "sonde trace -- ./app input.txt\n"
+               "sonde trace --timeline --min-duration 10us --only '^parse' -- ./app",
+    .options = {trace_options, measuring_options},
+    .runs_program = true,
+    .run = run,
+};

@@ -1,0 +1,28 @@
+#include "collect/tracing/build_flags.h"
+
+#include "base/file.h"
+#include "base/machine.h"
+#include "collect/shared/runtime_file.h"
+
+struct error *build_flags(enum build_flags_kind kind, char **words)
+{
+    AUTO_FREE char *library = NULL;
+    TRY(runtime_file_find("libsonde-hooks.a", &library));
+    AUTO_FREE char *directory = path_directory(library);
+    if (strpbrk(directory, " \t\n*?["))
+        return error_create("a shell would split or expand the path %s; install Sonde under a plainer one", directory);
+
+    /* With -u, the library is used even if it comes before the files that need it. */
+    bool has_own_hooks = kind == FLAGS_GCC && ISA_HOST == ISA_X86_64;
+    AUTO_FREE char *link = memory_printf("-L%s -Wl,-u,%s -lsonde-hooks", directory,
+                                         has_own_hooks ? "__fentry__" : "__cyg_profile_func_enter");
+    if (kind == FLAGS_CLANG)
+        *words = memory_printf("-finstrument-functions-after-inlining --start-no-unused-arguments %s "
+                               "--end-no-unused-arguments",
+                               link);
+    else if (has_own_hooks) /* Through -Wp, the link step does not see -p, and adds nothing that writes gmon.out. */
+        *words = memory_printf("-Wp,-p -mfentry -minstrument-return=call %s", link);
+    else
+        *words = memory_printf("%s%s", kind == FLAGS_GCC ? "-finstrument-functions " : "", link);
+    return NULL;
+}

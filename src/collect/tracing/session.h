@@ -1,0 +1,99 @@
+/* What the files of the tracing collector share. One thread uses it. */
+#pragma once
+#include "base/pattern.h"
+#include "collect/tracing/shared_memory.h"
+#include "collect/tracing/tracer.h"
+
+struct traced_module {
+    uint32_t profile_module;
+    struct binary *binary; /* NULL if the file was not to be had. */
+    struct binary_cfi *cfi;
+};
+
+struct traced_process {
+    uint32_t id;
+    struct trace_process facts; /* As it began. */
+    uint32_t profile_process;   /* NO_ID until it has something to show. */
+    uint64_t replaced_at;       /* When the next program with its pid began, or 0. */
+};
+
+struct traced_thread {
+    uint32_t id, process, profile_thread;
+    int32_t tid;
+    uint64_t seen_at, gone_at;             /* When it was last found running its program, and first found not to be. */
+    uint64_t usage_ns, cpu_ns, waiting_ns; /* What the kernel said of it, and when; 0 if it never has. */
+    uint64_t last_span_end;
+    uint64_t calls;
+    int64_t profiled_ns, overhead_ns;
+};
+
+struct filter_pattern {
+    struct pattern pattern;
+    bool skips, has_matched;
+};
+
+struct session {
+    struct recording *recording;
+    struct profile *profile;
+    struct shared_memory memory;
+    uint16_t metric;
+    uint64_t pid_namespace;
+    VECTOR(struct filter_pattern) filters;
+    VECTOR(struct traced_module) modules;
+    VECTOR(struct traced_process) processes;
+    VECTOR(struct traced_thread) threads;
+    id_vector live_threads; /* Rows of `threads`. */
+    id_vector lanes;
+    /* From ids in the shared memory to rows here, or in the profile. */
+    struct id_map module_rows, process_rows, thread_rows, locations, stacks;
+    struct id_map newest_process_of_pid;
+    bool has_unflushed_spans;
+    bool is_damaged; /* Something in the shared memory made no sense. */
+};
+
+/* code.c: modules, and the places in them. */
+
+struct error *code_init_filters(struct session *session, const struct trace_options *options);
+/* Opens the module's file, if that is not yet done. NULL if the id is no good; valid until the next call. */
+struct traced_module *code_module(struct session *session, uint32_t id);
+void code_describe_place(struct session *session, uint32_t id, enum trace_fact fact);
+uint32_t code_location(struct session *session, uint32_t place);
+void code_add_segments(struct session *session, uint32_t mapping);
+void code_finish(struct session *session);
+void code_deinit(struct session *session);
+
+/* lives.c: processes and threads, and what the kernel says of them. */
+
+void lives_add_process(struct session *session, uint32_t id);
+void lives_add_thread(struct session *session, uint32_t id);
+/* These give NULL or NO_ID if the id is no good. */
+struct traced_thread *lives_thread(struct session *session, uint32_t id);
+uint32_t lives_profile_process(struct session *session, uint32_t id);
+void lives_watch_thread(struct session *session, struct traced_thread *thread);
+/* The live threads of one process, or with id 0 of all. */
+void lives_watch_process(struct session *session, uint32_t id);
+void lives_note_exit(struct session *session, int32_t pid);
+/* The best estimate of when a thread stopped running its open calls. */
+uint64_t lives_end_time(struct session *session, const struct traced_thread *thread);
+void lives_finish_thread(struct session *session, const struct traced_thread *thread);
+
+/* messages.c */
+
+/* Deals with all that the processes have published since the last call. */
+void messages_read(struct session *session);
+void messages_add_spans(struct session *session, uint32_t id);
+void messages_add_span(struct session *session, struct traced_thread *thread, struct trace_span span);
+
+/* contexts.c: from trees of contexts to the profile's rows. */
+
+/* NO_ID if the node stands for no calls. */
+uint32_t contexts_stack(struct session *session, uint32_t node);
+/* Adds costs and call counts, and returns whether any contexts were merged. */
+bool contexts_add_tree(struct session *session, struct traced_thread *thread, const struct context_tree *tree);
+/* Adds the edges and totals that stand in for stacks once any have been merged. */
+void contexts_add_totals(struct session *session, const struct traced_thread *thread, const struct context_tree *tree);
+
+/* results.c */
+
+/* Closes the calls that are still open, and completes the profile. */
+void results_collect(struct session *session);

@@ -1,0 +1,205 @@
+#include "collect/tracing/session.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "collect/launch.h"
+#include "collect/shared/runtime_file.h"
+
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SONDE_DISABLE
+#include "sonde.h"
+
+#define WATCH_INTERVAL_NS (10 * NS_PER_MS)
+#define WATCH_SHARE 50 /* Watching takes at most one part in so many of the time. */
+#define FLUSH_INTERVAL_NS (100 * NS_PER_MS)
+/* How long a process that outlives the command gets to show that it is traced. */
+#define GRACE_NS (100 * NS_PER_MS)
+
+/* The environment. */
+
+struct environment {
+    VECTOR(char *) entries;
+    struct arena arena;
+    int runtime_fd;
+};
+
+static void environment_deinit(struct environment *environment)
+{
+    vector_deinit(&environment->entries);
+    arena_deinit(&environment->arena);
+    file_close_variable(&environment->runtime_fd);
+}
+
+static void environment_set(struct environment *environment, const char *name, const char *value)
+{
+    size_t length = strlen(name), kept = 0;
+    vector_for_each (entry, &environment->entries)
+        if (strncmp(*entry, name, length) != 0 || (*entry)[length] != '=')
+            environment->entries.items[kept++] = *entry;
+    environment->entries.count = kept;
+    vector_push(&environment->entries, arena_printf(&environment->arena, "%s=%s", name, value));
+}
+
+/* Adds to a list that is separated by colons. */
+static void environment_append(struct environment *environment, const char *name, const char *item)
+{
+    const char *list = getenv(name);
+    environment_set(environment, name, list && *list ? arena_printf(&environment->arena, "%s:%s", list, item) : item);
+}
+
+/* Processes open the memory through the launcher's own descriptor, so they inherit none. */
+static struct error *environment_init(struct environment *environment, const struct session *session)
+{
+    AUTO_FREE char *runtime = NULL;
+    TRY(runtime_file_find("sonde-trace.so", &runtime));
+    AUTO_FREE char *self = realpath("/proc/self", NULL);
+    if (!self)
+        return error_errno("cannot read /proc/self");
+    const char *preload = runtime;
+    if (strpbrk(runtime, " :$")) { /* Which LD_PRELOAD cannot hold. */
+        if ((environment->runtime_fd = file_open_regular(runtime)) < 0)
+            return error_errno("cannot open %s", runtime);
+        preload = arena_printf(&environment->arena, "%s/fd/%d", self, environment->runtime_fd);
+    }
+    for (char **entry = environ; *entry; entry++)
+        vector_push(&environment->entries, *entry);
+    environment_append(environment, "LD_PRELOAD", preload);
+    /* AddressSanitizer would refuse to start behind any preloaded library. */
+    environment_append(environment, "ASAN_OPTIONS", "verify_asan_link_order=0");
+    environment_set(environment, SONDE_CHANNEL_VARIABLE_, "trace");
+    environment_set(environment, TRACE_MEMORY_VARIABLE,
+                    arena_printf(&environment->arena, "%s/fd/%d", self, session->memory.fd));
+    vector_push(&environment->entries, NULL);
+    return NULL;
+}
+
+/* Following the program. */
+
+struct schedule {
+    uint64_t next_watch_ns, next_flush_ns;
+    uint32_t doorbell;
+};
+
+/* An error in writing is final, and comes again when the file is finished. Until then the program runs on. */
+static void serve(struct session *session, struct schedule *schedule)
+{
+    schedule->doorbell = __atomic_load_n(&session->memory.state->doorbell, __ATOMIC_ACQUIRE);
+    messages_read(session);
+    uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    if (now_ns >= schedule->next_watch_ns) {
+        uint64_t cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+        lives_watch_process(session, 0);
+        cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+        schedule->next_watch_ns = now_ns + MAX(WATCH_INTERVAL_NS, cpu_ns * WATCH_SHARE);
+    }
+    if (session->has_unflushed_spans && now_ns >= schedule->next_flush_ns) {
+        error_destroy(recording_flush(session->recording));
+        session->has_unflushed_spans = false;
+        schedule->next_flush_ns = now_ns + FLUSH_INTERVAL_NS;
+    }
+}
+
+/* A daemon's calls matter as much as those of the command that started it. */
+static void wait_for_descendants(struct session *session, struct schedule *schedule)
+{
+    sigset_t stops, original;
+    sigemptyset(&stops);
+    const int stop_signals[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < ARRAY_COUNT(stop_signals); i++)
+        sigaddset(&stops, stop_signals[i]);
+    pthread_sigmask(SIG_BLOCK, &stops, &original);
+    uint64_t start_ns = clock_now_ns(CLOCK_MONOTONIC), last_traced_ns = start_ns;
+    bool has_told = false;
+    while (shared_memory_is_in_use(&session->memory) && sigtimedwait(&stops, NULL, &(struct timespec){0}) < 0) {
+        serve(session, schedule);
+        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+        last_traced_ns = session->live_threads.count ? now_ns : last_traced_ns;
+        if (now_ns - last_traced_ns > GRACE_NS)
+            break;
+        if (!has_told && now_ns - start_ns > NS_PER_SECOND) {
+            session->recording->notify("the command has ended, but processes that it started are still being traced; "
+                                       "press Ctrl-C to stop");
+            has_told = true;
+        }
+        shared_memory_wait(&session->memory, schedule->doorbell, MIN(now_ns - start_ns, WATCH_INTERVAL_NS));
+    }
+    pthread_sigmask(SIG_SETMASK, &original, NULL);
+}
+
+static void follow(struct session *session, struct launch *launch)
+{
+    struct schedule schedule = {.next_flush_ns = clock_now_ns(CLOCK_MONOTONIC) + FLUSH_INTERVAL_NS};
+    for (serve(session, &schedule); !launch_wait(launch, 0); serve(session, &schedule))
+        shared_memory_wait(&session->memory, schedule.doorbell, WATCH_INTERVAL_NS);
+    messages_read(session);
+    lives_note_exit(session, launch->pid);
+    wait_for_descendants(session, &schedule);
+    shared_memory_stop_listening(&session->memory);
+    messages_read(session);
+    lives_watch_process(session, 0);
+    session->recording->end_ns = clock_now_ns(CLOCK_MONOTONIC);
+    session->recording->exit_status = launch->exit_status;
+}
+
+static void session_deinit(struct session *session)
+{
+    code_deinit(session);
+    shared_memory_deinit(&session->memory);
+    vector_deinit(&session->processes);
+    vector_deinit(&session->threads);
+    vector_deinit(&session->live_threads);
+    vector_deinit(&session->lanes);
+    id_map_deinit(&session->process_rows);
+    id_map_deinit(&session->thread_rows);
+    id_map_deinit(&session->stacks);
+    id_map_deinit(&session->newest_process_of_pid);
+}
+
+static struct error *session_init(struct session *session, const struct trace_options *options)
+{
+    TRY(code_init_filters(session, options));
+    struct trace_settings settings = {
+        .timed = !options->counts_only,
+        .timeline = options->timeline,
+        .start_paused = options->start_paused,
+        .has_only = options->only.count,
+        .has_filter = session->filters.count,
+        .max_depth = (uint32_t)MIN(options->max_depth, UINT32_MAX),
+    };
+    TRY(shared_memory_init(&session->memory, settings, options->system_clock, options->min_duration_ns,
+                           session->recording->start_ns));
+    session->memory.state->context_budget = (int64_t)MIN(options->max_contexts, INT64_MAX);
+    struct stat status;
+    session->pid_namespace = stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+
+    struct profile *profile = session->profile;
+    session->metric =
+        settings.timed ? profile_metric(profile, "time", "ns", true) : profile_metric(profile, "calls", "count", true);
+    profile->run.has_calls = true;
+    profile->run.has_call_extremes = settings.timed;
+    if (settings.timed)
+        profile_add_property(profile, "clock", "%s",
+                             session->memory.settings.use_counter ? "the CPU's counter" : "CLOCK_MONOTONIC");
+    return NULL;
+}
+
+struct error *trace_program(struct recording *recording, const struct trace_options *options, bool *found_hooks)
+{
+    CLEANUP(session_deinit) struct session session = {recording, &recording->profile, .memory.fd = -1};
+    TRY(session_init(&session, options));
+    CLEANUP(environment_deinit) struct environment environment = {.runtime_fd = -1};
+    TRY(environment_init(&environment, &session));
+
+    CLEANUP(launch_deinit) struct launch launch = {0};
+    TRY(launch_init(&launch, &(struct launch_request){options->argv, environment.entries.items}));
+    launch_release(&launch);
+    TRY(launch_confirm_exec(&launch));
+    struct error *error = recording_begin(recording);
+    follow(&session, &launch);
+    results_collect(&session);
+    *found_hooks = session.modules.count || session.locations.count;
+    return error;
+}
