@@ -37,8 +37,9 @@ def time_in_turn(*commands: Command, rounds: int = 5, stdin: Path | None = None,
 
 def peak_memory_mb(command: Command) -> float:
     """The largest resident size of the command or any process that it waited for."""
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=WORK)
-    return os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+    # A child of Python would start with Python's own peak.
+    run(["time", "-f", "%M", "-o", WORK / "peak", *command])
+    return int((WORK / "peak").read_text().split()[-1]) / 1024
 
 
 def check(job: str, figures: str, holds: bool) -> None:

@@ -10,6 +10,7 @@ struct input {
     const char *path; /* For finding files beside it; "-" for standard input. */
     struct bytes bytes;
     bool is_directory;
+    struct binary_finder *finder; /* Only for a dump, which has no profile to take it from. */
 };
 
 struct export_request {

@@ -19,7 +19,11 @@ static struct error *run_dump(struct invocation *invocation)
     /* A file's own records have no stacks or names to select by. */
     if (input.format->dump && !calls && !as_read && !selection_changes_cost(&reading_selection)) {
         progress_set_handler(NULL);
-        return error_wrap(input.format->dump(&input.input, stdout), "%s", input.shown_path);
+        TRY(reading_check_search());
+        input.input.finder = binary_finder_create(&reading_search);
+        struct error *error = input.format->dump(&input.input, stdout);
+        binary_finder_destroy(input.input.finder);
+        return error_wrap(error, "%s", input.shown_path);
     }
     CLEANUP(loaded_profile_deinit) struct loaded_profile loaded = {.keep_events = true};
     TRY(loaded_profile_read_input(&loaded, &input));
