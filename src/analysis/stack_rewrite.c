@@ -20,14 +20,6 @@ static bool hide_in_location(struct profile *profile, struct location *location,
     return count > 0;
 }
 
-static void forget_stacks(struct profile *profile)
-{
-    profile->stacks.items = memory_resize(NULL, STACK_ROOT_COUNT, sizeof(struct stack));
-    profile->stacks.count = profile->stacks.capacity = STACK_ROOT_COUNT;
-    memset(profile->stacks.items, 0xff, STACK_ROOT_COUNT * sizeof(struct stack));
-    profile_forget_indexes(profile);
-}
-
 static uint32_t stack_for_cost(struct profile *profile, uint32_t stack, const char *placeholder)
 {
     if (!stack_is_root(stack))
@@ -39,9 +31,8 @@ static uint32_t stack_for_cost(struct profile *profile, uint32_t stack, const ch
  * that stands in for others appears once where they followed each other. */
 static void replace_locations(struct profile *profile, const uint32_t *replacement, const char *placeholder)
 {
-    AUTO_FREE struct stack *old = profile->stacks.items;
     size_t old_count = profile->stacks.count;
-    forget_stacks(profile);
+    AUTO_FREE struct stack *old = profile_take_stacks(profile);
     AUTO_FREE uint32_t *moved = memory_no_ids(old_count);
     AUTO_FREE bool *kept = memory_zeroed(old_count, sizeof *kept);
     for (uint32_t id = 0; id < STACK_ROOT_COUNT; id++)

@@ -1,6 +1,7 @@
 #include "cli/measuring.h"
 
 #include "cli/console.h"
+#include "cli/continuous.h"
 #include "cli/output_name.h"
 #include "cli/reading.h"
 #include "profile/naming.h"
@@ -23,53 +24,77 @@ static void notify(const char *message)
         console_message("%s", message);
 }
 
-static void print_summary(struct profile *profile)
+static void print_summary(struct profile *profile, const char *path)
 {
     profile_prepare_names(profile, true);
     console_clear_progress();
     struct terminal terminal = terminal_of(stderr);
     fputc('\n', stderr);
     summary_print(&terminal, profile);
-    bool is_default = strcmp(output_path, DEFAULT_PROFILE_PATH) == 0;
-    AUTO_FREE char *hint = memory_printf("Wrote %s. Look closer with `sonde report%s%s` or `sonde view`.", output_path,
-                                         is_default ? "" : " ", is_default ? "" : output_path);
+    bool is_default = strcmp(path, DEFAULT_PROFILE_PATH) == 0;
+    AUTO_FREE char *hint = memory_printf("Wrote %s. Look closer with `sonde report%s%s` or `sonde view`.", path,
+                                         is_default ? "" : " ", is_default ? "" : path);
     terminal_print_wrapped(&terminal, STYLE_DIM, "", hint);
 }
 
-static struct error *run_recording(struct recording *recording, struct error *(*collect)(struct recording *, void *),
-                                   void *context)
+struct measurement {
+    struct buffer path;
+    struct binary_finder *finder;
+    struct continuous *continuous;
+    struct recording recording;
+};
+
+static void measurement_deinit(struct measurement *measurement)
 {
+    recording_deinit(&measurement->recording);
+    continuous_destroy(measurement->continuous);
+    binary_finder_destroy(measurement->finder);
+    vector_deinit(&measurement->path);
+}
+
+static struct error *begin_measurement(struct measurement *measurement, const char *source, char *const *argv)
+{
+    if (strcmp(output_path, "-") == 0)
+        return error_usage("standard output belongs to the program; give -o a file");
+    TRY(output_name_expand(output_path, &measurement->path));
+    TRY(reading_check_search());
+    TRY(continuous_create(output_path, &measurement->continuous));
+    measurement->finder = binary_finder_create(&reading_search);
+    uint64_t interval_ns = continuous_interval_ns(measurement->continuous);
+    struct recording *recording = &measurement->recording;
+    TRY(recording_init(recording, source, interval_ns ? NULL : buffer_string(&measurement->path), argv,
+                       measurement->finder));
     recording->notify = notify;
-    TRY(collect(recording, context));
+    recording->interval_ns = interval_ns;
+    recording->keep_interval = continuous_keep_interval;
+    recording->interval_context = measurement->continuous;
+    return NULL;
+}
+
+static struct error *finish_measurement(struct measurement *measurement)
+{
+    struct profile *profile = &measurement->recording.profile;
     if (!quiet)
         console_show_progress();
     if (reading_search.debuginfod) {
-        profile_name_locations(&recording->profile);
-        profile_improve_names(&recording->profile);
+        profile_name_locations(profile);
+        profile_improve_names(profile);
     }
-    TRY(recording_finish(recording));
-    if (!quiet)
-        print_summary(&recording->profile);
-    return NULL;
+    TRY(recording_finish(&measurement->recording));
+    if (!measurement->recording.interval_ns) {
+        continuous_push(measurement->continuous, profile);
+        if (!quiet)
+            print_summary(profile, buffer_string(&measurement->path));
+    }
+    return continuous_finish(measurement->continuous, quiet);
 }
 
 struct error *measure(struct invocation *invocation, const char *source,
                       struct error *(*collect)(struct recording *recording, void *context), void *context)
 {
-    if (strcmp(output_path, "-") == 0)
-        return error_usage("standard output belongs to the program; give -o a file");
-    AUTO_VECTOR struct buffer path = {0};
-    TRY(output_name_expand(output_path, &path));
-    output_path = buffer_string(&path);
-    TRY(reading_check_search());
-    struct binary_finder *finder = binary_finder_create(&reading_search);
-    struct recording recording;
-    struct error *error = recording_init(&recording, source, output_path,
-                                         invocation->operand_count ? invocation->operands : NULL, finder);
-    if (!error)
-        error = run_recording(&recording, collect, context);
-    invocation->exit_status = recording.exit_status;
-    recording_deinit(&recording);
-    binary_finder_destroy(finder);
-    return error;
+    CLEANUP(measurement_deinit) struct measurement measurement = {0};
+    TRY(begin_measurement(&measurement, source, invocation->operand_count ? invocation->operands : NULL));
+    TRY(collect(&measurement.recording, context));
+    invocation->exit_status = measurement.recording.exit_status;
+    return finish_measurement(&measurement);
 }

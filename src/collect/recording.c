@@ -2,6 +2,8 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "profile/interval.h"
+#include "profile/naming.h"
 
 #include <sys/utsname.h>
 
@@ -42,6 +44,9 @@ struct error *recording_init(struct recording *recording, const char *source, co
     }
     profile_add_property(profile, "sonde_version", SONDE_VERSION);
 
+    profile->keep_events = !path;
+    if (!path)
+        return NULL;
     TRY(output_file_init(&recording->output, path, 0666));
     recording->writer = sonde_writer_create(profile, recording->output.fd, path);
     /* Finds a full disk while the earlier profile is still in place and the program has not begun. */
@@ -50,12 +55,34 @@ struct error *recording_init(struct recording *recording, const char *source, co
 
 struct error *recording_begin(struct recording *recording)
 {
-    return output_file_publish(&recording->output, true);
+    return recording->writer ? output_file_publish(&recording->output, true) : NULL;
 }
 
 struct error *recording_flush(struct recording *recording)
 {
-    return sonde_writer_flush(recording->writer);
+    return recording->writer ? sonde_writer_flush(recording->writer) : NULL;
+}
+
+uint64_t recording_interval_end(const struct recording *recording)
+{
+    return recording->interval_ns ? recording->interval_start + recording->interval_ns : UINT64_MAX;
+}
+
+static void hand_over_interval(struct recording *recording, uint64_t end_time)
+{
+    profile_name_locations(&recording->profile);
+    CLEANUP(profile_deinit) struct profile interval;
+    profile_init(&interval, recording->profile.finder);
+    profile_copy_interval(&interval, &recording->profile, recording->interval_start,
+                          MAX(end_time, recording->interval_start));
+    recording->keep_interval(recording->interval_context, &interval);
+    recording->interval_start = end_time;
+}
+
+void recording_close_interval(struct recording *recording, uint32_t *held, size_t held_count)
+{
+    hand_over_interval(recording, recording_interval_end(recording));
+    profile_drop_interval(&recording->profile, held, held_count);
 }
 
 struct error *recording_finish(struct recording *recording)
@@ -64,6 +91,12 @@ struct error *recording_finish(struct recording *recording)
     if (strcmp(profile_text(profile, profile->run.time_unit), "ns") == 0) {
         uint64_t end_ns = recording->end_ns ? recording->end_ns : clock_now_ns(CLOCK_MONOTONIC);
         profile->run.duration = MAX(profile->run.duration, end_ns - recording->start_ns);
+    }
+    if (recording->interval_ns) {
+        /* The run may end a moment after an interval does, which is worth no file. */
+        if (profile->samples.count || profile->marks.count || recording->interval_start == 0)
+            hand_over_interval(recording, profile->run.duration);
+        return NULL;
     }
     TRY(sonde_writer_finish(recording->writer));
     return recording_begin(recording);

@@ -13,15 +13,7 @@ static struct error *read_sonde(struct profile *profile, const struct input *inp
 
 static struct error *write_sonde(const struct export_request *request, FILE *out)
 {
-    struct profile *profile = request->profile;
-    struct sonde_writer *writer = sonde_writer_create(profile, fileno(out), request->output_name);
-    vector_for_each (sample, &profile->samples)
-        profile->listener.sample(writer, sample);
-    vector_for_each (span, &profile->spans)
-        profile->listener.span(writer, span);
-    struct error *error = sonde_writer_finish(writer);
-    sonde_writer_destroy(writer);
-    return error;
+    return sonde_file_write(request->profile, fileno(out), request->output_name);
 }
 
 const struct format sonde_format = {

@@ -6,12 +6,29 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+static void forget_stack_indexes(struct profile_indexes *indexes)
+{
+    hash_index_deinit(&indexes->costs);
+    id_map_deinit(&indexes->stacks);
+    vector_deinit(&indexes->first_children);
+    indexes->cost_rows = 0;
+}
+
 void profile_init(struct profile *profile, struct binary_finder *finder)
 {
     *profile = (struct profile){.finder = finder, .format = "sonde"};
     profile->run.time_unit = profile_intern(profile, "ns");
+    profile_take_stacks(profile);
+}
+
+struct stack *profile_take_stacks(struct profile *profile)
+{
+    struct stack *taken = profile->stacks.items;
+    memset(&profile->stacks, 0, sizeof profile->stacks);
     for (size_t i = 0; i < STACK_ROOT_COUNT; i++)
         vector_push(&profile->stacks, (struct stack){NO_ID, NO_ID});
+    forget_stack_indexes(&profile->indexes);
+    return taken;
 }
 
 void profile_forget_indexes(struct profile *profile)
@@ -19,9 +36,7 @@ void profile_forget_indexes(struct profile *profile)
     hash_index_deinit(&profile->indexes.modules);
     hash_index_deinit(&profile->indexes.functions);
     hash_index_deinit(&profile->indexes.locations);
-    hash_index_deinit(&profile->indexes.costs);
-    id_map_deinit(&profile->indexes.stacks);
-    vector_deinit(&profile->indexes.first_children);
+    forget_stack_indexes(&profile->indexes);
     profile->indexes = (struct profile_indexes){0};
 }
 

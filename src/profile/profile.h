@@ -307,6 +307,9 @@ void profile_deinit(struct profile *profile);
 /* Call after changing the keys of existing rows. */
 void profile_forget_indexes(struct profile *profile);
 
+/* Leaves only the roots, and hands the old table to the caller, who frees it and mends what refers to it. */
+struct stack *profile_take_stacks(struct profile *profile);
+
 /* Strings. */
 static inline uint32_t profile_intern_bytes(struct profile *profile, struct bytes text)
 {

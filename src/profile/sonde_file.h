@@ -6,6 +6,8 @@
 bool sonde_file_recognize(struct bytes file);
 /* Fills an empty profile. A file that is cut short or damaged gives what came before the damage, and a note. */
 struct error *sonde_file_read(struct profile *profile, struct bytes file);
+/* Writes a whole profile that has kept its events. `path` is for messages. */
+struct error *sonde_file_write(struct profile *profile, int fd, const char *path);
 
 /* Writes a profile as it grows. It becomes the profile's listener, so samples and spans go to the file and not to
  * memory. Rows may only be added, but metrics, processes, threads, modules, functions and run facts may also

@@ -263,3 +263,15 @@ void sonde_writer_destroy(struct sonde_writer *writer)
     vector_deinit(&writer->spans);
     free(writer);
 }
+
+struct error *sonde_file_write(struct profile *profile, int fd, const char *path)
+{
+    struct sonde_writer *writer = sonde_writer_create(profile, fd, path);
+    vector_for_each (sample, &profile->samples)
+        hear_sample(writer, sample);
+    vector_for_each (span, &profile->spans)
+        hear_span(writer, span);
+    struct error *error = sonde_writer_finish(writer);
+    sonde_writer_destroy(writer);
+    return error;
+}
