@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from harness import SONDE, WORK, check, compare, conda_tool, peak_memory_mb, run, skip, time_in_turn
+from harness import SONDE, WORK, Command, check, compare, conda_tool, peak_memory_mb, run, skip, time_in_turn
 
 MB = 1_000_000
 FUNCTIONS = 20_000
@@ -41,7 +41,8 @@ def perf_script_text(size: int) -> Iterator[bytes]:
                                 f"+{site * 24:#x} ({module_of(function)})\n"
               for function in range(FUNCTIONS) for site in range(SITES)}
     for number, stack in enumerate(stacks()):
-        header = f"service  4100/{4100 + number % 4:<5} [00{number % 4}] {900 + number / 4000:12.6f}:    1000000 cycles: \n"
+        cpu = number % 4
+        header = f"service  4100/{4100 + cpu:<5} [00{cpu}] {900 + number / 4000:12.6f}:    1000000 cycles: \n"
         sample = "".join([header, *(frames[site] for site in reversed(stack)), "\n"]).encode()
         yield sample
         size -= len(sample)
@@ -59,7 +60,8 @@ def callgrind_text(size: int) -> Iterator[bytes]:
     function = 0
     while size > 0:
         function += 1
-        text = [f"\nob=({function % MODULES + 1}) {module_of(function)}\nfl=({function % 900 + 1}) src/f{function % 900}.cc\n"
+        text = [f"\nob=({function % MODULES + 1}) {module_of(function)}\n"
+                f"fl=({function % 900 + 1}) src/f{function % 900}.cc\n"
                 f"fn=({function}) {name_of(function)}\n{function * 4096:#x} 10 1\n"]
         for _ in range(SITES):
             callee = generator.randrange(1, function + 1)
@@ -84,11 +86,13 @@ def pprof_message(size: int) -> Iterator[bytes]:
     strings = ["", "samples", "count", "cpu", "nanoseconds", "service", "main.cc", *map(name_of, range(FUNCTIONS))]
     yield field(1, field(1, 1) + field(2, 2)) + field(1, field(1, 3) + field(2, 4))
     yield field(3, field(1, 1) + field(3, 1 << 32) + field(5, 5) + field(7, 1))
-    ids = {(function, site): varint(function * SITES + site + 1) for function in range(FUNCTIONS) for site in range(SITES)}
+    ids = {(function, site): varint(function * SITES + site + 1)
+           for function in range(FUNCTIONS) for site in range(SITES)}
     for function, site in ids:
         yield field(4, field(1, function * SITES + site + 1) + field(2, 1) + field(3, 4096 + function * 512 + site * 24)
                     + field(4, field(1, function + 1) + field(2, 10 + site)))
-    yield b"".join(field(5, field(1, function + 1) + field(2, function + 7) + field(4, 6)) for function in range(FUNCTIONS))
+    for function in range(FUNCTIONS):
+        yield field(5, field(1, function + 1) + field(2, function + 7) + field(4, 6))
     yield b"".join(field(6, text.encode()) for text in strings)
     values = field(2, varint(1) + varint(10_000_000))
     for stack in stacks():
@@ -110,12 +114,15 @@ def make(name: str, megabytes: int, pieces: Callable[[int], Iterator[bytes]]) ->
 
 def time_sonde(job: str, name: str, pieces: Callable[[int], Iterator[bytes]]) -> tuple[Path, float]:
     """Also checks that four times the input takes about four times the time and memory."""
-    small, large = ([SONDE, "report", make(name, megabytes, pieces)] for megabytes in (25, 100))
+    path = make(name, 100, pieces)
+    small: Command = [SONDE, "report", make(name, 25, pieces)]
+    large: Command = [SONDE, "report", path]
     small_seconds, seconds = time_in_turn(small, large, rounds=3)
     small_mb, large_mb = peak_memory_mb(small), peak_memory_mb(large)
-    check(f"{job}, 25 MB then 100 MB", f"{small_seconds:.2f} s then {seconds:.2f} s, {small_mb:.0f} MB then {large_mb:.0f} MB",
+    check(f"{job}, 25 MB then 100 MB",
+          f"{small_seconds:.2f} s then {seconds:.2f} s, {small_mb:.0f} MB then {large_mb:.0f} MB",
           seconds < 6 * small_seconds and large_mb < 5 * small_mb)
-    return large[-1], seconds
+    return path, seconds
 
 
 def main() -> None:

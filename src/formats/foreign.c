@@ -7,6 +7,7 @@ enum { JSON_PROBE_SIZE = 1 << 16, LINES_TO_RECOGNIZE = 40 };
 #define RECORD_INSTEAD "profile the program with `sonde record -- COMMAND`"
 #define NAME_THE_SOURCE "name the profile that it was made from"
 #define LEGACY_PPROF "one of pprof's legacy formats", "convert it with `go tool pprof -proto PROGRAM FILE`"
+#define HTML_PAGE "an HTML page", "open it in a browser, or " NAME_THE_SOURCE
 #define MAGIC(text) \
     { \
         (const uint8_t *)(text), sizeof(text) - 1 \
@@ -54,9 +55,10 @@ static const struct foreign_kind first_line_kinds[] = {
     {MAGIC("--- symbol"), LEGACY_PPROF},
     {MAGIC("heap_v2/"), "jemalloc's heap profile", "convert it with `jeprof --collapsed PROGRAM FILE`"},
     {MAGIC("*version"), "an Android method trace (dmtrace)", "open it in Android Studio, or " NAME_THE_SOURCE},
-    {MAGIC("<!DOCTYPE html"), "an HTML page", "open it in a browser, or " NAME_THE_SOURCE},
-    {MAGIC("<!doctype html"), "an HTML page", "open it in a browser, or " NAME_THE_SOURCE},
-    {MAGIC("<html"), "an HTML page", "open it in a browser, or " NAME_THE_SOURCE},
+    {MAGIC("<!DOCTYPE html"), HTML_PAGE},
+    {MAGIC("<!doctype html"), HTML_PAGE},
+    {MAGIC("<html>"), HTML_PAGE},
+    {MAGIC("<html lang"), HTML_PAGE},
     {MAGIC("<svg "), "an SVG picture", "open it in a browser, or " NAME_THE_SOURCE},
     {MAGIC("<?xml"), "an SVG picture or other XML", NAME_THE_SOURCE},
     {MAGIC("Flat profile:"), "gprof's report", RECORD_INSTEAD},

@@ -2,7 +2,14 @@
 
 #include "formats/text_lines.h"
 
-enum { MOST_HEADER_WORDS = 24, FRACTION_DIGITS = 9, ADDRESS_WIDTH = 16 };
+enum { MOST_HEADER_COLONS = 16, FRACTION_DIGITS = 9, ADDRESS_WIDTH = 16 };
+
+/* From a table, since a branch on digit or letter is mispredicted all through an address. */
+static inline bool is_hex_digit(uint8_t byte)
+{
+    static const bool table[256] = {['0' ... '9'] = true, ['a' ... 'f'] = true, ['A' ... 'F'] = true};
+    return table[byte];
+}
 
 static bool parse_id(struct bytes word, int32_t *id)
 {
@@ -60,15 +67,16 @@ static bool parse_thread(struct bytes text, struct script_header *header)
 static void parse_after_time(struct bytes text, struct script_header *header)
 {
     struct bytes after = text, word = bytes_take_word(&after);
-    /* With no event after it, a number is the period unless it is the address of the frame. */
     if (bytes_to_number(word, 10, &header->period)) {
         struct bytes beyond = after, next = bytes_take_word(&beyond);
         uint64_t address;
+        /* With no event after it, the number may be the frame's address. */
         header->has_period = !next.size || bytes_end_with(next, ":") ||
                              (bytes_to_number(next, 16, &address) && beyond.size && beyond.data[0] != '(');
         if (header->has_period) {
             text = after;
-            word = bytes_take_word(&after);
+            word = next;
+            after = beyond;
         }
     }
     if (word.size > 1 && bytes_end_with(word, ":")) {
@@ -91,21 +99,22 @@ bool script_parse_header(struct bytes line, struct script_header *header)
 {
     *header = (struct script_header){0};
     struct bytes rest = line, event = {0}, before_event = {0};
-    for (size_t i = 0; i < MOST_HEADER_WORDS && rest.size; i++) {
-        struct bytes word = bytes_take_word(&rest);
-        if (word.data[--word.size] != ':')
+    for (size_t i = 0; i < MOST_HEADER_COLONS && rest.size; i++) {
+        struct bytes part = bytes_take_until(&rest, ':');
+        struct bytes before = {line.data, (size_t)(part.data + part.size - line.data)};
+        if (before.size == line.size || (rest.size && !byte_is_space(rest.data[0])))
             continue;
-        struct bytes before = bytes_trim((struct bytes){line.data, (size_t)(word.data - line.data)});
+        struct bytes word = bytes_take_last_word(&before);
         if (parse_time(word, &header->time_ns)) {
             header->has_time = true;
             parse_thread(before, header);
-            parse_after_time(rest, header);
+            parse_after_time(bytes_skip_spaces(rest), header);
             return true;
         }
         if (!event.size && before.size) {
             event = word;
             before_event = before;
-            header->rest = rest;
+            header->rest = bytes_skip_spaces(rest);
         }
     }
     header->event = event;
@@ -121,45 +130,58 @@ bool script_parse_bare_header(struct bytes line, struct script_header *header)
     return parse_untimed(line, header);
 }
 
-/* Both symbols and paths may hold parentheses, but only a module starts with a slash or a bracket. */
-static struct bytes take_module(struct bytes *text)
+/* The last " (" that a path follows, or else the last of all: both symbols and paths may hold parentheses. */
+static const uint8_t *find_module(struct bytes text)
 {
-    if (!bytes_end_with(*text, ")"))
-        return (struct bytes){0};
-    size_t start = 0;
-    for (size_t at = text->size - 1; at > 0; at--) {
-        if (text->data[at - 1] != '(' || (at > 1 && !byte_is_space(text->data[at - 2])))
+    const uint8_t *last = NULL;
+    for (const uint8_t *at; text.size && (at = memrchr(text.data, '(', text.size - 1));) {
+        text.size = (size_t)(at - text.data);
+        if (text.size && !byte_is_space(at[-1]))
             continue;
-        bool is_path = text->data[at] == '/' || text->data[at] == '[' || text->data[at] == '.';
-        if (is_path || !start)
-            start = at;
-        if (is_path || bytes_end_with(*text, " (inlined)"))
-            break;
+        if (at[1] == '/' || at[1] == '[' || at[1] == '.')
+            return at;
+        last = last ? last : at;
     }
-    if (start == 0)
-        return (struct bytes){0};
-    struct bytes module = bytes_slice(*text, start, text->size - 1 - start);
-    *text = bytes_trim(bytes_slice(*text, 0, start - 1));
-    return module;
+    return last;
 }
 
-static struct bytes without_offset(struct bytes symbol)
+/* Registers or instruction bytes may follow a module. */
+static struct bytes take_module(struct bytes *text)
 {
-    const uint8_t *plus = symbol.size ? memrchr(symbol.data, '+', symbol.size) : NULL;
-    if (!plus)
-        return symbol;
-    struct bytes offset = bytes_slice(symbol, (size_t)(plus - symbol.data), SIZE_MAX);
-    uint64_t value;
-    if (bytes_take_prefix(&offset, "+0x") && bytes_to_number(offset, 16, &value))
-        symbol.size = (size_t)(plus - symbol.data);
-    return symbol;
+    const uint8_t *end = text->data + text->size;
+    const uint8_t *start = bytes_end_with(*text, " (inlined)") ? end - strlen("(inlined)") : find_module(*text);
+    const uint8_t *close = !start ? NULL : end[-1] == ')' ? end - 1 : memrchr(start, ')', (size_t)(end - start));
+    if (!close || (close != end - 1 && start[1] != '/' && start[1] != '['))
+        return (struct bytes){0};
+    *text = bytes_trim((struct bytes){text->data, (size_t)(start - text->data)});
+    return (struct bytes){start + 1, (size_t)(close - start - 1)};
+}
+
+static inline struct bytes without_offset(struct bytes symbol)
+{
+    struct bytes before = symbol;
+    while (before.size && is_hex_digit(before.data[before.size - 1]))
+        before.size--;
+    return bytes_end_with(before, "+0x") ? (struct bytes){before.data, before.size - strlen("+0x")} : symbol;
+}
+
+/* Empty unless the text starts with a word of hexadecimal digits. */
+static inline struct bytes take_address(struct bytes *text)
+{
+    struct bytes address = {text->data, 0};
+    while (address.size < text->size && is_hex_digit(address.data[address.size]))
+        address.size++;
+    if (address.size == 0 || (address.size < text->size && !byte_is_space(address.data[address.size])))
+        return (struct bytes){0};
+    *text = bytes_skip_spaces(bytes_slice(*text, address.size, SIZE_MAX));
+    return address;
 }
 
 bool script_parse_frame(struct bytes line, struct script_frame *frame)
 {
-    *frame = (struct script_frame){0};
-    if (!bytes_to_number(bytes_take_word(&line), 16, &frame->address))
-        return false;
+    *frame = (struct script_frame){.address = take_address(&line)};
+    if (frame->address.size == 0 || line.size == 0)
+        return frame->address.size > 0;
     struct bytes module = take_module(&line);
     frame->inlined = bytes_are(module, "inlined");
     if (!frame->inlined && !bytes_are(module, "[unknown]"))
@@ -188,19 +210,19 @@ bool script_parse_source_line(struct bytes line, struct script_source_line *sour
     return true;
 }
 
+/* A data address or a tracepoint's fields may come first. The frame's address is then known by its padding. */
 bool script_find_frame(struct bytes rest, struct script_frame *frame)
 {
-    if (script_parse_frame(rest, frame))
-        return true;
-    /* A tracepoint's fields come first. The address after them is padded to a fixed width. */
-    if (!bytes_end_with(rest, ")"))
-        return false;
-    for (const uint8_t *field = rest.data; rest.size;) {
+    struct bytes after = rest;
+    if (take_address(&after).size && !take_address(&after).size)
+        return script_parse_frame(rest, frame);
+    struct bytes found = rest;
+    bool has_module = bytes_contain(rest, " (/") || bytes_contain(rest, " ([");
+    for (const uint8_t *field = rest.data; has_module && rest.size;) {
         struct bytes from_word = rest, word = bytes_take_word(&rest);
-        uint64_t address;
-        if (word.data + word.size - field > ADDRESS_WIDTH && bytes_to_number(word, 16, &address))
-            return script_parse_frame(from_word, frame);
+        if (word.data + word.size - field > ADDRESS_WIDTH && take_address(&(struct bytes){word.data, word.size}).size)
+            found = from_word;
         field = word.data + word.size;
     }
-    return false;
+    return script_parse_frame(found, frame);
 }

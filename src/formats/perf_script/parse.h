@@ -13,7 +13,7 @@ struct script_header {
 
 /* ADDRESS SYMBOL+OFFSET (MODULE) */
 struct script_frame {
-    uint64_t address;
+    struct bytes address;
     struct bytes symbol, module; /* Each is empty when unknown. */
     bool inlined;
 };

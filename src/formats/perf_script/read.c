@@ -6,33 +6,47 @@
 
 enum { LINES_TO_RECOGNIZE = 20 };
 
-/* Most frame lines repeat, so each distinct one is parsed once. */
-struct frame_line {
-    uint64_t address;
-    struct bytes text;
-    uint32_t symbol, module; /* A string, and the profile's module. */
-    uint32_t file, line;
-    uint32_t location; /* For when it is not part of an inlined chain. NO_ID until then. */
+/* A symbol in a module, as the text spells them. */
+struct symbol {
+    struct bytes name, module_path; /* Copies, which lie closer together than the lines do. */
+    uint32_t module;
+    uint32_t location; /* For a frame with no source line that is not inlined. NO_ID until there is one. */
+};
+
+struct symbol_line {
+    uint32_t symbol, file, line;
+};
+
+struct sample_frame {
+    struct bytes address;
+    struct symbol_line place;
     bool inlined;
 };
 
 struct reader {
     struct profile *profile;
     struct stack_builder stacks;
-    VECTOR(struct frame_line) frame_lines;
-    struct hash_index frame_index;
-    struct string_table chains; /* Inlined chains as arrays of frames. */
+    VECTOR(struct symbol) symbols;
+    struct hash_index symbol_index;
+    VECTOR(struct symbol_line) chain;
+    struct string_table chains; /* Each location that is more than a symbol, as the bytes of its `chain`. */
     id_vector location_of_chain;
     struct id_map threads, processes, metrics;
-    uint32_t unknown_module;
     uint64_t first_time_ns;
     bool has_first_time;
 
     /* The sample being read. */
     bool in_sample;
     struct script_header header;
-    id_vector frames;
+    VECTOR(struct sample_frame) frames;
+    bool has_call_chain;
 };
+
+static bool ends_in_frame(struct bytes text, bool needs_module)
+{
+    struct script_frame frame;
+    return script_find_frame(text, &frame) && (!needs_module || (frame.module.size && bytes_end_with(text, ")")));
+}
 
 static bool perf_script_recognize(const struct input *input)
 {
@@ -41,16 +55,14 @@ static bool perf_script_recognize(const struct input *input)
     bool after_header = false;
     struct bytes line;
     for (size_t i = 0; i < LINES_TO_RECOGNIZE && text_lines_are_text(&lines) && text_lines_next(&lines, &line); i++) {
+        uint8_t indent = text_lines_indent(&lines, line);
+        if (indent && ends_in_frame(line, !(after_header && indent == '\t')))
+            return true;
         struct script_header header;
-        struct script_frame frame;
-        if (after_header && text_lines_indent(&lines, line) && script_parse_frame(line, &frame) &&
-            (frame.module.size || frame.inlined || text_lines_indent(&lines, line) == '\t'))
-            return true;
         after_header = script_parse_header(line, &header);
-        if (after_header &&
-            ((header.has_time && header.event.size) || (script_find_frame(header.rest, &frame) && frame.module.size)))
+        if (after_header && ((header.has_time && header.event.size) || ends_in_frame(header.rest, !header.has_time)))
             return true;
-        after_header = after_header || (!text_lines_indent(&lines, line) && script_parse_bare_header(line, &header));
+        after_header = after_header || (!indent && script_parse_bare_header(line, &header));
     }
     return false;
 }
@@ -58,7 +70,7 @@ static bool perf_script_recognize(const struct input *input)
 static uint32_t module_of(struct reader *reader, struct bytes path)
 {
     if (path.size == 0)
-        return reader->unknown_module;
+        path = bytes_of_string("[unknown]");
     uint32_t id = profile_module(reader->profile, interned_text(reader->profile, path), (struct bytes){0});
     struct module *module = &reader->profile->modules.items[id];
     struct bytes name = profile_bytes(reader->profile, module->name);
@@ -69,32 +81,44 @@ static uint32_t module_of(struct reader *reader, struct bytes path)
     return id;
 }
 
-/* NO_ID if the text holds no frame. */
-static uint32_t frame_line_of(struct reader *reader, struct bytes text,
-                              bool (*parse)(struct bytes text, struct script_frame *frame))
+static struct bytes interned_bytes(struct profile *profile, struct bytes text)
 {
-    struct hash_probe probe = hash_probe_start(&reader->frame_index, hash_bytes(text));
-    for (uint32_t id; (id = hash_probe_next(&probe)) != NO_ID;)
-        if (bytes_equal(reader->frame_lines.items[id].text, text))
-            return id;
-    struct script_frame frame;
-    if (!parse(text, &frame))
-        return NO_ID;
-    hash_probe_insert(&probe, (uint32_t)reader->frame_lines.count);
-    vector_push(&reader->frame_lines, (struct frame_line){.address = frame.address,
-                                                          .text = text,
-                                                          .symbol = profile_intern_bytes(reader->profile, frame.symbol),
-                                                          .module = module_of(reader, frame.module),
-                                                          .location = NO_ID,
-                                                          .inlined = frame.inlined});
-    return (uint32_t)reader->frame_lines.count - 1;
+    return profile_bytes(profile, profile_intern_bytes(profile, text));
 }
 
-static uint32_t function_of(struct reader *reader, uint32_t symbol, uint32_t module)
+static uint32_t symbol_of(struct reader *reader, const struct script_frame *frame)
+{
+    struct hash_probe probe =
+        hash_probe_start(&reader->symbol_index, hash_bytes(frame->symbol) * 31 + hash_bytes(frame->module));
+    for (uint32_t id; (id = hash_probe_next(&probe)) != NO_ID;) {
+        const struct symbol *known = &reader->symbols.items[id];
+        if (bytes_equal(known->name, frame->symbol) && bytes_equal(known->module_path, frame->module))
+            return id;
+    }
+    hash_probe_insert(&probe, (uint32_t)reader->symbols.count);
+    vector_push(&reader->symbols, (struct symbol){interned_bytes(reader->profile, frame->symbol),
+                                                  interned_bytes(reader->profile, frame->module),
+                                                  module_of(reader, frame->module), NO_ID});
+    return (uint32_t)reader->symbols.count - 1;
+}
+
+static void push_frame(struct reader *reader, const struct script_frame *frame)
+{
+    vector_push(&reader->frames, (struct sample_frame){frame->address, {symbol_of(reader, frame)}, frame->inlined});
+}
+
+/* A sample with no call chain has its one frame on the header's line, if it has any. */
+static void push_frame_of_header(struct reader *reader)
+{
+    struct script_frame frame;
+    push_frame(reader, script_find_frame(reader->header.rest, &frame) ? &frame : &(struct script_frame){0});
+}
+
+static uint32_t function_of(struct reader *reader, const struct symbol *symbol, uint32_t module)
 {
     struct profile *profile = reader->profile;
-    struct function function = {.name = symbol, .module = module};
-    if (!symbol) {
+    struct function function = {.name = profile_intern_bytes(profile, symbol->name), .module = module};
+    if (!function.name) {
         const char *module_name = profile_module_name(profile, module);
         AUTO_FREE char *name = *module_name == '[' ? NULL : memory_printf("[%s]", module_name);
         function.name = profile_intern(profile, name ? name : module_name);
@@ -103,55 +127,55 @@ static uint32_t function_of(struct reader *reader, uint32_t symbol, uint32_t mod
     return profile_function(profile, function);
 }
 
-static uint32_t plain_location(struct reader *reader, struct frame_line *line)
+/* Only the last frame of an inlined chain, the function that holds the code, names the module. */
+static uint32_t add_location(struct reader *reader, const struct sample_frame *chain, size_t count)
 {
-    if (UNLIKELY(line->location == NO_ID))
-        line->location = profile_source_location(reader->profile, function_of(reader, line->symbol, line->module),
-                                                 line->file, line->line);
-    return line->location;
-}
-
-/* Only the last line of a chain, the function that holds the inlined code, names the module. */
-static uint32_t chain_location(struct reader *reader, const uint32_t *lines, size_t count)
-{
-    uint32_t chain =
-        string_table_intern(&reader->chains, (struct bytes){(const uint8_t *)lines, count * sizeof *lines});
-    if (chain <= reader->location_of_chain.count)
-        return reader->location_of_chain.items[chain - 1];
-    uint32_t module = reader->frame_lines.items[lines[count - 1]].module;
+    uint32_t module = reader->symbols.items[chain[count - 1].place.symbol].module;
     AUTO_FREE struct frame *frames = memory_zeroed(count, sizeof *frames);
     for (size_t i = 0; i < count; i++) {
-        const struct frame_line *line = &reader->frame_lines.items[lines[count - 1 - i]];
-        frames[i] = (struct frame){function_of(reader, line->symbol, module), line->file, line->line, i > 0};
+        struct symbol_line place = chain[count - 1 - i].place;
+        frames[i] = (struct frame){function_of(reader, &reader->symbols.items[place.symbol], module), place.file,
+                                   place.line, i > 0};
     }
     uint32_t location =
         profile_add_location(reader->profile, (struct location){.module = module, .kind = LOCATION_SOURCE});
     profile_set_frames(reader->profile, location, frames, count);
-    vector_push(&reader->location_of_chain, location);
     return location;
 }
 
+static uint32_t location_of(struct reader *reader, const struct sample_frame *chain, size_t count)
+{
+    if (count == 1 && !chain->place.file) {
+        struct symbol *symbol = &reader->symbols.items[chain->place.symbol];
+        if (UNLIKELY(symbol->location == NO_ID))
+            symbol->location = add_location(reader, chain, count);
+        return symbol->location;
+    }
+    reader->chain.count = 0;
+    for (size_t i = 0; i < count; i++)
+        vector_push(&reader->chain, chain[i].place);
+    uint32_t id = string_table_intern(
+        &reader->chains, (struct bytes){(const uint8_t *)reader->chain.items, count * sizeof *reader->chain.items});
+    if (id > reader->location_of_chain.count)
+        vector_push(&reader->location_of_chain, add_location(reader, chain, count));
+    return reader->location_of_chain.items[id - 1];
+}
+
+/* The text does not say whether a chain is whole, but one that ends outside every module is not. */
 static uint32_t stack_of_sample(struct reader *reader)
 {
-    enum stack_end end = STACK_WHOLE;
-    if (reader->frames.count == 0) {
-        uint32_t line = frame_line_of(reader, reader->header.rest, script_find_frame);
-        vector_push(&reader->frames,
-                    line == NO_ID ? frame_line_of(reader, bytes_of_string("0"), script_parse_frame) : line);
-        end = STACK_NOT_RECORDED;
-    }
-    struct frame_line *lines = reader->frame_lines.items;
-    const uint32_t *frames = reader->frames.items;
-    const struct frame_line *outermost = &lines[*vector_last(&reader->frames)];
-    if (end == STACK_WHOLE && !outermost->symbol && outermost->module == reader->unknown_module)
-        end = STACK_CHAIN_ENDED;
+    if (reader->frames.count == 0)
+        push_frame_of_header(reader);
+    const struct sample_frame *frames = reader->frames.items;
+    const struct symbol *outermost = &reader->symbols.items[vector_last(&reader->frames)->place.symbol];
+    enum stack_end end = !reader->has_call_chain                               ? STACK_NOT_RECORDED
+                         : outermost->name.size || outermost->module_path.size ? STACK_WHOLE
+                                                                               : STACK_CHAIN_ENDED;
     for (size_t first = 0, last; first < reader->frames.count; first = last + 1) {
-        for (last = first; lines[frames[last]].inlined && last + 1 < reader->frames.count &&
-                           lines[frames[last + 1]].address == lines[frames[first]].address;)
+        for (last = first; frames[last].inlined && last + 1 < reader->frames.count &&
+                           bytes_equal(frames[last + 1].address, frames[first].address);)
             last++;
-        vector_push(&reader->stacks.locations, last == first
-                                                   ? plain_location(reader, &lines[frames[first]])
-                                                   : chain_location(reader, frames + first, last + 1 - first));
+        vector_push(&reader->stacks.locations, location_of(reader, frames + first, last + 1 - first));
     }
     return stack_builder_finish(&reader->stacks, reader->profile, end);
 }
@@ -235,16 +259,19 @@ static struct error *start_sample(struct reader *reader, const struct script_hea
     TRY(finish_sample(reader));
     reader->header = *header;
     reader->frames.count = 0;
+    reader->has_call_chain = false;
     reader->in_sample = !read_other_record(reader, header);
     return NULL;
 }
 
 static bool read_frame(struct reader *reader, struct bytes line)
 {
-    uint32_t frame = reader->in_sample ? frame_line_of(reader, line, script_parse_frame) : NO_ID;
-    if (frame != NO_ID)
-        vector_push(&reader->frames, frame);
-    return frame != NO_ID;
+    struct script_frame frame;
+    if (!reader->in_sample || !script_parse_frame(line, &frame))
+        return false;
+    push_frame(reader, &frame);
+    reader->has_call_chain = true;
+    return true;
 }
 
 static bool read_source_line(struct reader *reader, struct bytes line)
@@ -252,14 +279,12 @@ static bool read_source_line(struct reader *reader, struct bytes line)
     struct script_source_line source;
     if (!reader->in_sample || !script_parse_source_line(line, &source))
         return false;
-    uint32_t id = reader->frames.count ? *vector_last(&reader->frames)
-                                       : frame_line_of(reader, reader->header.rest, script_find_frame);
-    struct frame_line *frame = id == NO_ID ? NULL : &reader->frame_lines.items[id];
-    if (frame && !frame->file) {
-        frame->file = profile_intern_bytes(reader->profile, source.file);
-        frame->line = source.line;
-        frame->inlined |= source.inlined;
-    }
+    if (reader->frames.count == 0)
+        push_frame_of_header(reader);
+    struct sample_frame *frame = vector_last(&reader->frames);
+    frame->place.file = profile_intern_bytes(reader->profile, source.file);
+    frame->place.line = source.line;
+    frame->inlined |= source.inlined;
     return true;
 }
 
@@ -303,7 +328,8 @@ static struct error *read_samples(struct reader *reader, struct text_lines *line
         TRY(read_line(reader, lines, line));
     TRY(finish_sample(reader));
     if (reader->profile->metrics.count == 0)
-        return error_create("this `perf script` text holds no samples; name the perf.data file instead");
+        return error_create("this `perf script` text has no sample with a command, a thread and a time or event; print "
+                            "it without -F, or name the perf.data file");
     text_lines_report(lines, reader->profile, "a sample's header or one of its frames, as `perf script` prints them");
     return NULL;
 }
@@ -312,12 +338,12 @@ static struct error *perf_script_read(struct profile *profile, const struct inpu
 {
     AUTO_TEXT_LINES struct text_lines lines;
     text_lines_init(&lines, input->bytes);
-    struct reader reader = {.profile = profile,
-                            .unknown_module = profile_module(profile, "[unknown]", (struct bytes){0})};
+    struct reader reader = {.profile = profile};
     struct error *error = read_samples(&reader, &lines);
     stack_builder_deinit(&reader.stacks);
-    vector_deinit(&reader.frame_lines);
-    hash_index_deinit(&reader.frame_index);
+    vector_deinit(&reader.symbols);
+    hash_index_deinit(&reader.symbol_index);
+    vector_deinit(&reader.chain);
     string_table_deinit(&reader.chains);
     vector_deinit(&reader.location_of_chain);
     id_map_deinit(&reader.threads);

@@ -9,6 +9,7 @@
 #include <inttypes.h>
 
 enum { FIELDS_TO_RECOGNIZE = 16, PROGRESS_STEP = 1 << 16, LONGEST_NAME = 256 };
+enum { FREE_FRAMES = 1 << 20, MOST_FRAMES_PER_BYTE = 16 };
 
 /* What a sample's labels say of its thread. Names are indexes in the file's strings. */
 struct thread_labels {
@@ -270,6 +271,18 @@ static struct error *report_damage(const struct reader *reader, size_t input_siz
     return NULL;
 }
 
+/* A byte refers to a location with any number of inlined frames, so a small file could describe a vast tree. */
+static struct error *check_expansion(const struct profile *profile, size_t input_size)
+{
+    uint64_t frames = 0;
+    for (size_t id = STACK_ROOT_COUNT; id < profile->stacks.count; id++)
+        frames += profile->locations.items[profile->stacks.items[id].location].frame_count;
+    if (frames <= FREE_FRAMES + (uint64_t)input_size * MOST_FRAMES_PER_BYTE)
+        return NULL;
+    return error_create("its stacks hold over %d inlined frames for each byte, so it is damaged; copy it again",
+                        MOST_FRAMES_PER_BYTE);
+}
+
 static struct error *read_profile(struct reader *reader, struct bytes input)
 {
     TRY(add_metrics(reader));
@@ -282,6 +295,7 @@ static struct error *read_profile(struct reader *reader, struct bytes input)
         if (++reader->samples % PROGRESS_STEP == 0)
             progress_report("Reading", message.offset, input.size);
     }
+    TRY(check_expansion(reader->profile, input.size));
     return report_damage(reader, input.size);
 }
 
