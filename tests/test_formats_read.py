@@ -211,6 +211,15 @@ def test_frames_after_a_damaged_header_join_no_other_sample():
     assert "2 lines" in warnings("input")
 
 
+@pytest.mark.parametrize("damage", ["\t ?? b (/app)\n\t 60 main (/app)\n", "Warning!\n\t 60 main (/app)\n", "\t 60 mai"])
+def test_a_perf_script_stack_with_a_damaged_line_is_not_whole(damage):
+    assert folded(save("app 1 1.0: 5 cycles:\n\t 40 a (/app)\n" + damage)) == {("[truncated]", "a"): 5}
+
+
+def test_a_perf_script_stack_at_perfs_depth_limit_is_not_whole():
+    assert info(save("app 1 1.0: 5 cycles:\n" + "\t 40 a (/app)\n" * 127))["quality"]["complete_stacks"] == 0
+
+
 @needs_corpus
 @pytest.mark.parametrize("name", ["funcab-cmd-01", "iperf-stacks-pidtid-01", "dd-stacks-01"])
 def test_perf_script_agrees_with_stackcollapse(name):

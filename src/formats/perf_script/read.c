@@ -4,6 +4,8 @@
 #include "formats/perf_script/parse.h"
 #include "formats/text_lines.h"
 
+#include <linux/perf_event.h>
+
 enum { LINES_TO_RECOGNIZE = 20 };
 
 /* A symbol in a module, as the text spells them. */
@@ -33,13 +35,16 @@ struct reader {
     id_vector location_of_chain;
     struct id_map threads, processes, metrics;
     uint64_t first_time_ns;
-    bool has_first_time;
+    bool has_first_time, names_modules;
+    uint64_t last_line_number;
 
     /* The sample being read. */
     bool in_sample;
     struct script_header header;
     VECTOR(struct sample_frame) frames;
     bool has_call_chain;
+    bool has_gap;      /* A line in it was unreadable. */
+    bool lost_callers; /* Frames after that were left out. */
 };
 
 static bool ends_in_frame(struct bytes text, bool needs_module)
@@ -161,23 +166,31 @@ static uint32_t location_of(struct reader *reader, const struct sample_frame *ch
     return reader->location_of_chain.items[id - 1];
 }
 
-/* The text does not say whether a chain is whole, but one that ends outside every module is not. */
+/* The text does not say whether a chain is whole, but some are plainly not. */
+static enum stack_end end_of_stack(const struct reader *reader)
+{
+    const struct symbol *outermost = &reader->symbols.items[vector_last(&reader->frames)->place.symbol];
+    if (reader->lost_callers)
+        return STACK_CUT_BY_SOURCE;
+    if (!reader->has_call_chain)
+        return STACK_NOT_RECORDED;
+    if (reader->stacks.locations.count == PERF_MAX_STACK_DEPTH)
+        return STACK_DEPTH_LIMIT;
+    return outermost->name.size || outermost->module_path.size ? STACK_WHOLE : STACK_CHAIN_ENDED;
+}
+
 static uint32_t stack_of_sample(struct reader *reader)
 {
     if (reader->frames.count == 0)
         push_frame_of_header(reader);
     const struct sample_frame *frames = reader->frames.items;
-    const struct symbol *outermost = &reader->symbols.items[vector_last(&reader->frames)->place.symbol];
-    enum stack_end end = !reader->has_call_chain                               ? STACK_NOT_RECORDED
-                         : outermost->name.size || outermost->module_path.size ? STACK_WHOLE
-                                                                               : STACK_CHAIN_ENDED;
     for (size_t first = 0, last; first < reader->frames.count; first = last + 1) {
         for (last = first; frames[last].inlined && last + 1 < reader->frames.count &&
                            bytes_equal(frames[last + 1].address, frames[first].address);)
             last++;
         vector_push(&reader->stacks.locations, location_of(reader, frames + first, last + 1 - first));
     }
-    return stack_builder_finish(&reader->stacks, reader->profile, end);
+    return stack_builder_finish(&reader->stacks, reader->profile, end_of_stack(reader));
 }
 
 static uint32_t thread_of_sample(struct reader *reader)
@@ -259,16 +272,21 @@ static struct error *start_sample(struct reader *reader, const struct script_hea
     TRY(finish_sample(reader));
     reader->header = *header;
     reader->frames.count = 0;
-    reader->has_call_chain = false;
+    reader->has_call_chain = reader->has_gap = reader->lost_callers = false;
     reader->in_sample = !read_other_record(reader, header);
     return NULL;
 }
 
-static bool read_frame(struct reader *reader, struct bytes line)
+static bool read_frame(struct reader *reader, const struct text_lines *lines, struct bytes line)
 {
     struct script_frame frame;
     if (!reader->in_sample || !script_parse_frame(line, &frame))
         return false;
+    bool is_torn = reader->names_modules && !cursor_remaining(&lines->cursor) && !bytes_end_with(line, ")");
+    reader->lost_callers |= reader->has_gap || is_torn;
+    if (reader->lost_callers)
+        return false;
+    reader->names_modules |= frame.module.size > 0;
     push_frame(reader, &frame);
     reader->has_call_chain = true;
     return true;
@@ -277,7 +295,7 @@ static bool read_frame(struct reader *reader, struct bytes line)
 static bool read_source_line(struct reader *reader, struct bytes line)
 {
     struct script_source_line source;
-    if (!reader->in_sample || !script_parse_source_line(line, &source))
+    if (!reader->in_sample || reader->lost_callers || !script_parse_source_line(line, &source))
         return false;
     if (reader->frames.count == 0)
         push_frame_of_header(reader);
@@ -305,7 +323,7 @@ static void read_comment(struct profile *profile, struct bytes line)
 static struct error *read_line(struct reader *reader, struct text_lines *lines, struct bytes line)
 {
     uint8_t indent = text_lines_indent(lines, line);
-    if (indent == '\t' && read_frame(reader, line))
+    if (indent == '\t' && read_frame(reader, lines, line))
         return NULL;
     struct script_header header;
     if (line_is_comment(line)) {
@@ -314,17 +332,19 @@ static struct error *read_line(struct reader *reader, struct text_lines *lines, 
                (!indent && !reader->header.has_time && !reader->header.event.size &&
                 script_parse_bare_header(line, &header))) {
         return start_sample(reader, &header);
-    } else if (!(indent && (read_frame(reader, line) || read_source_line(reader, line)))) {
+    } else if (!(indent && (read_frame(reader, lines, line) || read_source_line(reader, line)))) {
         text_lines_reject(lines);
-        /* The frames that follow a damaged header must not pass for callers of the sample before it. */
-        return indent ? NULL : finish_sample(reader);
+        /* After a blank line it was a header, and what follows belongs to another sample. */
+        if (lines->number > reader->last_line_number + 1 && !indent)
+            return finish_sample(reader);
+        reader->has_gap = true;
     }
     return NULL;
 }
 
 static struct error *read_samples(struct reader *reader, struct text_lines *lines)
 {
-    for (struct bytes line; text_lines_next_or_comment(lines, &line);)
+    for (struct bytes line; text_lines_next_or_comment(lines, &line); reader->last_line_number = lines->number)
         TRY(read_line(reader, lines, line));
     TRY(finish_sample(reader));
     if (reader->profile->metrics.count == 0)
