@@ -211,7 +211,7 @@ def test_frames_after_a_damaged_header_join_no_other_sample():
     assert "2 lines" in warnings("input")
 
 
-@pytest.mark.parametrize("damage", ["\t ?? b (/app)\n\t 60 main (/app)\n", "Warning!\n\t 60 main (/app)\n", "\t 60 mai"])
+@pytest.mark.parametrize("damage", ["\t ?? b (/app)\n\t 60 main (/app)\n", "Oh!\n\t 60 main (/app)\n", "\t 60 mai"])
 def test_a_perf_script_stack_with_a_damaged_line_is_not_whole(damage):
     assert folded(save("app 1 1.0: 5 cycles:\n\t 40 a (/app)\n" + damage)) == {("[truncated]", "a"): 5}
 

@@ -183,12 +183,20 @@ def test_firefox_tables_are_consistent_and_add_up(source):
     assert found == folded(source)
 
 
-@sources("sampled", "traced")
-def test_chrome_events_nest_and_add_up(source):
-    events = json.loads(export(source, "chrome").read_text())["traceEvents"]
+def chrome_stacks(path, *flags):
+    events = json.loads(export(path, "chrome", *flags).read_text())["traceEvents"]
     assert all({"name", "ph", "pid", "tid", "ts"} <= set(event) for event in events)
-    assert replay((event["tid"], round(event["ts"] * 1000), event["name"], event["ph"] == "B")
-                  for event in events if event["ph"] in "BE") == folded(source)
+    return replay((event["tid"], round(event["ts"] * 1000), event["name"], event["ph"] == "B")
+                  for event in events if event["ph"] in "BE")
+
+
+def test_chrome_events_nest_and_add_up(sampled):
+    assert chrome_stacks(sampled) == folded(sampled)
+
+
+def test_chrome_keeps_the_clock_times_of_traced_calls(traced):
+    """A time window is cut from the same calls, so it also has the overhead in it."""
+    assert chrome_stacks(traced) == folded(traced, "--time", "0:1000")
 
 
 def test_chrome_has_every_traced_call(traced):
@@ -198,10 +206,7 @@ def test_chrome_has_every_traced_call(traced):
 
 
 def test_samples_of_other_events_last_until_the_next(sampled):
-    events = json.loads(export(sampled, "chrome", "--metric", "page-faults").read_text())["traceEvents"]
-    stacks = replay((event["tid"], event["ts"], event["name"], event["ph"] == "B")
-                    for event in events if event["ph"] in "BE")
-    assert set(stacks) == set(folded(sampled, "--metric", "page-faults"))
+    assert set(chrome_stacks(sampled, "--metric", "page-faults")) == set(folded(sampled, "--metric", "page-faults"))
 
 
 @needs("dmtracedump")

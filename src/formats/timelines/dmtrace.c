@@ -1,5 +1,5 @@
 /* Android's method trace, version 2: tables of threads and methods as text, then a record for each entry and exit.
- * Its clock is each thread's own, so the time between a thread's outermost calls is left out. */
+ * Its clock is each thread's own, which leaves out pauses and the overhead of tracing. */
 #include "formats/timelines/timeline.h"
 #include "render/text.h"
 
@@ -7,26 +7,16 @@
 
 enum { VERSION = 2, HEADER_SIZE = 16, MOST_THREADS = 32767, ACTION_BITS = 2, ACTION_EXIT = 1 };
 
-struct thread_clock {
-    uint64_t time, last_event;
-    size_t depth;
-};
-
 struct writer {
     const struct timeline *timeline;
     FILE *out;
     uint64_t divisor;
     uint16_t thread;
-    struct thread_clock clock;
 };
 
-static void advance_clock(void *context, const struct timeline_event *event)
+static void keep_time(void *context, const struct timeline_event *event)
 {
-    struct thread_clock *clock = context;
-    if (clock->depth)
-        clock->time += event->time - clock->last_event;
-    clock->last_event = event->time;
-    clock->depth = event->opens ? clock->depth + 1 : clock->depth - 1;
+    *(uint64_t *)context = event->thread_time;
 }
 
 /* Times have 32 bits, which some readers take as signed. A run too long for that is scaled by a power of ten. */
@@ -34,9 +24,9 @@ static uint64_t choose_divisor(const struct timeline *timeline)
 {
     uint64_t divisor = timeline->microsecond_decimals ? 1000 : 1;
     vector_for_each (thread, &timeline->threads) {
-        struct thread_clock clock = {0};
-        timeline_visit_events(timeline, thread, advance_clock, &clock);
-        while (clock.time / divisor > INT32_MAX)
+        uint64_t last = 0;
+        timeline_visit_events(timeline, thread, keep_time, &last);
+        while (last / divisor > INT32_MAX)
             divisor *= 10;
     }
     return divisor;
@@ -92,11 +82,10 @@ static void write_little_endian(FILE *out, uint64_t value, size_t size)
 static void write_record(void *context, const struct timeline_event *event)
 {
     struct writer *writer = context;
-    advance_clock(&writer->clock, event);
     uint32_t method = method_id(writer->timeline->frame_of_node[event->node]);
     write_little_endian(writer->out, writer->thread, sizeof(uint16_t));
     write_little_endian(writer->out, event->opens ? method : method | ACTION_EXIT, sizeof(uint32_t));
-    write_little_endian(writer->out, writer->clock.time / writer->divisor, sizeof(uint32_t));
+    write_little_endian(writer->out, event->thread_time / writer->divisor, sizeof(uint32_t));
 }
 
 static struct error *dmtrace_write(const struct export_request *request, FILE *out)
@@ -115,7 +104,6 @@ static struct error *dmtrace_write(const struct export_request *request, FILE *o
     write_little_endian(out, request->profile->run.start_unix_ns / 1000, sizeof(uint64_t));
     vector_for_each (thread, &timeline.threads) {
         writer.thread++;
-        writer.clock = (struct thread_clock){0};
         timeline_visit_events(&timeline, thread, write_record, &writer);
     }
     return NULL;

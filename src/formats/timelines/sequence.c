@@ -4,14 +4,6 @@
 
 #include "formats/interchange.h"
 
-typedef VECTOR(struct timeline_event) event_vector;
-
-/* Times from a file may be anything, and must stay in order as signed numbers. */
-static uint64_t time_after(uint64_t time, uint64_t duration)
-{
-    return MIN(MIN(time, INT64_MAX) + MIN(duration, INT64_MAX), INT64_MAX);
-}
-
 struct open_call {
     uint64_t start;
     uint32_t node;
@@ -24,14 +16,14 @@ static bool is_inside(struct open_call call, uint64_t end, struct open_call oute
     return call.start >= outer.start && (end > outer.start || call.node > outer.node);
 }
 
-static void push_earlier(event_vector *events, uint64_t time, uint32_t node, bool opens)
+static void push_earlier(timeline_event_vector *events, uint64_t time, uint32_t node, bool opens)
 {
     uint64_t latest = events->count ? vector_last(events)->time : INT64_MAX;
     vector_push(events, (struct timeline_event){MIN(time, latest), node, opens});
 }
 
 static void list_call_events(const struct timeline *timeline, const struct timeline_thread *thread,
-                             event_vector *events)
+                             timeline_event_vector *events)
 {
     AUTO_VECTOR VECTOR(struct open_call) open = {0};
     for (size_t i = thread->row_count; i-- > 0;) {
@@ -46,21 +38,21 @@ static void list_call_events(const struct timeline *timeline, const struct timel
     for (; open.count; open.count--)
         push_earlier(events, vector_last(&open)->start, vector_last(&open)->node, true);
     vector_reverse(events);
+    timeline_share_call_costs(timeline, thread->id, events);
 }
 
 static void list_call_steps(const struct timeline *timeline, const struct timeline_thread *thread,
                             timeline_step_vector *steps)
 {
-    AUTO_VECTOR event_vector events = {0};
+    AUTO_VECTOR timeline_event_vector events = {0};
     list_call_events(timeline, thread, &events);
     AUTO_VECTOR id_vector open = {0};
     for (size_t i = 0; i < events.count; i++) {
         const struct timeline_event *event = &events.items[i];
-        if (open.count && event->time > event[-1].time) {
-            uint64_t duration = event->time - event[-1].time;
-            vector_push(steps,
-                        (struct timeline_step){event[-1].time, duration, (int64_t)duration, *vector_last(&open)});
-        }
+        if (open.count && event->thread_time > event[-1].thread_time)
+            vector_push(steps, (struct timeline_step){event[-1].time, event->time - event[-1].time,
+                                                      (int64_t)(event->thread_time - event[-1].thread_time),
+                                                      *vector_last(&open)});
         if (event->opens)
             vector_push(&open, event->node);
         else
@@ -148,6 +140,7 @@ struct step_player {
     void *context;
     uint32_t node; /* The innermost that is open, or NO_ID. */
     id_vector opening;
+    uint64_t thread_time;
 };
 
 /* Callers have lower ids, so stepping up from whichever node is higher meets at the common caller. */
@@ -156,7 +149,7 @@ static void move_to(struct step_player *player, uint32_t target, uint64_t time)
     uint32_t from = player->node, to = target;
     while (from != to) {
         if (to == NO_ID || (from != NO_ID && from > to)) {
-            player->visit(player->context, &(struct timeline_event){time, from, false});
+            player->visit(player->context, &(struct timeline_event){time, from, false, player->thread_time});
             from = timeline_caller(player->timeline, from);
         } else {
             vector_push(&player->opening, to);
@@ -164,7 +157,8 @@ static void move_to(struct step_player *player, uint32_t target, uint64_t time)
         }
     }
     for (; player->opening.count; player->opening.count--)
-        player->visit(player->context, &(struct timeline_event){time, *vector_last(&player->opening), true});
+        player->visit(player->context,
+                      &(struct timeline_event){time, *vector_last(&player->opening), true, player->thread_time});
     player->node = target;
 }
 
@@ -172,7 +166,7 @@ void timeline_visit_events(const struct timeline *timeline, const struct timelin
                            void (*visit)(void *context, const struct timeline_event *event), void *context)
 {
     if (timeline->source == TIMELINE_CALLS) {
-        AUTO_VECTOR event_vector events = {0};
+        AUTO_VECTOR timeline_event_vector events = {0};
         list_call_events(timeline, thread, &events);
         vector_for_each (event, &events)
             visit(context, event);
@@ -186,6 +180,7 @@ void timeline_visit_events(const struct timeline *timeline, const struct timelin
         if (step->time > end)
             move_to(&player, NO_ID, end);
         move_to(&player, step->node, step->time);
+        player.thread_time = time_after(player.thread_time, step->duration);
         end = time_after(step->time, step->duration);
     }
     move_to(&player, NO_ID, end);

@@ -10,8 +10,7 @@ struct writer {
     const struct timeline *timeline;
     struct json json;
     struct unit unit;
-    uint64_t start, end;
-    bool has_start;
+    uint64_t end;
 };
 
 static const char *speedscope_unit(const char *unit)
@@ -45,14 +44,11 @@ static void write_frames(struct writer *writer)
 static void write_event(void *context, const struct timeline_event *event)
 {
     struct writer *writer = context;
-    if (!writer->has_start)
-        writer->start = event->time;
-    writer->has_start = true;
-    writer->end = event->time;
+    writer->end = event->thread_time;
     json_begin_object(&writer->json, NULL);
     json_string(&writer->json, "type", event->opens ? "O" : "C");
     json_integer(&writer->json, "frame", writer->timeline->frame_of_node[event->node]);
-    json_integer(&writer->json, "at", (int64_t)event->time);
+    json_integer(&writer->json, "at", (int64_t)event->thread_time);
     json_end_object(&writer->json);
 }
 
@@ -60,10 +56,9 @@ static void write_evented(struct writer *writer, const struct timeline_thread *t
 {
     json_string(&writer->json, "type", "evented");
     json_begin_array(&writer->json, "events");
-    writer->has_start = false;
     timeline_visit_events(writer->timeline, thread, write_event, writer);
     json_end_array(&writer->json);
-    json_integer(&writer->json, "startValue", (int64_t)writer->start);
+    json_integer(&writer->json, "startValue", 0);
     json_integer(&writer->json, "endValue", (int64_t)writer->end);
 }
 

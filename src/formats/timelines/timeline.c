@@ -154,6 +154,8 @@ struct error *timeline_init(struct timeline *timeline, const struct export_reque
     if (timeline->threads.count == 0)
         return error_create("there is nothing to write: the profile is empty, or the selection leaves nothing of it");
     place_marks(timeline);
+    if (timeline->source == TIMELINE_CALLS)
+        timeline_sum_call_costs(timeline);
     return NULL;
 }
 
@@ -166,6 +168,8 @@ void timeline_deinit(struct timeline *timeline)
     vector_deinit(&timeline->threads);
     free(timeline->frame_of_node);
     free(timeline->rows);
+    id_map_deinit(&timeline->call_contexts);
+    free(timeline->call_costs);
 }
 
 struct error *timeline_require_times(const struct timeline *timeline, const char *format_name)

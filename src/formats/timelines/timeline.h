@@ -31,7 +31,9 @@ struct timeline {
     VECTOR(struct timeline_frame) frames;
     uint32_t *frame_of_node; /* NO_ID for a root that is not shown. */
     VECTOR(struct timeline_thread) threads;
-    uint32_t *rows; /* The spans, samples or costs, by thread. */
+    uint32_t *rows;              /* The spans, samples or costs, by thread. */
+    struct id_map call_contexts; /* By thread and node. */
+    int64_t *call_costs;         /* For each of those. */
 };
 
 struct error *timeline_init(struct timeline *timeline, const struct export_request *request);
@@ -64,7 +66,22 @@ struct timeline_event {
     uint64_t time;
     uint32_t node;
     bool opens;
+    uint64_t thread_time; /* Counts only what the profile charges to the thread, so differences agree with costs. */
 };
 
 void timeline_visit_events(const struct timeline *timeline, const struct timeline_thread *thread,
                            void (*visit)(void *context, const struct timeline_event *event), void *context);
+
+/* For the files that implement this header. */
+
+typedef VECTOR(struct timeline_event) timeline_event_vector;
+
+void timeline_sum_call_costs(struct timeline *timeline);
+/* Sets each event's `thread_time`. */
+void timeline_share_call_costs(const struct timeline *timeline, uint32_t thread, timeline_event_vector *events);
+
+/* Times from a file may be anything, and must stay in order as signed numbers. */
+static inline uint64_t time_after(uint64_t time, uint64_t duration)
+{
+    return MIN(MIN(time, INT64_MAX) + MIN(duration, INT64_MAX), INT64_MAX);
+}
