@@ -11,11 +11,11 @@ install(FILES packaging/SondeConfig.cmake ${PROJECT_BINARY_DIR}/SondeConfigVersi
 install(FILES ${PROJECT_BINARY_DIR}/sonde.pc DESTINATION share/pkgconfig)
 
 function(install_generated kind file destination)
-  add_custom_command(OUTPUT generated/${file} DEPENDS sonde
+  add_custom_command(OUTPUT generated/sonde.${kind} DEPENDS sonde
                      COMMAND ${CMAKE_COMMAND} -E make_directory generated
-                     COMMAND sonde --generate ${kind} > generated/${file})
-  add_custom_target(generate_${kind} ALL DEPENDS generated/${file})
-  install(FILES ${PROJECT_BINARY_DIR}/generated/${file} DESTINATION ${destination})
+                     COMMAND sonde --generate ${kind} > generated/sonde.${kind})
+  add_custom_target(generate_${kind} ALL DEPENDS generated/sonde.${kind})
+  install(FILES ${PROJECT_BINARY_DIR}/generated/sonde.${kind} DESTINATION ${destination} RENAME ${file})
 endfunction()
 
 if(NOT CMAKE_CROSSCOMPILING)

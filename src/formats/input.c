@@ -97,8 +97,6 @@ static struct error *map_spooled(struct input_file *file, int fd,
     size_t packed_size = file->mapping.bytes.size;
     struct spool spool = {spool_fd, 0, packed_size ? FREE_EXPANSION + packed_size * MOST_EXPANSION : UINT64_MAX, piece};
     TRY(fill(&spool, file, fd));
-    if (file->cut_short && spool.size == 0)
-        return error_create("its compressed data is damaged or cut short; copy it again");
     mapped_file_deinit(&file->mapping);
     return mapped_file_init_fd(&file->mapping, spool_fd);
 }
@@ -123,7 +121,11 @@ static struct error *map_input(struct input_file *file, const char *path)
     else if (bytes_start_with(file->mapping.bytes, "\x28\xb5\x2f\xfd"))
         TRY(map_spooled(file, fd, expand_zstd));
     file->input.bytes = file->mapping.bytes;
-    return format_recognize(&file->input, &file->format);
+    struct error *error = format_recognize(&file->input, &file->format);
+    if (!error || !file->cut_short)
+        return error;
+    error_destroy(error);
+    return error_create("its compressed data is damaged or cut short; copy it again");
 }
 
 struct error *input_file_init(struct input_file *file, const char *path)
