@@ -81,12 +81,12 @@ def test_zsh_completes():
     script = r"""
         zmodload zsh/zpty
         zpty shell zsh -f -i
-        zpty -w shell 'fpath=(. $fpath); autoload compinit; compinit -u -D; sonde() { print -r "ran:$*:end" }'
+        zpty -w shell 'fpath=(. $fpath); autoload compinit; compinit -u -D; sonde() { print -r "ran:${*} end" }'
         zpty -w shell $'sonde repo\t--no-sy\t--by=addr\t'
-        zpty -r shell output '*ran:report*:end*'
+        zpty -r shell output '*ran:report* end*'
         print -r $output
     """
-    assert "ran:report --no-system --by=address:end" in run("zsh", "-c", script, timeout=60).stdout
+    assert "ran:report --no-system --by=address end" in run("zsh", "-c", script, timeout=60).stdout
 
 
 @needs("dpkg-shlibdeps", "file")
