@@ -97,7 +97,8 @@ def merge_many(one: Path) -> None:
     merge: Command = [SONDE, "merge", "-o", "inspect_many.sonde", *[one] * MERGED_FILES]
     merging_mb = peak_memory_mb(merge)
     result_mb = peak_memory_mb([SONDE, "report", "inspect_many.sonde"])
-    check(f"merge of {MERGED_FILES} files", f"{merging_mb:.0f} MB resident, against {result_mb:.0f} MB to read the result",
+    check(f"merge of {MERGED_FILES} files",
+          f"{merging_mb:.0f} MB resident, against {result_mb:.0f} MB to read the result",
           merging_mb <= 1.5 * result_mb)
 
 

@@ -47,11 +47,13 @@ def test_two_runs_of_one_program_show_nothing(means, speed, period):
         assert changed(result) == [] and result["significant_rows"] == 0
 
 
-@pytest.mark.parametrize("means, slower", [(FEW, "main;sort"), (MANY, "main;group2;f2"), ({"main;only": 9000}, "main;only")])
+@pytest.mark.parametrize("means, slower", [(FEW, "main;sort"), (MANY, "main;group2;f2"),
+                                           ({"main;only": 9000}, "main;only")])
 @pytest.mark.parametrize("speed", [1, 1.04])
 def test_a_function_made_a_fifth_slower_heads_the_list(means, slower, speed):
     for seed in range(4):
-        result = diff(sampled("a", means, seed), sampled("b", {**means, slower: means[slower] * 1.2}, seed + 100, speed))
+        after = {**means, slower: means[slower] * 1.2}
+        result = diff(sampled("a", means, seed), sampled("b", after, seed + 100, speed))
         first = result["rows"][0]
         assert first["name"] == slower.split(";")[-1] and first["significant"]
         assert set(changed(result)) <= set(slower.split(";"))
@@ -76,7 +78,7 @@ def test_a_quiet_machine_may_lower_the_tolerance():
 def callgrind(name, module, functions):
     """`functions` maps each name to its cost and the number of calls that main makes to it."""
     text = f"# callgrind format\nevents: Ir\nob=/build/{module}\nfl=/{name}/app.c\n"
-    text += "".join(f"fn={function}\n{line} {cost}\n" for line, (function, (cost, _)) in enumerate(functions.items(), 10))
+    text += "".join(f"fn={function}\n10 {cost}\n" for function, (cost, _) in functions.items())
     text += "fn=main\n1 10\n" + "".join(f"cfn={function}\ncalls={calls} 10\n2 {cost}\n"
                                         for function, (cost, calls) in functions.items())
     Path(name).write_text(text)

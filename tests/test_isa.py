@@ -171,19 +171,23 @@ CLASSES = {
     "x86_64": [
         ("mov eax, [rdi]", "load", "base"), ("mov [rdi], eax", "store", "base"), ("mov eax, 1", "move", "base"),
         ("pop rbx", "load", "base"), ("add eax, [rdi]", "integer+", "base"), ("lea rax, [rdi+1]", "integer+", "base"),
-        ("cmp eax, 1", "integer", "base"), ("lock add [rdi], eax", "atomic", "base"), ("nop dword ptr [rax]", "nop", "base"),
+        ("cmp eax, 1", "integer", "base"), ("lock add [rdi], eax", "atomic", "base"),
+        ("nop dword ptr [rax]", "nop", "base"),
         ("xchg [rdi], eax", "atomic", "base"), ("rep movsb", "string", "base"), ("movsd xmm0, [rdi]", "load", "SSE2"),
         ("addsd xmm0, xmm1", "scalar float+", "SSE2"), ("addps xmm0, xmm1", "vector 128-bit+", "SSE"),
         ("pxor xmm0, xmm0", "move", "SSE2"), ("pminsd xmm0, xmm1", "vector 128-bit+", "SSE4.1"),
         ("cvttsd2si eax, xmm0", "scalar float+", "SSE2"), ("fmul st, st(1)", "scalar float+", "x87"),
-        ("vfmadd231sd xmm0, xmm1, xmm2", "scalar float+", "FMA"), ("vpaddd ymm0, ymm1, ymm2", "vector 256-bit+", "AVX2"),
-        ("vpermq ymm0, ymm1, 1", "vector 256-bit", "AVX2"), ("vaddpd zmm0, zmm1, zmm2", "vector 512-bit+", "AVX-512"),
+        ("vfmadd231sd xmm0, xmm1, xmm2", "scalar float+", "FMA"),
+        ("vpaddd ymm0, ymm1, ymm2", "vector 256-bit+", "AVX2"),
+        ("vpermq ymm0, ymm1, 1", "vector 256-bit", "AVX2"),
+        ("vaddpd zmm0, zmm1, zmm2", "vector 512-bit+", "AVX-512"),
         ("vbroadcastss ymm0, xmm1", "vector 256-bit", "AVX2"), ("vmovups [rdi], ymm0", "store", "AVX"),
         ("endbr64", "nop", "CET"), ("prefetcht0 [rdi]", "prefetch", "SSE"), ("cpuid", "system", "base"),
     ],
     "i8086": [("mov ax, [bx+si]", "load", "base"), ("add ax, 0x1234", "integer+", "base")],
     "aarch64": [
-        ("ldp x0, x1, [sp]", "load", "base"), ("str q0, [x0]", "store", "NEON"), ("madd x0, x1, x2, x3", "integer+", "base"),
+        ("ldp x0, x1, [sp]", "load", "base"), ("str q0, [x0]", "store", "NEON"),
+        ("madd x0, x1, x2, x3", "integer+", "base"),
         ("fmadd d0, d1, d2, d3", "scalar float+", "FP"), ("fmla v0.4s, v1.4s, v2.4s", "vector 128-bit+", "NEON"),
         ("add v0.2s, v1.2s, v2.2s", "vector 64-bit+", "NEON"), ("zip1 v0.4s, v1.4s, v2.4s", "vector 128-bit", "NEON"),
         ("ldaxr w0, [x1]", "atomic", "base"), ("ldaddal w0, w1, [x2]", "atomic", "LSE"), ("dmb ish", "atomic", "base"),
@@ -202,8 +206,8 @@ CLASSES = {
 @pytest.mark.parametrize("isa", CLASSES)
 def test_classes_and_extensions(isa):
     lines = [line for line, _, _ in CLASSES[isa]]
-    decoded = decode(isa, assemble(isa, lines))
-    assert [(line, one.group + "+" * one.arithmetic, one.extension) for line, one in zip(lines, decoded)] == CLASSES[isa]
+    decoded = zip(lines, decode(isa, assemble(isa, lines)))
+    assert [(line, one.group + "+" * one.arithmetic, one.extension) for line, one in decoded] == CLASSES[isa]
 
 
 @pytest.mark.parametrize("isa, lines", [

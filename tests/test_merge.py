@@ -62,7 +62,8 @@ def test_an_input_may_be_the_output():
     for bad in write("bad", "\0\1\2"), "absent":
         assert bad in sonde("merge", "-o", "all.sonde", "all.sonde", bad, status=1).stderr
     assert Path("all.sonde").read_bytes() == before
-    assert sorted(path.name for path in Path().iterdir()) == ["a", "all.sonde", "bad"]
+    assert sorted(path.name for path in Path().iterdir()) == ["a", "all.sonde", "all.sonde.old", "bad"]
+    assert folded("all.sonde.old") == {("main", "f"): 10}
 
 
 def test_selection_applies_to_each_input():
@@ -94,7 +95,8 @@ def test_one_build_is_one_module_wherever_it_lay():
     assert [(row["total"], row["calls"]) for row in merged] == [(2 * single["total"], 2 * single["calls"])]
 
     def mix(path):
-        return Counter({row["name"]: row["self"] for row in json.loads(sonde("mix", path, "--format", "json").stdout)["rows"]})
+        result = json.loads(sonde("mix", path, "--format", "json").stdout)
+        return Counter({row["name"]: row["self"] for row in result["rows"]})
     assert mix("all.sonde") == mix("one.sonde") + mix("two.sonde")
 
 

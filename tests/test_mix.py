@@ -44,14 +44,15 @@ def test_known_instructions_are_counted_exactly(target):
     emulate(target, "-O1", "-static")
     _, _, mnemonic, extension = TARGETS[target]
     for by in "mnemonic", "instruction":
-        assert [cost for name, cost in costs("--focus", "^fuse$", "--by", by).items() if name.startswith(mnemonic)] == [FUSED]
+        counts = costs("--focus", "^fuse$", "--by", by)
+        assert [cost for name, cost in counts.items() if name.startswith(mnemonic)] == [FUSED]
     assert costs("--focus", "^fuse$", "--by", "class")["scalar float"] == FUSED
     assert costs("--focus", "^fuse$", "--by", "extension")[extension] >= FUSED
     whole = mix()
     assert whole["total"] == report("profile.sonde")["total"]
     assert sum(row["self"] for row in whole["rows"] if row["name"].startswith("[")) < whole["total"] / 200
 
-    line = 1 + next(i for i, text in enumerate((PROGRAMS / "inspect/fma.c").read_text().splitlines()) if "fused line" in text)
+    line = 1 + (PROGRAMS / "inspect/fma.c").read_text().split("fused line")[0].count("\n")
     listing = json.loads(sonde("annotate", "fuse", "--format", "json").stdout)["instructions"]
     assert [(row["line"], row["total"]) for row in listing if row["text"].startswith(mnemonic)] == [(line, FUSED)]
 
@@ -76,7 +77,8 @@ def test_parts_agree_with_the_report():
         assert [part["total"] for part in result["parts"]] == expected
         assert all(key in row for row in result["rows"])
     assert "fuse, fma" in sonde("mix", "--per", "function").stdout
-    assert sum(int(row["self"]) for row in csv.DictReader(sonde("mix", "--format", "csv").stdout.splitlines())) == result["total"]
+    table = csv.DictReader(sonde("mix", "--format", "csv").stdout.splitlines())
+    assert sum(int(row["self"]) for row in table) == result["total"]
 
     own = sum(row["self"] for row in mix("--per", "module")["rows"] if row["module"] == "fma")
     assert costs("--no-system")["[hidden code]"] == result["total"] - own

@@ -108,7 +108,7 @@ static void note_gaps(struct annotating *work)
                  "--symbols.",
                  module);
     if (has_addresses && !work->binary)
-        ADD_NOTE(work, "The file that %s ran from was not found, so %s; give it with --symbols or --sysroot.", module,
+        ADD_NOTE(work, "No file is known to be the %s that ran, so %s; give it with --symbols or --sysroot.", module,
                  has_bytes ? "only instructions with cost are shown" : "its instructions are unknown");
     if (work->annotator->describer.error)
         ADD_NOTE(work, "ARM instructions cannot be shown: %s.", work->annotator->describer.error->message);

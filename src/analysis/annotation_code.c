@@ -311,7 +311,7 @@ static void describe_rows(struct annotating *work, const code_row_vector *rows)
         const struct code_row *row = &rows->items[i];
         struct instruction_flow flow = describe_row(work, row, &all[i]);
         all[i].size = flow.size;
-        all[i].follows_gap = i > 0 && all[i - 1].address + all[i - 1].size != row->address;
+        all[i].follows_gap = i > 0 && all[i - 1].size && all[i - 1].address + all[i - 1].size != row->address;
         if (flow.kind != FLOW_JUMP || !flow.direct)
             continue;
         struct annotated_instruction *target =

@@ -14,23 +14,18 @@ struct code_line {
 
 typedef VECTOR(struct code_line) code_line_vector;
 
-static bool recurs_deeper(const struct frame *frames, uint32_t depth, uint32_t count)
-{
-    for (uint32_t deeper = depth + 1; deeper < count; deeper++)
-        if (frames[deeper].function == frames[depth].function)
-            return true;
-    return false;
-}
-
-static void add_hit(struct annotating *work, const struct hit *hit, code_line_vector *lines)
+/* `last_hit` has, for each function, the last hit that gave it a line: inlined recursion counts once. */
+static void add_hit(struct annotating *work, const struct hit *hit, struct id_map *last_hit, code_line_vector *lines)
 {
     const struct location *location = hit_location(work, hit);
     const struct frame *frames = profile_frames_of(work->profile, location);
     const struct callee_vote *called = &work->annotator->callees[hit->location];
     int64_t own = annotated_cost_own(hit->cost);
-    for (uint32_t depth = hit->depth; depth < location->frame_count; depth++) {
-        if (recurs_deeper(frames, depth, location->frame_count))
+    uint32_t hit_id = (uint32_t)(hit - work->hits.items);
+    for (uint32_t depth = location->frame_count; depth-- > hit->depth;) {
+        if (id_map_find(last_hit, frames[depth].function) == hit_id)
             continue;
+        id_map_set(last_hit, frames[depth].function, hit_id);
         struct code_line line = {frames[depth].function, frames[depth].line,
                                  annotating_source(work, profile_text(work->profile, frames[depth].file))};
         if (depth + 1 < location->frame_count) {
@@ -48,8 +43,10 @@ static void add_hit(struct annotating *work, const struct hit *hit, code_line_ve
 static void collect_code_lines(struct annotating *work, code_line_vector *lines)
 {
     uint32_t id = work->annotation->function;
+    struct id_map last_hit = {0};
     vector_for_each (hit, &work->hits)
-        add_hit(work, hit, lines);
+        add_hit(work, hit, &last_hit, lines);
+    id_map_deinit(&last_hit);
     vector_for_each (instruction, &work->annotation->instructions)
         if (instruction->file && instruction->line)
             vector_push(lines, (struct code_line){id, instruction->line, instruction->file, .callee = NO_ID});
@@ -128,12 +125,20 @@ static void add_listing(struct annotation *annotation, const struct code_line *n
         vector_push(&annotation->listings, listing);
 }
 
-static int compare_listings(const void *a, const void *b, void *context)
+/* The function's own file, then others that hold its code, then what was inlined. */
+static int rank_of(const struct annotating *work, const struct annotated_listing *listing)
+{
+    uint32_t own = work->annotation->function;
+    if (listing->function != own)
+        return 2;
+    return strcmp(listing->file->path, profile_text(work->profile, work->profile->functions.items[own].file)) != 0;
+}
+
+static int compare_listings(const void *a, const void *b, void *work)
 {
     const struct annotated_listing *left = a, *right = b;
-    uint32_t own = *(const uint32_t *)context;
-    if ((left->function == own) != (right->function == own))
-        return left->function == own ? -1 : 1;
+    if (rank_of(work, left) != rank_of(work, right))
+        return COMPARE(rank_of(work, left), rank_of(work, right));
     return left->cost.total != right->cost.total ? COMPARE(right->cost.total, left->cost.total)
                                                  : COMPARE(left->first_line, right->first_line);
 }
@@ -153,6 +158,6 @@ void annotate_lines(struct annotating *work)
     }
     if (annotation->listings.count)
         qsort_r(annotation->listings.items, annotation->listings.count, sizeof *annotation->listings.items,
-                compare_listings, &annotation->function);
+                compare_listings, work);
     annotation_fold_lines(annotation);
 }

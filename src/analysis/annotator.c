@@ -120,6 +120,24 @@ static void charge_edges(struct descent *descent)
     }
 }
 
+/* With only a table of totals, what a function's calls cost has no place but the function as a whole. */
+static void charge_stated_totals(struct annotator *annotator)
+{
+    const struct profile *profile = annotator->profile;
+    AUTO_FREE int64_t *charged = memory_zeroed(profile->functions.count, sizeof *charged);
+    for (uint32_t id = 0; id < profile->locations.count; id++)
+        add_to(&charged[profile_outermost_frame(profile, id)->function],
+               annotator->slot_totals[annotator->first_slot[id]]);
+    vector_for_each (stated, &profile->totals) {
+        if (stated->metric != annotator->metric)
+            continue;
+        int64_t *already = &charged[profile_outermost_frame(profile, stated->location)->function];
+        add_to(&annotator->slot_totals[annotator->first_slot[stated->location]],
+               cost_subtract(stated->total, *already));
+        *already = 0;
+    }
+}
+
 static void charge_slots(struct annotator *annotator)
 {
     const struct profile *profile = annotator->profile;
@@ -138,6 +156,8 @@ static void charge_slots(struct annotator *annotator)
         charge_edges(&descent);
     else
         charge_stacks(&descent, totals);
+    if (profile->totals.count && !profile->edges.count && !profile_has_callers(profile))
+        charge_stated_totals(annotator);
     vector_deinit(&descent.displaced);
 }
 

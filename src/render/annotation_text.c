@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { TAB_STOP = 8, SHARE_WIDTH = 6, NAME_WIDTH = 48, NARROWEST_TEXT = 16 };
+enum { TAB_STOP = 8, SHARE_WIDTH = 6, NAME_WIDTH = 48, WIDEST_REMARK = 120, NARROWEST_TEXT = 16 };
 static const double HOT_SHARE = 0.05, WARM_SHARE = 0.005, SLIGHT_INLINED_SHARE = 0.005;
 
 struct page {
@@ -15,11 +15,6 @@ struct page {
     int place_width;               /* Of a line number or an address. */
     struct buffer text;
 };
-
-static double share_of(int64_t part, int64_t whole)
-{
-    return whole ? (double)part / (double)whole : 0;
-}
 
 static int margin_width(const struct page *page)
 {
@@ -34,7 +29,7 @@ static void print_right(const struct page *page, enum text_style style, int widt
 
 static void print_cost(const struct page *page, struct annotated_cost cost)
 {
-    double share = share_of(cost.total, page->annotation->cost.total);
+    double share = cost_share(cost.total, page->annotation->cost.total);
     enum text_style style = share >= HOT_SHARE ? STYLE_RED : share >= WARM_SHARE ? STYLE_YELLOW : STYLE_PLAIN;
     int64_t in_calls = annotated_cost_in_calls(cost);
     print_right(page, style, SHARE_WIDTH, cost.total ? format_share(share).text : "");
@@ -53,8 +48,13 @@ static void print_titles(const struct page *page, const char *place)
     fputc('\n', page->terminal->out);
 }
 
+/* Only the name is shortened to fit. */
+struct remark {
+    const char *before, *name, *after;
+};
+
 /* Ends a row with the page's safe text and then a remark, as far as there is room after `used` columns. */
-static void finish_row(struct page *page, enum text_style style, size_t used, const char *remark)
+static void finish_row(struct page *page, enum text_style style, size_t used, const struct remark *remark)
 {
     size_t width = page->terminal->width;
     size_t room = width ? MAX(width - MIN(width, used), NARROWEST_TEXT) : SIZE_MAX;
@@ -62,10 +62,11 @@ static void finish_row(struct page *page, enum text_style style, size_t used, co
     text_append_cut(&cut, buffer_string(&page->text), room, room);
     terminal_print(page->terminal, style, "%s", buffer_string(&cut));
     room -= text_width(buffer_string(&cut));
-    if (remark && room > NARROWEST_TEXT / 2) {
+    size_t frame = remark ? 2 + text_width(remark->before) + text_width(remark->after) : 0;
+    if (remark && room >= frame + NARROWEST_TEXT / 2) {
         cut.count = 0;
-        text_append_symbol(&cut, remark, width ? room - 2 : SIZE_MAX);
-        terminal_print(page->terminal, STYLE_CYAN, "  %s", buffer_string(&cut));
+        text_append_symbol(&cut, remark->name, width ? room - frame : WIDEST_REMARK);
+        terminal_print(page->terminal, STYLE_CYAN, "  %s%s%s", remark->before, buffer_string(&cut), remark->after);
     }
     fputc('\n', page->terminal->out);
     page->text.count = 0;
@@ -97,11 +98,10 @@ static void print_line(struct page *page, const struct annotated_line *line)
     const char *text = line->text ? line->text : line->number ? "" : "(no line)";
     buffer_append_string(&page->text, *text ? "  " : "");
     append_source(&page->text, text);
-    AUTO_FREE char *remark = NULL;
-    if (line->callee != NO_ID && line->cost.total != line->cost.self)
-        remark = memory_printf("→ %s%s", profile_function_name(page->report->profile, line->callee),
-                               line->cost.inlined > annotated_cost_in_calls(line->cost) ? " (inlined)" : "");
-    finish_row(page, STYLE_PLAIN, (size_t)margin_width(page) + (size_t)page->place_width, remark);
+    bool has_callee = line->callee != NO_ID && line->cost.total != line->cost.self;
+    struct remark remark = {"→ ", has_callee ? profile_function_name(page->report->profile, line->callee) : NULL,
+                            line->cost.inlined > annotated_cost_in_calls(line->cost) ? " (inlined)" : ""};
+    finish_row(page, STYLE_PLAIN, (size_t)margin_width(page) + (size_t)page->place_width, has_callee ? &remark : NULL);
 }
 
 static void print_listing(struct page *page, const struct annotated_listing *listing)
@@ -144,8 +144,8 @@ static void print_source(struct page *page)
     size_t slight = 0;
     vector_for_each (listing, &page->annotation->listings) {
         const struct annotated_cost *whole = &page->annotation->cost;
-        bool matters = share_of(listing->cost.total, whole->total) >= SLIGHT_INLINED_SHARE ||
-                       share_of(annotated_cost_own(listing->cost), annotated_cost_own(*whole)) >= HOT_SHARE;
+        bool matters = cost_share(listing->cost.total, whole->total) >= SLIGHT_INLINED_SHARE ||
+                       cost_share(annotated_cost_own(listing->cost), annotated_cost_own(*whole)) >= HOT_SHARE;
         if (listing->function == page->annotation->function || matters || page->report->unfolded)
             print_listing(page, listing);
         else
@@ -197,10 +197,9 @@ static void print_instruction(struct page *page, const struct annotated_instruct
                    instruction->is_target ? ">" : " ");
     text_append_safe(&page->text, instruction->text);
     const char *arrow = !instruction->jumps_within ? "" : instruction->target <= instruction->address ? "↑ " : "↓ ";
-    AUTO_FREE char *remark = NULL;
-    if (instruction->comment || *arrow)
-        remark = memory_printf("%s%s", arrow, instruction->comment ? instruction->comment : "");
-    finish_row(page, STYLE_PLAIN, (size_t)margin_width(page) + (size_t)page->place_width + 3, remark);
+    struct remark remark = {arrow, instruction->comment ? instruction->comment : "", ""};
+    finish_row(page, STYLE_PLAIN, (size_t)margin_width(page) + (size_t)page->place_width + 3,
+               *arrow || *remark.name ? &remark : NULL);
 }
 
 static void print_assembly(struct page *page)
@@ -251,7 +250,7 @@ static void print_heading(struct page *page)
         terminal_print_wrapped(page->terminal, STYLE_PLAIN, "", buffer_string(&page->text));
     page->text.count = 0;
     buffer_printf(&page->text, "Total %s, %s of %s", format_amount(annotation->cost.total, page->unit).text,
-                  format_share(share_of(annotation->cost.total, page->report->totals.total)).text,
+                  format_share(cost_share(annotation->cost.total, page->report->totals.total)).text,
                   profile_text(profile, profile->metrics.items[page->report->metric].name));
     append_part(page, annotation->cost.self, "self");
     append_part(page, annotation->cost.inlined, "in inlined code");
@@ -268,6 +267,14 @@ static bool has_numbered_lines(const struct annotation *annotation)
     return false;
 }
 
+static bool has_known_instructions(const struct annotation *annotation)
+{
+    vector_for_each (instruction, &annotation->instructions)
+        if (instruction->size)
+            return true;
+    return false;
+}
+
 void annotation_write_text(const struct annotation_report *report, const struct terminal *terminal)
 {
     const struct annotation *annotation = report->annotation;
@@ -279,7 +286,8 @@ void annotation_write_text(const struct annotation_report *report, const struct 
 
     /* What is asked for and not there gives way to what is. */
     bool has_source = has_numbered_lines(annotation), has_assembly = annotation->instructions.count > 0;
-    bool assembly_adds_nothing = annotation->is_whole_only && report->shows_source;
+    bool assembly_adds_nothing =
+        report->shows_source && (annotation->is_whole_only || !has_known_instructions(annotation));
     if (has_source && (report->shows_source || !has_assembly))
         print_source(&page);
     if (has_assembly && ((report->shows_assembly && !assembly_adds_nothing) || !has_source)) {

@@ -30,7 +30,7 @@ enum {
     DEPTH,
 };
 
-static const double NOTABLE_DRIFT = 0.03, SMALLEST_BRANCH = 0.01;
+static const double NOTABLE_DRIFT = 0.05, SMALLEST_BRANCH = 0.01;
 static const char *const side_names[DIFF_SIDES] = {"before", "after"};
 
 static struct unit unit_of(const struct diff *diff)

@@ -1,5 +1,6 @@
 #include "render/mix_report.h"
 
+#include "analysis/cost_math.h"
 #include "render/summary.h"
 
 enum { NAME, SHARE, SELF, SAMPLES, FUNCTION, MODULE, PROCESS, THREAD, PID, TID, ORIGIN, VECTOR_SHARE, FLOAT_SHARE };
@@ -25,11 +26,6 @@ static void add_columns(struct table *table, const struct mix_report *report, co
     };
     for (size_t i = 0; i < ARRAY_COUNT(columns); i++)
         table_add_column(table, columns[i]);
-}
-
-static double share_of(int64_t part, int64_t whole)
-{
-    return whole ? (double)part / (double)whole : 0;
 }
 
 static void set_owner(struct table *table, size_t row, const struct mix_report *report, uint32_t owner)
@@ -58,7 +54,7 @@ static size_t add_row(struct table *table, const struct mix_report *report, cons
 {
     size_t row = table_add_row(table);
     table_set_text(table, row, NAME, figures->name);
-    table_set_real(table, row, SHARE, share_of(figures->self, whole));
+    table_set_real(table, row, SHARE, cost_share(figures->self, whole));
     table_set_number(table, row, SELF, figures->self);
     if (report->mix->samples)
         table_set_number(table, row, SAMPLES, (int64_t)figures->samples);
@@ -80,10 +76,10 @@ static void fill_all_rows(struct table *table, const struct mix_report *report)
 static void append_vector_use(struct buffer *out, const struct vector_use *use)
 {
     if (use->arithmetic)
-        buffer_printf(out, "%s of arithmetic is vector", format_share(share_of(use->vector, use->arithmetic)).text);
+        buffer_printf(out, "%s of arithmetic is vector", format_share(cost_share(use->vector, use->arithmetic)).text);
     if (use->float_arithmetic)
         buffer_printf(out, " (%s of floating-point arithmetic)",
-                      format_share(share_of(use->float_vector, use->float_arithmetic)).text);
+                      format_share(cost_share(use->float_vector, use->float_arithmetic)).text);
 }
 
 static void collect_notes(const struct mix_report *report, struct arena *arena, string_vector *notes)
@@ -99,7 +95,7 @@ static void collect_notes(const struct mix_report *report, struct arena *arena, 
     for (int gap = MIX_GAP_NONE + 1; gap < MIX_GAP_COUNT; gap++)
         if (mix->gaps[gap])
             vector_push(notes, arena_printf(arena, "%s of the cost %s.",
-                                            format_share(share_of(mix->gaps[gap], mix->total)).text, reasons[gap]));
+                                            format_share(cost_share(mix->gaps[gap], mix->total)).text, reasons[gap]));
     if (mix->decoder_problem)
         vector_push(notes, arena_printf(arena, "ARM instructions cannot be named: %s.", mix->decoder_problem));
     if (!report->profile->metrics.items[report->metric].exact && mix->gaps[MIX_GAP_NONE])
@@ -126,7 +122,7 @@ static void print_part_heading(const struct terminal *terminal, const struct mix
             buffer_printf(&text, "%s %d", column->spec.key, (int)cell->number);
     }
     buffer_printf(&text, ": %s (%s)", format_amount(part->total, owner.columns.items[SELF].spec.unit).text,
-                  format_share(share_of(part->total, report->mix->total)).text);
+                  format_share(cost_share(part->total, report->mix->total)).text);
     terminal_print_wrapped(terminal, STYLE_BOLD, "", buffer_string(&text));
 }
 
@@ -169,9 +165,9 @@ static void write_text(const struct mix_report *report, const struct quality *to
 static void set_vector_use(struct table *table, size_t row, const struct vector_use *use)
 {
     if (use->arithmetic)
-        table_set_real(table, row, VECTOR_SHARE, share_of(use->vector, use->arithmetic));
+        table_set_real(table, row, VECTOR_SHARE, cost_share(use->vector, use->arithmetic));
     if (use->float_arithmetic)
-        table_set_real(table, row, FLOAT_SHARE, share_of(use->float_vector, use->float_arithmetic));
+        table_set_real(table, row, FLOAT_SHARE, cost_share(use->float_vector, use->float_arithmetic));
 }
 
 static void write_json(const struct mix_report *report, const struct quality *totals, const struct table *rows,

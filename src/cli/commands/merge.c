@@ -1,4 +1,5 @@
 #include "analysis/merge.h"
+#include "base/output_file.h"
 #include "base/progress.h"
 #include "cli/console.h"
 #include "cli/reading.h"
@@ -47,14 +48,13 @@ static struct error *add_input(struct merging *merging, int index)
 }
 
 /* The writer holds events compressed and writes nothing until the end, so starting again costs only time. */
-static struct error *write_merged(void *context, FILE *out)
+static struct error *write_merged(struct merging *merging, int fd)
 {
-    struct merging *merging = context;
     int count = merging->invocation->operand_count;
     do {
         sonde_writer_destroy(merging->writer);
         merge_restart(&merging->merge);
-        merging->writer = sonde_writer_create(&merging->merge.result, fileno(out), output_path);
+        merging->writer = sonde_writer_create(&merging->merge.result, fd, output_path);
         for (int index = 0; index < count; index++) {
             progress_report("Merging", (uint64_t)index, (uint64_t)count);
             TRY(add_input(merging, index));
@@ -79,7 +79,8 @@ static struct error *run_merge(struct invocation *invocation)
 {
     if (!output_path || invocation->operand_count == 0)
         return error_usage("name the result and the inputs, as in `sonde merge -o all.sonde rank*.sonde`");
-    if (strcmp(output_path, "-") == 0 && isatty(STDOUT_FILENO))
+    bool to_standard_output = strcmp(output_path, "-") == 0;
+    if (to_standard_output && isatty(STDOUT_FILENO))
         return error_usage("a profile is binary; give -o FILE, or redirect the output");
     /* The result holds names as linked, and demangling them would make one function of several. */
     reading_selection.no_demangle |= !selection_changes_cost(&reading_selection);
@@ -90,7 +91,11 @@ static struct error *run_merge(struct invocation *invocation)
         .inputs = memory_zeroed((size_t)invocation->operand_count, sizeof *merging.inputs),
         .loaded = {.keep_events = true, .keep_code = true},
     };
-    TRY(write_output(output_path, 0666, write_merged, &merging));
+    CLEANUP(output_file_deinit) struct output_file output = {0};
+    TRY(output_file_init(&output, to_standard_output ? "/dev/stdout" : output_path, 0666));
+    TRY(write_merged(&merging, output.fd));
+    /* `-o *.sonde` is an easy slip, so what was there is kept. */
+    TRY(output_file_publish(&output, true));
     console_clear_progress();
     if (merging.merge.any_lacks_first_metric)
         console_message("the inputs measured different things, which stay apart in %s; choose one with --metric",
