@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(sonde VERSION 0.1.0 LANGUAGES C ASM)
 
 option(SONDE_TESTS "Build the tests" OFF)
+option(SONDE_FUZZ "Build the libFuzzer targets" OFF)
 option(SONDE_WERROR "Treat warnings as errors" OFF)
 set(SONDE_SANITIZE "" CACHE STRING "Sanitizers for the sonde program and its unit tests, such as address,undefined")
 if(NOT CMAKE_BUILD_TYPE)

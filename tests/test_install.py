@@ -81,10 +81,10 @@ def test_zsh_completes():
     script = r"""
         zmodload zsh/zpty
         zpty shell zsh -f -i
-        zpty -w shell 'fpath=(. $fpath); autoload compinit; compinit -u -D; sonde() { print -r "ran:${*} end" }'
+        zpty -w shell 'fpath=($PWD $fpath); autoload compinit; compinit -u -D; sonde() { print -r "ran:${*} end" }'
         zpty -w shell $'sonde repo\t--no-sy\t--by=addr\t'
-        zpty -r shell output '*ran:report* end*'
-        print -r $output
+        zpty -w shell exit
+        zpty -r shell
     """
     assert "ran:report --no-system --by=address end" in run("zsh", "-c", script, timeout=60).stdout
 

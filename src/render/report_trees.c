@@ -234,7 +234,7 @@ void report_tree_fill_callers(struct table *table, const struct call_tree *tree,
             continue;
         climb(&filler, party, &pending);
         for (; options->compact && pending.count == siblings + 1 && vector_last(&pending)->first->key == key &&
-               repeats < levels;
+               repeats < MAX(levels, USUAL_CALLER_LEVELS);
              repeats++) {
             struct party same = pending.items[--pending.count];
             same.depth--;

@@ -5,7 +5,7 @@
 #include "render/report_trees.h"
 #include "render/summary.h"
 
-enum { USUAL_TEXT_ROWS = 30 };
+enum { USUAL_TEXT_ROWS = 30, USUAL_TEXT_CALLERS = 10 };
 static const double USUAL_TREE_PERCENT = 1;
 static const uint64_t ROWS_NOT_GIVEN = UINT64_MAX;
 
@@ -68,6 +68,8 @@ static void fill_tree(struct report *report, struct loaded_profile *loaded)
     double usual_percent = is_text && !rows_given ? USUAL_TREE_PERCENT : 0;
     struct tree_options shape = {(options.min_percent < 0 ? usual_percent : options.min_percent) / 100,
                                  options.max_depth, rows_given ? options.rows : 0, is_text};
+    if (options.callers && is_text && !options.max_depth)
+        shape.max_depth = USUAL_TEXT_CALLERS;
     enum grouping grouping;
     report_grouping(options.by, &grouping);
     CLEANUP(call_tree_deinit) struct call_tree tree = {0};

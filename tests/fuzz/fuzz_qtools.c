@@ -1,0 +1,21 @@
+/* The files of an Android emulator trace, one after another. */
+#include "formats/qtools/streams.h"
+#include "fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct bytes input = {data, size};
+    for (size_t i = 0; i < QTRACE_FILE_COUNT; i++)
+        fuzz_write_file(qtrace_file_names[i], fuzz_take_part(&input));
+
+    /* A few bytes may stand for a real loop of minutes. */
+    CLEANUP(qtrace_deinit) struct qtrace trace = {0};
+    struct error *error = qtrace_init(&trace, fuzz_folder());
+    size_t events = 0;
+    for (struct qtrace_event event; !error && events < 10000 && qtrace_next_event(&trace, &event);)
+        events++;
+    error_destroy(error);
+    if (events < 10000)
+        fuzz_profile((struct input){fuzz_folder(), {.size = size}, .is_directory = true});
+    return 0;
+}

@@ -1,0 +1,65 @@
+"""Fills a folder with inputs for one fuzz target to start from: seeds.py TARGET FOLDER.
+
+They come from the test fixtures and, if it is there, the sample corpus. A target with none starts from nothing."""
+import re
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent))
+from support import BUILT, CORPUS, ROOT, SONDE  # noqa: E402
+
+SEPARATOR = b"\n@@@@\n"
+LARGEST = 64 << 10
+
+
+def joined(*paths):
+    return SEPARATOR.join(path.read_bytes() if path.exists() else b"" for path in paths)
+
+
+def profiles():
+    patterns = ["public/*/*", "watcom/*/*.[sS][mM][pP]", "kprofiler2/*.kPrf2"]
+    return sorted(ROOT.glob("tests/fixtures/*.sonde")) + [path for pattern in patterns for path in CORPUS.glob(pattern)]
+
+
+def exported(path, form):
+    return subprocess.run([SONDE, "export", path, "--to", form], capture_output=True).stdout
+
+
+def formats():
+    for path in profiles():
+        data = path.read_bytes()
+        yield (subprocess.run(["gzip", "-dcf"], input=data, capture_output=True).stdout)[:LARGEST]
+
+
+def sonde_blocks():
+    for path in profiles() + sorted(CORPUS.glob("qtools/*/trace")):
+        file, frames, offset = exported(path, "sonde"), b"", 12
+        while offset < len(file):
+            [size] = struct.unpack_from("<I", file, offset)
+            frames, offset = frames + file[offset + 4:offset + 4 + size], offset + 4 + size
+        yield subprocess.run(["zstd", "-dc"], input=frames, capture_output=True).stdout
+
+
+def qtools():
+    for trace in CORPUS.glob("qtools/*/trace"):
+        yield joined(*(trace / f"qtrace.{name}" for name in "static bb exc pid insn method load store dexlist".split()))
+
+
+def watcom():
+    for path in CORPUS.glob("watcom/dos/*.SMP"):
+        renamed = re.sub(rb"\\[A-Z]{3,}\.EXE\0", lambda name: b"\\FUZZ.EXE\0".rjust(len(name[0]), b"\\"), path.read_bytes())
+        yield renamed + SEPARATOR + joined(*(path.with_suffix(suffix) for suffix in (".EXE", ".MAP", ".SYM")))
+
+
+def binary():
+    for path in [*BUILT.glob("*/*"), *CORPUS.glob("watcom/*/*"), *CORPUS.glob("kprofiler2/*")]:
+        if path.is_file() and path.read_bytes().startswith((b"\x7fELF", b"MZ")):
+            yield path.read_bytes()
+
+
+if __name__ == "__main__":
+    for number, seed in enumerate(globals().get(sys.argv[1], list)()):
+        if 0 < len(seed) <= LARGEST:
+            Path(sys.argv[2], f"seed-{number}").write_bytes(seed)
