@@ -135,16 +135,16 @@ static void decode_thumb_branch(uint32_t first, uint32_t second, uint64_t pc, st
 static void decode_thumb_wide(uint32_t first, uint32_t second, uint64_t pc, struct instruction_flow *out)
 {
     uint32_t base = bit_field(first, 3, 0), operation = first & 0xffd0;
+    bool pops_pc = (operation == 0xe890 || operation == 0xe910) && bit_at(second, PC) && base != PC; /* ldm, ldmdb */
+    bool loads_pc = (first & 0xff70) == 0xf850 && bit_field(second, 15, 12) == PC;
     if ((first & 0xf800) == 0xf000 && bit_at(second, 15))
         decode_thumb_branch(first, second, pc, out);
-    else if ((operation == 0xe890 || operation == 0xe910) && bit_at(second, PC) && base != PC) /* ldm, ldmdb */
+    else if (pops_pc || loads_pc)
         out->kind = load_kind(base, false);
     else if ((operation == 0xe810 || operation == 0xe990) && second == 0xc000) /* rfe */
         out->kind = FLOW_INTERRUPT_RETURN;
     else if ((first & 0xfff0) == 0xe8d0 && (second & 0xffe0) == 0xf000) /* tbb, tbh */
         out->kind = FLOW_JUMP;
-    else if ((first & 0xff70) == 0xf850 && bit_field(second, 15, 12) == PC) /* ldr pc */
-        out->kind = load_kind(base, false);
 }
 
 bool flow_decode_thumb(struct bytes code, uint64_t address, struct instruction_flow *out)

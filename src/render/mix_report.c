@@ -86,8 +86,7 @@ static void collect_notes(const struct mix_report *report, struct arena *arena, 
 {
     static const char *const reasons[MIX_GAP_COUNT] = {
         [MIX_GAP_NO_ADDRESS] = "is known only by function or line; `sonde record` and `sonde emulate` see instructions",
-        [MIX_GAP_NO_BYTES] = "is in code whose bytes are not known: the kernel, JIT code, or a binary that was not "
-                             "found (--symbols, --sysroot, --kernel)",
+        [MIX_GAP_NO_BYTES] = "is in the kernel, JIT code or a binary that was not found; --symbols can find one",
         [MIX_GAP_UNDECODED] = "is in instructions that the disassembler does not know",
         [MIX_GAP_HIDDEN] = "is in code that the selection hides",
     };
