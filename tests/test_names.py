@@ -195,9 +195,9 @@ def test_the_running_kernel_names_only_its_own_build_and_survives_a_damaged_cach
     assert "+0x" in names(kernel_profile(text, [address], b"x" * 20))[0]
     data = kernel_profile(text, [address], note[1])
     assert names(data) == names(data) == ["schedule"]
-    cache = Path(".cache/sonde/kallsyms")
+    [cache] = Path(".cache/sonde/names").iterdir()
     assert cache.stat().st_mode & 0o077 == 0
-    cache.write_bytes(cache.read_bytes().replace(b" schedule\n", b" scheduke\n"))
+    cache.write_bytes(cache.read_bytes().replace(b" schedule\0", b" scheduke\0"))
     assert names(data) == ["schedule"]
 
 

@@ -204,3 +204,16 @@ def test_damaged_binaries_do_no_harm(flag):
         Path("damaged").write_bytes(damaged)
         result = sonde("symbolize", "-fiC", "-e", "damaged", *addresses, status=None)
         assert result.returncode in (0, 1) and "Sanitizer" not in result.stderr and "runtime error" not in result.stderr
+
+
+def test_the_cache_changes_no_answer():
+    libc = Path(run("gcc", "-print-file-name=libc.so.6").stdout.strip())
+    arguments = ("symbolize", "-fi", "-e", libc, *(f"{start:x}" for start, _ in list(symbols(libc).values())[::20]))
+    expected = sonde(*arguments, env={"XDG_CACHE_HOME": "/dev/null"}).stdout
+    if ".c:" not in expected:
+        pytest.skip("the C library has no debug file")
+    assert sonde(*arguments).stdout == sonde(*arguments).stdout == expected
+    for i, path in enumerate(Path(".cache/sonde/names").glob("*")):
+        contents = path.read_bytes()
+        path.write_bytes(contents[:i] if i % 2 else bytes(len(contents) - 8) + contents[-8:])
+    assert sonde(*arguments).stdout == expected

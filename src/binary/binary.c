@@ -1,5 +1,6 @@
 #include "binary/dwarf/dwarf.h"
 #include "binary/internals.h"
+#include "binary/kallsyms.h"
 #include "binary/unwind_ranges.h"
 
 void binary_destroy(struct binary *binary)
@@ -7,6 +8,7 @@ void binary_destroy(struct binary *binary)
     dwarf_destroy(binary->dwarf);
     symbol_table_deinit(&binary->symbols);
     vector_deinit(&binary->unwind_ranges);
+    held_bytes_deinit(&binary->kernel_listing);
     vector_deinit(&binary->tried);
     image_destroy(binary->debug_file);
     image_destroy(binary->mini_debug_file);
@@ -105,6 +107,8 @@ const struct symbol_table *binary_symbol_table(struct binary *binary)
 
 bool binary_find_symbol(struct binary *binary, uint64_t elf_addr, struct symbol *out)
 {
+    if (binary->kernel_listing.bytes.size)
+        return kernel_listing_find(binary->kernel_listing.bytes, elf_addr, out);
     const struct symbol *symbol = symbol_table_find(binary_symbol_table(binary), elf_addr);
     if (symbol)
         *out = *symbol;
@@ -136,6 +140,8 @@ const struct symbol *binary_symbols(struct binary *binary, size_t *count)
 
 bool binary_symbol_named(struct binary *binary, const char *name, struct symbol *out)
 {
+    if (binary->kernel_listing.bytes.size)
+        return kernel_listing_find_named(binary->kernel_listing.bytes, name, out);
     const struct symbol_table *table = binary_symbol_table(binary);
     const struct symbol_entry *best = NULL;
     vector_for_each (entry, &table->entries)

@@ -84,7 +84,7 @@ struct symbol {
 bool binary_find_symbol(struct binary *binary, uint64_t elf_addr, struct symbol *out);
 /* The same, but in stripped code it gives the unwind range, with a NULL name. */
 bool binary_find_function(struct binary *binary, uint64_t elf_addr, struct symbol *out);
-/* Every function, by rising address, with one name for each address. */
+/* Every function, by rising address, with one name for each address. None for the running kernel. */
 const struct symbol *binary_symbols(struct binary *binary, size_t *count);
 /* Any defined symbol, aliases and data included. It searches the whole table, so keep the answer. */
 bool binary_symbol_named(struct binary *binary, const char *name, struct symbol *out);

@@ -74,14 +74,14 @@ static void open_debug_frame(struct binary_cfi *cfi, const struct image *image, 
 {
     struct cursor header = image_cursor(image, image->contents);
     cursor_seek(&header, offsetof(Elf64_Ehdr, e_machine));
-    struct section_data frames;
+    struct held_bytes frames;
     if (image->format != &elf_image_format || image->layout.big_endian || !image_read_section(image, section, &frames))
         return;
     if (image->layout.address_size == 8)
         write_frame_file64(&cfi->frame_file, cursor_u16(&header), frames.bytes);
     else
         write_frame_file32(&cfi->frame_file, cursor_u16(&header), frames.bytes);
-    free(frames.inflated);
+    held_bytes_deinit(&frames);
     cfi->frame_elf = elf_open_bytes(buffer_bytes(&cfi->frame_file));
     cfi->frame_dwarf = cfi->frame_elf ? dwarf_begin_elf(cfi->frame_elf, DWARF_C_READ, NULL) : NULL;
 }

@@ -1,3 +1,4 @@
+#include "base/hash.h"
 #include "binary/encoding.h"
 #include "binary/image.h"
 
@@ -9,7 +10,7 @@
 enum { COMPRESSION_ZLIB = 1, COMPRESSION_ZSTD = 2 };
 /* Deflate cannot do better, and debug information comes nowhere near it. */
 enum { MOST_EXPANSION = 1032 };
-enum { HUGE_PAGE_SIZE = 2 << 20, XZ_MEMORY_LIMIT = 256 << 20 };
+enum { LEAST_CACHED_SIZE = 48 << 10, HUGE_PAGE_SIZE = 2 << 20, XZ_MEMORY_LIMIT = 256 << 20 };
 
 /* Faulting in small pages would take as long as inflating into them. NULL if there is no room. */
 static void *allocate_output(size_t size)
@@ -31,18 +32,32 @@ static bool inflate_zlib(struct bytes input, void *output, size_t size)
     return inflated;
 }
 
-static bool inflate_rest(struct cursor *cursor, uint32_t method, uint64_t size, struct section_data *out)
+static bool inflate(struct bytes input, uint32_t method, uint64_t size, struct held_bytes *out)
 {
-    struct bytes input = cursor_take(cursor, cursor_remaining(cursor));
-    if (size / MOST_EXPANSION >= input.size || !(out->inflated = allocate_output(size)))
+    if (size / MOST_EXPANSION >= input.size || !(out->allocated = allocate_output(size)))
         return false;
-    out->bytes = (struct bytes){out->inflated, size};
+    out->bytes = (struct bytes){out->allocated, size};
     if (method == COMPRESSION_ZSTD)
-        return ZSTD_decompress(out->inflated, size, input.data, input.size) == size;
-    return method == COMPRESSION_ZLIB && inflate_zlib(input, out->inflated, size);
+        return ZSTD_decompress(out->allocated, size, input.data, input.size) == size;
+    return method == COMPRESSION_ZLIB && inflate_zlib(input, out->allocated, size);
 }
 
-static bool inflate_elf_section(const struct image *image, struct bytes contents, struct section_data *out)
+/* Inflating the C library's debug information would be the largest part of most reports. */
+static bool inflate_rest(struct cursor *cursor, uint32_t method, uint64_t size, struct held_bytes *out)
+{
+    struct bytes input = cursor_take(cursor, cursor_remaining(cursor));
+    if (input.size < LEAST_CACHED_SIZE)
+        return inflate(input, method, size, out);
+    uint64_t key = hash_pair(hash_bytes(input), size);
+    if (cache_find(key, out))
+        return true;
+    bool inflated = inflate(input, method, size, out);
+    if (inflated)
+        cache_store(key, out->bytes);
+    return inflated;
+}
+
+static bool inflate_elf_section(const struct image *image, struct bytes contents, struct held_bytes *out)
 {
     struct cursor cursor = image_cursor(image, contents);
     unsigned word_size = image->layout.address_size;
@@ -53,14 +68,14 @@ static bool inflate_elf_section(const struct image *image, struct bytes contents
     return inflate_rest(&cursor, method, size, out);
 }
 
-static bool inflate_gnu_section(struct bytes contents, struct section_data *out)
+static bool inflate_gnu_section(struct bytes contents, struct held_bytes *out)
 {
     struct cursor cursor = cursor_at_offset(contents, strlen("ZLIB"), true);
     uint64_t size = cursor_u64(&cursor);
     return inflate_rest(&cursor, COMPRESSION_ZLIB, size, out);
 }
 
-static bool inflate_xz(struct bytes input, struct section_data *out)
+static bool inflate_xz(struct bytes input, struct held_bytes *out)
 {
     struct buffer output = {0};
     lzma_stream stream = {.next_in = input.data, .avail_in = input.size};
@@ -73,13 +88,13 @@ static bool inflate_xz(struct bytes input, struct section_data *out)
         output.count = stream.total_out;
     }
     lzma_end(&stream);
-    *out = (struct section_data){buffer_bytes(&output), output.items};
+    *out = (struct held_bytes){buffer_bytes(&output), output.items};
     return status == LZMA_STREAM_END;
 }
 
-bool image_read_section(const struct image *image, const struct binary_section *section, struct section_data *out)
+bool image_read_section(const struct image *image, const struct binary_section *section, struct held_bytes *out)
 {
-    *out = (struct section_data){0};
+    *out = (struct held_bytes){0};
     bool read = true;
     if (!section)
         return read;
@@ -91,9 +106,7 @@ bool image_read_section(const struct image *image, const struct binary_section *
         read = inflate_xz(section->contents, out);
     else
         out->bytes = section->contents;
-    if (!read) {
-        free(out->inflated);
-        *out = (struct section_data){0};
-    }
+    if (!read)
+        held_bytes_deinit(out);
     return read;
 }

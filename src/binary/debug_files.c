@@ -91,11 +91,11 @@ static void find_debug_file(struct binary *binary)
 static void open_mini_debug_file(struct binary *binary)
 {
     const struct binary_section *section = image_section(binary->image, ".gnu_debugdata");
-    struct section_data data;
+    struct held_bytes data;
     if (!section)
         return;
-    if (image_read_section(binary->image, section, &data) && data.inflated)
-        error_destroy(image_open_memory(data.inflated, data.bytes.size, section->name, &binary->mini_debug_file));
+    if (image_read_section(binary->image, section, &data) && data.allocated)
+        error_destroy(image_open_memory(data.allocated, data.bytes.size, section->name, &binary->mini_debug_file));
     if (!binary->mini_debug_file)
         tried_add(&binary->tried, "its MiniDebugInfo", "damaged");
 }

@@ -4,6 +4,7 @@
 #include "base/arena.h"
 #include "base/file.h"
 #include "binary/binary.h"
+#include "binary/cache.h"
 
 struct image;
 struct symbol_table;
@@ -60,10 +61,5 @@ enum section_compression {
     SECTION_XZ_COMPRESSED,  /* MiniDebugInfo. */
 };
 
-struct section_data {
-    struct bytes bytes;
-    void *inflated; /* What to free afterwards; NULL when the bytes are the image's own. */
-};
-
 /* False if the section is damaged, or compressed in an unknown way. A NULL section is empty. */
-bool image_read_section(const struct image *image, const struct binary_section *section, struct section_data *out);
+bool image_read_section(const struct image *image, const struct binary_section *section, struct held_bytes *out);

@@ -25,6 +25,7 @@ struct binary {
     struct once symbols_once;
     struct symbol_table symbols;
     struct range_index unwind_ranges;
+    struct held_bytes kernel_listing; /* Stands in for the symbols of the running kernel: see kallsyms.h. */
 
     struct once dwarf_once;
     struct dwarf *dwarf; /* NULL if there is none. */

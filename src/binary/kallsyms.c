@@ -1,45 +1,30 @@
 #include "binary/kallsyms.h"
 
-#include "base/output_file.h"
+#include "binary/demangle.h"
 #include "binary/internals.h"
 
 #include <ctype.h>
-#include <unistd.h>
 
-#define KALLSYMS_PATH "/proc/kallsyms"
+enum { KERNEL_PAGE_SIZE = 4096, USUAL_TEXT_SIZE = 16 << 20 };
 
-enum { KERNEL_PAGE_SIZE = 4096, USUAL_TEXT_SIZE = 8 << 20, USUAL_LINE_SIZE = 40 };
+#define HIDDEN_ADDRESSES "its addresses are hidden from this user by kernel.kptr_restrict or perf_event_paranoid"
 
-struct kallsyms_line {
-    uint64_t address;
-    char type;
-    const char *name;
-    const char *module; /* NULL in the kernel proper. */
-};
-
-/* `text` is one line, and gets a NUL after the name. */
-static bool parse_line(char *text, struct kallsyms_line *out)
+/* The name in `out` runs to the end of the line. */
+static bool parse_line(const char *line, struct symbol_entry *out)
 {
-    char *rest = text;
+    const char *rest = line;
     uint64_t address = 0;
     /* strtoull would be half of the work. */
     for (; isxdigit((unsigned char)*rest); rest++)
         address = address << 4 | (uint64_t)((*rest & 0xf) + (*rest > '9' ? 9 : 0));
-    if (rest == text || rest[0] != ' ' || !rest[1] || rest[2] != ' ')
+    if (rest == line || rest[0] != ' ' || !rest[1] || rest[2] != ' ' || !rest[3])
         return false;
-    char *name = rest + 3, *end = name + strcspn(name, " \t\r");
-    *out = (struct kallsyms_line){address, rest[1], name, *end ? strchr(end, '[') : NULL};
-    *end = '\0';
-    return end > name;
-}
-
-static struct symbol_entry entry_of_line(const struct kallsyms_line *line)
-{
-    bool is_code = (line->type | 0x20) == 't' || (line->type | 0x20) == 'w';
-    bool ends_code = line->name[0] == '_' && (!strcmp(line->name, "_etext") || !strcmp(line->name, "_einittext"));
-    return (struct symbol_entry){line->address, 0, line->name,
-                                 .role = is_code && !ends_code ? ROLE_FUNCTION : ROLE_DATA,
-                                 .binding = line->type == 't' ? BINDING_LOCAL : BINDING_GLOBAL};
+    const char type = rest[1], *name = rest + 3;
+    bool ends_code = !strncmp(name, "_etext", 6) || !strncmp(name, "_einittext", 10);
+    *out =
+        (struct symbol_entry){address, 0, name, .role = strchr("tTwW", type) && !ends_code ? ROLE_FUNCTION : ROLE_DATA,
+                              .binding = type == 't' ? BINDING_LOCAL : BINDING_GLOBAL};
+    return true;
 }
 
 struct module_symbol {
@@ -47,7 +32,7 @@ struct module_symbol {
     const char *module;
 };
 
-/* Nothing says where a module's last function ends, and unlisted code may follow, so it gets the rest of its page. */
+/* Nothing says where a module's last function ends, and unlisted code may follow, so it stops after one more page. */
 static void end_each_module(struct symbol_table *table, struct module_symbol *symbols, size_t count)
 {
     sort_by_address(symbols, count, sizeof *symbols);
@@ -60,107 +45,125 @@ static void end_each_module(struct symbol_table *table, struct module_symbol *sy
     }
 }
 
-struct error *kallsyms_parse(struct binary_finder *finder, const char *path, struct buffer *text, unsigned parts,
-                             struct binary **out)
+struct error *kallsyms_read(struct binary_finder *finder, const char *path, unsigned parts, struct binary **out)
 {
     struct binary *binary = finder_add_binary(finder, image_create_empty(path, ISA_UNKNOWN));
+    struct buffer text = {0};
+    struct error *error = file_read(path, &text);
+    char *rest = binary->image->copy = buffer_string(&text);
+    TRY(error);
     struct symbol_table *table = &binary->symbols;
-    char *rest = binary->image->copy = buffer_string(text);
-    vector_reserve(&table->entries, parts & KALLSYMS_CORE ? text->count / USUAL_LINE_SIZE : 0);
-    *text = (struct buffer){0};
     AUTO_VECTOR VECTOR(struct module_symbol) in_modules = {0};
     bool has_lines = false;
-    for (char *row; (row = strsep(&rest, "\n"));) {
-        struct kallsyms_line line;
-        if (!parse_line(row, &line))
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        struct symbol_entry entry;
+        if (!parse_line(line, &entry))
             continue;
+        char *name_end = line + (entry.name - line) + strcspn(entry.name, " \t\r");
+        const char *module = strchr(name_end, '[');
+        *name_end = '\0';
         has_lines = true;
-        table->complete |= line.address != 0;
-        if (line.address == 0 || !(parts & (line.module ? KALLSYMS_MODULES : KALLSYMS_CORE)))
+        table->complete |= entry.elf_addr != 0;
+        if (entry.elf_addr == 0 || !(parts & (module ? KALLSYMS_MODULES : KALLSYMS_CORE)))
             continue;
-        vector_push(&table->entries, entry_of_line(&line));
-        if (line.module)
-            vector_push(&in_modules, (struct module_symbol){line.address, line.module});
+        vector_push(&table->entries, entry);
+        if (module)
+            vector_push(&in_modules, (struct module_symbol){entry.elf_addr, module});
     }
-    if (!has_lines)
-        return error_create("neither a vmlinux nor a list of kernel symbols");
     if (!table->complete)
-        return error_create("its addresses are hidden from this user by kernel.kptr_restrict or perf_event_paranoid");
+        return error_create(has_lines ? HIDDEN_ADDRESSES : "neither a vmlinux nor a list of kernel symbols");
     end_each_module(table, in_modules.items, in_modules.count);
     *out = binary;
     return NULL;
 }
 
-/* Under sudo the home may be another user's, who should not be left with folders that they cannot write to. */
-static bool is_in_own_directory(const char *path)
+/* In a listing, a NUL ends each line. */
+
+static const char *start_of_line(struct bytes listing, size_t offset)
 {
-    struct stat status;
-    AUTO_FREE char *parent = path_directory(path);
-    return stat(parent, &status) == 0 ? status.st_uid == geteuid()
-                                      : strcmp(parent, path) && is_in_own_directory(parent);
+    const char *previous_end = memrchr(listing.data, '\0', offset);
+    return previous_end ? previous_end + 1 : (const char *)listing.data;
 }
 
-/* NULL if there is no place for it. The caller frees it. */
-static char *cache_path(void)
+/* The offset of the first line whose address is above `address`. */
+static size_t first_line_above(struct bytes listing, uint64_t address)
 {
-    AUTO_FREE char *directory = path_of_cache();
-    bool is_usable = directory && is_in_own_directory(directory) && directory_create(directory);
-    return is_usable ? memory_printf("%s/kallsyms", directory) : NULL;
+    size_t low = 0, high = listing.size;
+    while (low < high) {
+        const char *line = start_of_line(listing, low + (high - low) / 2);
+        size_t offset = (size_t)(line - (const char *)listing.data);
+        struct symbol_entry entry;
+        if (parse_line(line, &entry) && entry.elf_addr > address)
+            high = offset;
+        else
+            low = offset + strlen(line) + 1;
+    }
+    return low;
 }
 
-/* The cache ends with this line, so that one from another boot, or a damaged one, is not believed. */
-static char *seal_of(struct bytes text)
+bool kernel_listing_find(struct bytes listing, uint64_t address, struct symbol *out)
 {
+    size_t offset = first_line_above(listing, address);
+    struct symbol_entry next, best = {0}, entry;
+    if (offset == listing.size || !parse_line((const char *)listing.data + offset, &next))
+        return false;
+    while (offset > 0) {
+        const char *line = start_of_line(listing, offset - 1);
+        if (!parse_line(line, &entry) || (best.name && entry.elf_addr != best.elf_addr))
+            break;
+        if (!best.name || symbol_entry_outranks(&entry, &best))
+            best = entry;
+        offset = (size_t)(line - (const char *)listing.data);
+    }
+    if (best.role == ROLE_DATA)
+        return false;
+    *out = (struct symbol){best.name, best.elf_addr, next.elf_addr - best.elf_addr,
+                           SYMBOL_UNSIZED | symbol_flags_of_name(best.name)};
+    return true;
+}
+
+bool kernel_listing_find_named(struct bytes listing, const char *name, struct symbol *out)
+{
+    AUTO_FREE char *line_end = memory_printf(" %s", name);
+    const uint8_t *found = memmem(listing.data, listing.size, line_end, strlen(line_end) + 1);
+    struct symbol_entry entry;
+    if (!found || !parse_line(start_of_line(listing, (size_t)(found - listing.data)), &entry))
+        return false;
+    *out = (struct symbol){entry.name, entry.elf_addr};
+    return true;
+}
+
+static struct error *read_listing(struct held_bytes *listing)
+{
+    struct buffer text = {0};
+    vector_reserve(&text, USUAL_TEXT_SIZE);
+    struct error *error = file_read(KALLSYMS_PATH, &text);
+    char *start = listing->allocated = buffer_string(&text), *end;
+    TRY(error);
+    /* The modules come last, and each of their lines has a tab. */
+    *strchrnul(start, '\t') = '\0';
+    const char *last = start;
+    for (char *line = start; (end = strchr(line, '\n')); line = end + 1) {
+        *end = '\0';
+        last = line;
+        listing->bytes = (struct bytes){text.items, (size_t)(end + 1 - start)};
+    }
+    struct symbol_entry entry;
+    return parse_line(last, &entry) && entry.elf_addr ? NULL : error_create(HIDDEN_ADDRESSES);
+}
+
+struct error *kallsyms_read_running_core(struct binary_finder *finder, struct binary **out)
+{
+    struct binary *binary = finder_add_binary(finder, image_create_empty(KALLSYMS_PATH, ISA_HOST));
     AUTO_VECTOR struct buffer boot = {0};
     error_destroy(file_read("/proc/sys/kernel/random/boot_id", &boot));
-    return boot.count ? memory_printf("#%016llx %s", (unsigned long long)hash_bytes(text), buffer_string(&boot)) : NULL;
-}
-
-static bool read_cache(const char *path, struct buffer *text)
-{
-    struct stat status;
-    if (stat(path, &status) != 0 || status.st_uid != geteuid())
-        return false;
-    vector_reserve(text, (size_t)status.st_size + KERNEL_PAGE_SIZE);
-    error_destroy(file_read(path, text));
-    const uint8_t *stored_seal = memrchr(text->items, '#', text->count);
-    size_t size = stored_seal ? (size_t)(stored_seal - text->items) : 0;
-    AUTO_FREE char *seal = seal_of((struct bytes){text->items, size});
-    bool intact = seal && bytes_equal(bytes_of_string(seal), bytes_slice(buffer_bytes(text), size, text->count));
-    text->count = intact ? size : 0;
-    return intact;
-}
-
-/* A cache that cannot be written only costs time. */
-static void write_cache(const char *path, struct bytes text)
-{
-    AUTO_FREE char *seal = seal_of(text);
-    CLEANUP(output_file_deinit) struct output_file file = {0};
-    struct error *error = seal ? output_file_init(&file, path, S_IRUSR | S_IWUSR) : NULL;
-    if (seal && !error && file_write_all(file.fd, text) && file_write_all(file.fd, bytes_of_string(seal)))
-        error = output_file_publish(&file, false);
-    error_destroy(error);
-}
-
-static bool shows_addresses(struct bytes text)
-{
-    struct bytes last_lines = bytes_slice(text, text.size / 2, KERNEL_PAGE_SIZE);
-    return last_lines.size && !memmem(last_lines.data, last_lines.size, "\n00000000", 9);
-}
-
-struct error *kallsyms_read_running(struct binary_finder *finder, enum kallsyms_part part, struct binary **out)
-{
-    /* The kernel takes longer to print its symbols than a report takes to make. Modules come and go. */
-    AUTO_FREE char *cache = part == KALLSYMS_CORE ? cache_path() : NULL;
-    AUTO_VECTOR struct buffer text = {0};
-    if (!cache || !read_cache(cache, &text)) {
-        vector_reserve(&text, USUAL_TEXT_SIZE);
-        TRY(file_read(KALLSYMS_PATH, &text));
-        if (cache && shows_addresses(buffer_bytes(&text)))
-            write_cache(cache, buffer_bytes(&text));
+    uint64_t key = hash_bytes(buffer_bytes(&boot));
+    if (boot.count == 0 || !cache_find(key, &binary->kernel_listing)) {
+        TRY(read_listing(&binary->kernel_listing));
+        if (boot.count)
+            cache_store(key, binary->kernel_listing.bytes);
     }
-    TRY(kallsyms_parse(finder, KALLSYMS_PATH, &text, part, out));
-    (*out)->image->layout.isa = ISA_HOST;
-    binary_load(*out);
+    binary->symbols.complete = true;
+    *out = binary;
     return NULL;
 }

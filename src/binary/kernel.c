@@ -19,7 +19,8 @@ static const struct kernel_symbols *running_symbols(struct binary_finder *finder
 {
     struct kernel_symbols *symbols = part == KALLSYMS_CORE ? &finder->running_kernel : &finder->running_modules;
     if (once_begin(&symbols->once)) {
-        struct error *error = kallsyms_read_running(finder, part, &symbols->binary);
+        struct error *error = part == KALLSYMS_CORE ? kallsyms_read_running_core(finder, &symbols->binary)
+                                                    : kallsyms_read(finder, KALLSYMS_PATH, part, &symbols->binary);
         symbols->problem = error ? memory_printf("%s", error->message) : NULL;
         error_destroy(error);
         once_end(&symbols->once);
@@ -98,9 +99,7 @@ static struct error *open_kernel_file(struct kernel_search *search, const char *
     TRY(mapped_file_init(&file, path));
     if (elf_image_format.recognize(file.bytes))
         return binary_open(search->finder, path, out);
-    AUTO_VECTOR struct buffer text = {0};
-    TRY(file_read(path, &text));
-    return kallsyms_parse(search->finder, path, &text, KALLSYMS_CORE | KALLSYMS_MODULES, out);
+    return kallsyms_read(search->finder, path, KALLSYMS_CORE | KALLSYMS_MODULES, out);
 }
 
 static bool try_file(struct kernel_search *search, const char *path, bool chosen)
@@ -118,12 +117,8 @@ static bool try_file(struct kernel_search *search, const char *path, bool chosen
     if (!place_kernel(search, binary, chosen))
         return false;
     /* Modules move from boot to boot, and not along with the kernel. */
-    if (search->result.slide && !binary->image->format) {
-        AUTO_VECTOR struct buffer text = {0};
-        error = file_read(path, &text);
-        error_destroy(error ? error
-                            : kallsyms_parse(search->finder, path, &text, KALLSYMS_CORE, &search->result.found.binary));
-    }
+    if (search->result.slide && !binary->image->format)
+        error_destroy(kallsyms_read(search->finder, path, KALLSYMS_CORE, &search->result.found.binary));
     return true;
 }
 
@@ -136,7 +131,7 @@ static bool try_running(struct kernel_search *search)
                    : refuse(search, BINARY_UNVERIFIED, place, "no build id was recorded to check it by");
     const struct kernel_symbols *running = running_symbols(search->finder, KALLSYMS_CORE);
     if (!running->binary)
-        return refuse(search, BINARY_NOT_FOUND, "/proc/kallsyms", running->problem);
+        return refuse(search, BINARY_NOT_FOUND, KALLSYMS_PATH, running->problem);
     if (!place_kernel(search, running->binary, search->request.is_running))
         return false;
     search->result.same_boot = search->result.slide == 0;

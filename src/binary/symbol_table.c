@@ -68,6 +68,8 @@ void symbol_table_finish(struct symbol_table *table, const struct binary_layout 
 {
     vector_sort_by_address(&table->entries);
     vector_sort_by_address(&table->modes);
+    vector_reserve(&table->functions, table->entries.count);
+    vector_reserve(&table->index, table->entries.count);
     const struct symbol_entry *entries = table->entries.items;
     uint64_t sized_end = 0;
     for (size_t first = 0, next; first < table->entries.count; first = next) {

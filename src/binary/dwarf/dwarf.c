@@ -238,9 +238,10 @@ static void add_frames(struct position position, struct symbolization *out, stru
     info->frame_count = position.scope ? position.scope->depth + 1U : 1;
     struct source_frame *frame = vector_extend(&out->frames, info->frame_count) + info->frame_count - 1;
     if (position.row) {
-        frame->file = unit_file_path(unit, position.row->file);
-        frame->line = position.row->line;
-        frame->discriminator = position.row->discriminator;
+        struct line_position source = line_row_position(position.row);
+        frame->file = unit_file_path(unit, source.file);
+        frame->line = source.line;
+        frame->discriminator = source.discriminator;
     }
     for (struct scope *scope = position.scope; scope; frame--) {
         struct dwarf_function function = *scope_function(unit, scope);

@@ -144,6 +144,12 @@ static bool has_needed_attributes(uint64_t tag)
            tag == DW_TAG_compile_unit || tag == DW_TAG_partial_unit || tag == DW_TAG_skeleton_unit;
 }
 
+static bool has_no_code_below(uint64_t tag)
+{
+    return tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site || tag == DW_TAG_enumeration_type ||
+           tag == DW_TAG_subroutine_type || tag == DW_TAG_array_type;
+}
+
 bool tag_is_namespace(uint64_t tag)
 {
     return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_namespace ||
@@ -167,6 +173,8 @@ static void compile_abbreviation(const struct dwarf_unit *unit, struct cursor *c
         if (!table)
             continue;
         enum entry_field field = is_needed ? field_of_attribute(name) : FIELD_IGNORED;
+        if (name == DW_AT_sibling && form == DW_FORM_ref4 && (is_needed || has_no_code_below(tag)))
+            field = FIELD_SIBLING;
         uint8_t encoding = encoding_of_form(unit, form, unit->offset_size);
         if (field == FIELD_IGNORED && encoding < ENCODING_UNSIGNED_LEB) {
             compiled.skip_after += encoding;

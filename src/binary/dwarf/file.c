@@ -63,7 +63,7 @@ static void read_split_info(struct dwarf_file *file, const char *name)
             if (read_unit_header(file, &cursor, &unit))
                 return;
         if (strcmp(section->name, name) == 0) {
-            free(file->sections[DWARF_INFO].inflated);
+            held_bytes_deinit(&file->sections[DWARF_INFO]);
             read_section(file, DWARF_INFO, section);
         }
     }
@@ -114,7 +114,7 @@ void dwarf_file_destroy(struct dwarf_file *file)
         dwarf_file_destroy(unit->split_file);
     }
     for (size_t which = 0; which < DWARF_SECTION_COUNT; which++)
-        free(file->sections[which].inflated);
+        held_bytes_deinit(&file->sections[which]);
     vector_deinit(&file->units);
     id_map_deinit(&file->split_units);
     if (file != file->dwarf->main)

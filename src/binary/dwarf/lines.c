@@ -4,7 +4,7 @@
 
 #include <dwarf.h>
 
-enum { USUAL_PROGRAM_BYTES_PER_ROW = 10 };
+enum { USUAL_PROGRAM_BYTES_PER_ROW = 6, LINE_BITS = 24, FILE_BITS = 18 };
 
 struct source_path {
     const char *name; /* NULL for a gap. */
@@ -166,8 +166,9 @@ static inline void add_row(struct line_machine *machine)
     struct line_table *table = machine->table;
     table->rows.count -=
         table->rows.count > machine->first_row && vector_last(&table->rows)->elf_addr == machine->elf_addr;
-    vector_push(&table->rows,
-                (struct line_row){machine->elf_addr, machine->line, machine->file, machine->discriminator});
+    uint64_t position =
+        (machine->discriminator << FILE_BITS | machine->file) << LINE_BITS | machine->line % (1 << LINE_BITS);
+    vector_push(&table->rows, (struct line_row){machine->elf_addr, position});
     machine->discriminator = 0;
 }
 
@@ -191,7 +192,8 @@ static inline void run_extended_opcode(struct line_machine *machine, struct curs
     }
 }
 
-static void run_program(const struct dwarf *dwarf, const struct line_header *header, struct line_table *table)
+__attribute__((flatten)) static void run_program(const struct dwarf *dwarf, const struct line_header *header,
+                                                 struct line_table *table)
 {
     struct cursor cursor = header->program;
     struct line_machine machine = {dwarf, table, .line = 1, .file = 1};
@@ -220,7 +222,7 @@ static void run_program(const struct dwarf *dwarf, const struct line_header *hea
             machine.line += read_signed_leb(&cursor);
             break;
         case DW_LNS_set_file:
-            machine.file = cursor_varint(&cursor);
+            machine.file = cursor_varint(&cursor) % (1 << FILE_BITS);
             break;
         case DW_LNS_set_column:
             cursor_varint(&cursor);
@@ -263,6 +265,13 @@ const struct line_row *line_table_find(const struct line_table *table, uint64_t 
     const struct line_row *rows = table->rows.items + bounds.first;
     size_t started = count_up_to_address(rows, bounds.count, sizeof *rows, elf_addr);
     return started ? &rows[started - 1] : NULL;
+}
+
+struct line_position line_row_position(const struct line_row *row)
+{
+    return (struct line_position){(uint32_t)(row->position >> LINE_BITS) % (1 << FILE_BITS),
+                                  (uint32_t)row->position % (1 << LINE_BITS),
+                                  (uint32_t)(row->position >> (LINE_BITS + FILE_BITS))};
 }
 
 void unit_release_lines(struct dwarf_unit *unit)

@@ -2,9 +2,13 @@
 #pragma once
 #include "binary/dwarf/unit.h"
 
+struct line_position {
+    uint32_t file, line, discriminator;
+};
+
 struct line_row {
     uint64_t elf_addr;
-    uint64_t line : 24, file : 18, discriminator : 22;
+    uint64_t position; /* Packed by hand, since the compiler would read a row before writing bit fields into it. */
 };
 
 struct row_bounds {
@@ -22,4 +26,5 @@ const char *unit_file_path(struct dwarf_unit *unit, uint64_t file);
 const struct line_table *unit_lines(struct dwarf_unit *unit);
 /* NULL if no row covers the address. */
 const struct line_row *line_table_find(const struct line_table *table, uint64_t elf_addr);
+struct line_position line_row_position(const struct line_row *row);
 void unit_release_lines(struct dwarf_unit *unit);

@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-enum { DEEPEST_INLINING = 1024 };
+enum { DEEPEST_INLINING = 1024, USUAL_BYTES_PER_SCOPE = 80 };
 /* These are newer than some versions of dwarf.h. */
 enum { LANGUAGE_CXX_17 = 0x2a, LANGUAGE_CXX_20 = 0x2b, LANGUAGE_CXX_23 = 0x3a };
 
@@ -77,6 +77,14 @@ static bool is_container(const struct entry *entry)
     return entry->tag == DW_TAG_subprogram ? !entry_has(entry, FIELD_DECLARATION) : tag_is_namespace(entry->tag);
 }
 
+/* Where the next entry that matters starts, if the children can be leapt over; else 0. */
+static uint64_t offset_past_children(const struct dwarf_unit *unit, const struct entry *entry, bool qualifies)
+{
+    bool matter = entry->tag == DW_TAG_inlined_subroutine ||
+                  (is_container(entry) && (qualifies || entry->tag == DW_TAG_subprogram));
+    return entry_has(entry, FIELD_SIBLING) && !matter ? unit->offset + entry_number(entry, FIELD_SIBLING) : 0;
+}
+
 static void read_scopes(struct dwarf_unit *unit, struct scope_table *table)
 {
     bool qualifies = unit_has_qualified_names(unit);
@@ -84,6 +92,8 @@ static void read_scopes(struct dwarf_unit *unit, struct scope_table *table)
     AUTO_VECTOR VECTOR(struct open_entry) open = {0};
     struct open_entry parent = {NO_ID, NO_ID};
     struct cursor cursor = unit_cursor(unit, unit->first_entry);
+    vector_reserve(&table->scopes, cursor_remaining(&cursor) / USUAL_BYTES_PER_SCOPE);
+    vector_reserve(&table->ranges, cursor_remaining(&cursor) / USUAL_BYTES_PER_SCOPE * 2);
     struct entry entry;
     while (entry_read(unit, abbreviations, &cursor, &entry)) {
         struct open_entry own = {parent.scope, NO_ID};
@@ -99,6 +109,11 @@ static void read_scopes(struct dwarf_unit *unit, struct scope_table *table)
         }
         if (!entry.has_children)
             continue;
+        uint64_t sibling = offset_past_children(unit, &entry, qualifies);
+        if (sibling > cursor.offset) {
+            cursor_seek(&cursor, sibling);
+            continue;
+        }
         if (qualifies && is_container(&entry)) {
             own.container = (uint32_t)table->containers.count;
             range_index_add(&table->containers, entry.offset + 1, unit->end, 0);

@@ -59,7 +59,7 @@ static struct dwarf_file *open_split_file(struct dwarf *dwarf, const char *path)
     if (!image)
         return NULL;
     struct dwarf_file *file = dwarf_file_create(dwarf, image, true);
-    struct section_data index;
+    struct held_bytes index;
     if (image_read_section(image, image_section(image, ".debug_cu_index"), &index) && index.bytes.size) {
         read_package_index(file, index.bytes);
     } else {
@@ -67,7 +67,7 @@ static struct dwarf_file *open_split_file(struct dwarf *dwarf, const char *path)
             if (unit_root(unit))
                 id_map_set(&file->split_units, unit->split_id, (uint32_t)(unit - file->units.items));
     }
-    free(index.inflated);
+    held_bytes_deinit(&index);
     return file;
 }
 

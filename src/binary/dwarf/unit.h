@@ -58,7 +58,7 @@ struct dwarf_file {
     struct dwarf *dwarf;
     const struct image *image;
     bool is_split;
-    struct section_data sections[DWARF_SECTION_COUNT];
+    struct held_bytes sections[DWARF_SECTION_COUNT];
     VECTOR(struct dwarf_unit) units; /* By rising offset. Type units are left out. */
     struct id_map split_units;       /* From a split id to the unit. */
 };
