@@ -35,6 +35,11 @@ function(add_module path importers)
     message(FATAL_ERROR "web/${path} cannot be embedded because of: ${CMAKE_MATCH_0}")
   endif()
 
+  # Every page carries this text, so comments of whole lines and indentation go.
+  string(REGEX REPLACE "\n */\\*\\*\n" "\n" text "${text}")
+  string(REGEX REPLACE "\n *(\\*|// )[^\n]*" "" text "${text}")
+  string(REGEX REPLACE "\n[\n ]+" "\n" text "${text}")
+
   set_property(GLOBAL APPEND PROPERTY added ${path})
   set_property(GLOBAL APPEND_STRING PROPERTY script
                "modules['${path}'] = (() => {\n${text}return { ${exports} };\n})();\n")

@@ -7,7 +7,9 @@
 /* In pixels. The font is monospaced so that labels can be fitted without measuring them. */
 enum { WIDTH = 1200, MARGIN = 10, HEADER = 56, FOOTER = 34, ROW = 18, LABEL_PADDING = 3 };
 static const double CHARACTER_WIDTH = 6.63, NARROWEST_BOX = 0.5;
-enum { MOST_ROWS = 200, TITLE_COLUMNS = 130, TOOLTIP_COLUMNS = 300 };
+/* Above the first rows, the picture ends where less than this share of a row is filled. */
+static const double THINNEST_ROW = 0.02;
+enum { FIRST_ROWS = 30, MOST_ROWS = 120, TITLE_COLUMNS = 130, TOOLTIP_COLUMNS = 300 };
 
 enum kind { KIND_OWN, KIND_INLINED, KIND_LIBRARY, KIND_KERNEL, KIND_RUNTIME, KIND_TRUNCATED, KIND_OTHER, KIND_COUNT };
 
@@ -82,6 +84,17 @@ static void add_subtree(struct graph *graph, uint32_t root, struct box base)
     }
 }
 
+/* One thin, tall tower would otherwise make the picture mostly blank. */
+static void trim_towers(struct graph *graph)
+{
+    double filled[MOST_ROWS] = {0};
+    vector_for_each (box, &graph->boxes)
+        filled[box->row] += box->width / WIDTH;
+    for (; graph->row_count > FIRST_ROWS && filled[graph->row_count - 1] < THINNEST_ROW; graph->row_count--)
+        graph->is_cut = true;
+    vector_keep_if(box, &graph->boxes, box->row < graph->row_count);
+}
+
 static void lay_out(struct graph *graph)
 {
     const struct call_tree *tree = graph->tree;
@@ -100,12 +113,20 @@ static void lay_out(struct graph *graph)
     if (tree->has_callers && cut.width >= NARROWEST_BOX)
         add_box(graph, cut);
     add_subtree(graph, TREE_TRUNCATED, cut);
+    trim_towers(graph);
 }
 
-static void write_symbol(FILE *out, const char *name, size_t columns)
+/* A C++ or Rust name loses its least telling parts, and other text its end. */
+static void write_fitted(FILE *out, const char *name, size_t columns)
 {
     AUTO_VECTOR struct buffer fitted = {0};
-    text_append_symbol(&fitted, name, columns);
+    if (strstr(name, "::")) {
+        text_append_symbol(&fitted, name, columns);
+    } else {
+        AUTO_VECTOR struct buffer safe = {0};
+        text_append_safe(&safe, name);
+        text_append_cut(&fitted, buffer_string(&safe), columns, columns);
+    }
     markup_write_text(out, buffer_string(&fitted));
 }
 
@@ -114,7 +135,7 @@ static void write_box(FILE *out, const struct graph *graph, const struct box *bo
     const struct call_tree *tree = graph->tree;
     uint32_t top = HEADER + (graph->row_count - 1 - box->row) * ROW;
     fputs("<g><title>", out);
-    write_symbol(out, box->name, TOOLTIP_COLUMNS);
+    write_fitted(out, box->name, TOOLTIP_COLUMNS);
     fprintf(out, " (%s, ", format_amount(box->total, unit_of_metric(tree->profile, tree->metric)).text);
     markup_write_text(out, format_share(tree->total ? (double)box->total / (double)tree->total : 0).text);
     fprintf(out, ")</title><rect x=\"%.1f\" y=\"%u\" width=\"%.1f\" height=\"%d\" fill=\"%s\"/>", box->left, top,
@@ -122,7 +143,7 @@ static void write_box(FILE *out, const struct graph *graph, const struct box *bo
     double columns = (box->width - 2 * LABEL_PADDING) / CHARACTER_WIDTH;
     if (columns >= 4) {
         fprintf(out, "<text x=\"%.1f\" y=\"%.1f\">", box->left + LABEL_PADDING, top + ROW * 0.7);
-        write_symbol(out, box->name, (size_t)columns);
+        write_fitted(out, box->name, (size_t)columns);
         fputs("</text>", out);
     }
     fputs("</g>\n", out);
@@ -132,12 +153,9 @@ static void write_header(FILE *out, const struct graph *graph)
 {
     const struct call_tree *tree = graph->tree;
     const struct profile *profile = tree->profile;
-    AUTO_VECTOR struct buffer safe = {0};
-    AUTO_VECTOR struct buffer title = {0};
-    text_append_safe(&safe, profile->run.command ? profile_text(profile, profile->run.command) : "Flame graph");
-    text_append_cut(&title, buffer_string(&safe), TITLE_COLUMNS, TITLE_COLUMNS);
     fprintf(out, "<text x=\"%d\" y=\"24\" font-size=\"14\" font-weight=\"bold\">", MARGIN);
-    markup_write_text(out, buffer_string(&title));
+    write_fitted(out, profile->run.command ? profile_text(profile, profile->run.command) : "Flame graph",
+                 TITLE_COLUMNS);
     fprintf(out, "</text>\n<text x=\"%d\" y=\"42\" fill=\"#5b6470\">", MARGIN);
     markup_write_text(out, profile_text(profile, profile->metrics.items[tree->metric].name));
     fprintf(out, ": %s", format_amount(tree->total, unit_of_metric(profile, tree->metric)).text);
@@ -146,7 +164,7 @@ static void write_header(FILE *out, const struct graph *graph)
     if (!tree->has_callers)
         fputs("; the profile has no call stacks", out);
     if (graph->is_cut)
-        fprintf(out, "; stacks are cut at %d frames, and --fold-recursion shortens them", MOST_ROWS - 1);
+        fprintf(out, "; frames deeper than %u are not drawn", graph->row_count - 1);
     fputs("</text>\n", out);
 }
 

@@ -83,7 +83,7 @@ export function readTable(page, label) {
     const area = /** @type {HTMLElement} */ (table.parentElement);
     const titles = [...table.rows[0].cells].map((cell) => cell.textContent ?? '');
     const textOf = (/** @type {Element} */ cell) =>
-      cell.querySelector('.name')?.textContent ??
+      (cell.querySelector('.name') && cell.getAttribute('title')) ??
       [...(cell.querySelector('.pair')?.children ?? [cell])]
         .map((part) => part.textContent)
         .join(' ')

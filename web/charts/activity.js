@@ -1,6 +1,6 @@
-// Cost over time, stacked by kind of code, with marks and the range that the reader drags.
+// Cost over time, stacked by kind of code, with marks.
 import { rowsWithin } from '../data/selection.js';
-import { clamp, h, onDrag, styled } from '../ui/dom.js';
+import { clamp, h } from '../ui/dom.js';
 import { formatShare, formatTime } from '../ui/format.js';
 import { KIND_LABELS, kindOf } from '../ui/kinds.js';
 import { attachTooltip } from '../ui/tooltip.js';
@@ -23,7 +23,7 @@ import { beginDrawing, colour } from './canvas.js';
 const KINDS = [...Object.keys(KIND_LABELS), 'line-strong'];
 const PIXELS_FOR_A_BIN = 2;
 const SAMPLES_FOR_A_BIN = 8;
-export const AXIS_HEIGHT = 20;
+const AXIS_HEIGHT = 20;
 
 /**
  * Visits the timed cost of a period that passes every filter but that of time.
@@ -52,7 +52,7 @@ export function measureActivity(selection, search, period, width, trackOf) {
   const { report, metric, shape } = selection;
   const step = report.timed?.step[0] ?? 1;
   // A bin with room for only a sample or so would draw a steady load as a comb.
-  const smooth = metric.samples ? (SAMPLES_FOR_A_BIN * report.duration) / metric.samples : 0;
+  const smooth = metric.samples ? (SAMPLES_FOR_A_BIN * (report.period.end - report.period.start)) / metric.samples : 0;
   const length = period.end - period.start;
   const wanted = Math.max((length / Math.max(width, 1)) * PIXELS_FOR_A_BIN, Math.min(smooth, length / 60));
   const binLength = Math.ceil(wanted / step) * step;
@@ -209,63 +209,5 @@ export class Track {
         ),
       ),
     ];
-  }
-}
-
-/** Lies over tracks, and shades what is outside the range of time. */
-export class RangeOverlay {
-  /** @type {Period} */
-  #period = { start: 0, end: 1 };
-  #range = h('div', { class: 'range' });
-  element = h('div', { class: 'range-overlay' }, this.#range);
-  #app;
-
-  /**
-   * @param {App} app
-   * @param {HTMLElement} area A drag that starts here selects a range, and a click clears it.
-   */
-  constructor(app, area) {
-    this.#app = app;
-    onDrag(area, (press) => {
-      /** @type {[number, number] | null} */
-      let range = null;
-      return {
-        move: (event) => this.#place((range = this.#rangeBetween(press.clientX, event.clientX))),
-        end: () => app.state.set({ time: range?.join(':') ?? null }),
-      };
-    });
-    area.addEventListener('click', (event) => {
-      if (event.target instanceof HTMLCanvasElement) app.state.set({ time: null });
-    });
-  }
-
-  /** @param {Period} period */
-  update(period) {
-    this.#period = period;
-    this.#place(this.#app.selection.filters.time);
-  }
-
-  /**
-   * Its ends are multiples of the step by which cost is kept, so its figures are exact.
-   * @param {number} fromX
-   * @param {number} toX
-   * @returns {[number, number]}
-   */
-  #rangeBetween(fromX, toX) {
-    const { left, width } = this.element.getBoundingClientRect();
-    const { start, end } = this.#period;
-    const step = this.#app.report.timed?.step[0] ?? 1;
-    const slotAt = (/** @type {number} */ x) => (start + clamp((x - left) / width, 0, 1) * (end - start)) / step;
-    const first = Math.floor(slotAt(Math.min(fromX, toX)));
-    return [first * step, Math.max(Math.ceil(slotAt(Math.max(fromX, toX))), first + 1) * step];
-  }
-
-  /** @param {[number, number] | null} range */
-  #place(range) {
-    this.#range.hidden = !range;
-    if (!range) return;
-    const { start, end } = this.#period;
-    const [left, right] = range.map((time) => clamp((time - start) / (end - start), -0.01, 1.01) * 100);
-    styled(this.#range, { left: `${left}%`, width: `${right - left}%` });
   }
 }

@@ -4,7 +4,7 @@ import { threadLabel } from '../data/report.js';
 import { formatAmount, formatTime } from '../ui/format.js';
 import { kindOf } from '../ui/kinds.js';
 import { attachTooltip, tooltipFigures } from '../ui/tooltip.js';
-import { BOX_HEIGHT, ScrollingCanvas, colour, drawBox, outlineBox } from './canvas.js';
+import { BOX_HEIGHT, ScrollingCanvas, colour, drawBox, outlineBox, shadeOf } from './canvas.js';
 import { describeFunction } from './flame-graph.js';
 
 /** @import {App} from '../app.js' */
@@ -131,7 +131,7 @@ export class CallChart {
       drawBox(
         pen,
         { left, right, top },
-        search?.functions[fn] === 0 ? 'faded' : kindOf(report, fn),
+        search?.functions[fn] === 0 ? null : shadeOf(kindOf(report, fn), fn),
         report.functions[fn],
       );
       if (fn === selected && right - left > 4) outlineBox(pen, { left, right, top }, 1);

@@ -8,11 +8,14 @@ import { h, styled } from '../ui/dom.js';
 export const BOX_HEIGHT = 20;
 const LABEL_PADDING = 4;
 const NARROWEST_LABEL = 26;
+const SHADES = 5;
+/** @type {Record<string, number | undefined>} In steps of green. Grey would take on a tint. */
+const SHADE_RANGES = { own: 26, inlined: 8, other: 0 };
 
 /** @type {Map<string, string>} */
 const colours = new Map();
-/** @type {Map<string, number>} */
-const textWidths = new Map();
+/** @type {Map<Func, {text: string, width: number}[]>} */
+const labels = new Map();
 
 /**
  * A colour of the style sheet, in a form that a canvas takes.
@@ -57,38 +60,73 @@ export function beginDrawing(canvas, width, height) {
 }
 
 /**
- * The fullest form of a function's name that fits, or else the start of the briefest.
+ * A function's name from its fullest form to its last part alone.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {Func} fn
+ */
+function labelsOf(pen, fn) {
+  let known = labels.get(fn);
+  if (!known) {
+    const { name, short = name, brief = short } = fn;
+    const bare =
+      name.includes('::') &&
+      brief
+        .replace(/(?<!^|operator|::)\(.*|<.*>/g, '')
+        .split('::')
+        .pop();
+    const texts = [...new Set([short, brief, bare || brief])];
+    known = texts.map((text) => ({ text, width: pen.measureText(text).width }));
+    labels.set(fn, known);
+  }
+  return known;
+}
+
+/**
  * @param {CanvasRenderingContext2D} pen
  * @param {Func} fn
  * @param {number} room
  */
-function fitName(pen, { name, short = name, brief = short }, room) {
-  let width = 0;
-  for (const text of [short, brief]) {
-    width = textWidths.get(text) ?? pen.measureText(text).width;
-    textWidths.set(text, width);
-    if (width <= room) return text;
-  }
-  const kept = [...brief].slice(0, Math.max(0, Math.floor((brief.length * (room - 11)) / width)));
+function fitName(pen, fn, room) {
+  const choices = labelsOf(pen, fn);
+  const { text, width } = choices.find((label) => label.width <= room) ?? choices[choices.length - 1];
+  if (width <= room) return text;
+  const kept = [...text].slice(0, Math.max(0, Math.floor((text.length * (room - 11)) / width)));
   return kept.length > 1 ? `${kept.join('')}…` : '';
+}
+
+/**
+ * Neighbours of one kind are easier to tell apart when each function has a shade of its own.
+ * @param {string} kind
+ * @param {number} fn
+ */
+export function shadeOf(kind, fn) {
+  const step = (Math.imul(fn, 0x9e3779b1) >>> 16) % SHADES;
+  const key = `${kind} ${step}`;
+  let shade = colours.get(key);
+  if (!shade) {
+    const [red, green, blue] = colour(kind).match(/\d+/g)?.map(Number) ?? [];
+    const shift = (step / (SHADES - 1) - 0.5) * (SHADE_RANGES[kind] ?? 12);
+    colours.set(key, (shade = `rgb(${red + shift / 4} ${green + shift} ${blue + shift / 2})`));
+  }
+  return shade;
 }
 
 /**
  * Draws one frame or call, on whole pixels and with a gap before its neighbour.
  * @param {CanvasRenderingContext2D} pen
  * @param {Place} place
- * @param {string} fill The name of a colour.
+ * @param {string | null} fill Null fades it.
  * @param {Func} fn
  */
 export function drawBox(pen, { left, right, top }, fill, fn) {
   const x = Math.round(left);
   const span = Math.round(right) - x;
   const width = span > 2 ? span - 1 : Math.max(span, 1);
-  pen.fillStyle = colour(fill);
+  pen.fillStyle = fill ?? colour('faded');
   pen.fillRect(x, top, width, BOX_HEIGHT - 1);
   if (width < NARROWEST_LABEL) return;
   const room = width - 2 * LABEL_PADDING;
-  pen.fillStyle = colour(fill === 'faded' ? 'muted' : 'box-text');
+  pen.fillStyle = colour(fill ? 'box-text' : 'muted');
   pen.fillText(fitName(pen, fn, room), x + LABEL_PADDING, top + BOX_HEIGHT / 2, room);
 }
 

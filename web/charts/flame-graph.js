@@ -3,7 +3,7 @@ import { formatAmount, formatChange, formatCount, formatGrowth, formatShare } fr
 import { KIND_LABELS, changeOf, kindOf } from '../ui/kinds.js';
 import { attachTooltip, hideTooltip, showTooltip, tooltipFigures } from '../ui/tooltip.js';
 import { clamp, h } from '../ui/dom.js';
-import { BOX_HEIGHT, ScrollingCanvas, colour, drawBox, outlineBox } from './canvas.js';
+import { BOX_HEIGHT, ScrollingCanvas, colour, drawBox, outlineBox, shadeOf } from './canvas.js';
 
 /** @import {App, Search} from '../app.js' */
 /** @import {Context} from '../data/contexts.js' */
@@ -150,8 +150,10 @@ export class FlameGraph {
     const { report } = this.#app;
     const { fn } = context;
     const faded = search?.functions[fn] === 0;
-    const kind = report.comparison ? changeOf(report, fn, context) : kindOf(report, fn, context.inlined);
-    drawBox(pen, place, faded ? 'faded' : kind, report.functions[fn]);
+    const fill = report.comparison
+      ? colour(changeOf(report, fn, context))
+      : shadeOf(kindOf(report, fn, context.inlined), fn);
+    drawBox(pen, place, faded ? null : fill, report.functions[fn]);
     const width = place.right - place.left;
     // Matches may be too small or too deep to see, so the frames that lead to them say how much lies below.
     if (faded && !context.inverted && !context.sum(search.holds)) {

@@ -61,6 +61,7 @@ import { hasBlock, readColumns, readJson } from './payload.js';
  * @property {string} title
  * @property {string} version
  * @property {number} duration
+ * @property {{start: number, end: number}} period What the timeline covers.
  * @property {number} startMs
  * @property {string} timeUnit
  * @property {boolean} hasStacks

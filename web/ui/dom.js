@@ -99,3 +99,12 @@ export function onDrag(element, begin) {
     window.addEventListener('pointercancel', release, options);
   });
 }
+
+/**
+ * A sentence in which options, and commands in backquotes, become code.
+ * @param {string} text
+ */
+export function prose(text) {
+  const parts = text.split(/(`[^`]+`|(?<=^|\s)--[a-z-]+)/);
+  return parts.map((part, index) => (index % 2 ? h('code', {}, part.replaceAll('`', '')) : part));
+}

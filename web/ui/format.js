@@ -7,6 +7,7 @@ const SCALES = new Map([
   ['ns', ['ns', 'µs', 'ms', 's']],
   ['bytes', ['B', 'kB', 'MB', 'GB']],
 ]);
+const LONGEST_PATH = 44;
 const GROUPED = new Intl.NumberFormat('en-US', { maximumFractionDigits: 9 });
 
 /** @param {number} value */
@@ -83,4 +84,13 @@ export function formatTime(time, step, unit, latest = time) {
 /** @param {string} key Such as "deepest_stack". */
 export function formatKey(key) {
   return key.charAt(0).toUpperCase() + key.slice(1).replaceAll('_', ' ');
+}
+
+/**
+ * A long path keeps its end, which tells the most.
+ * @param {string} path
+ */
+export function formatPath(path) {
+  const parts = path.split('/');
+  return path.length > LONGEST_PATH && parts.length > 3 ? `…/${parts.slice(-2).join('/')}` : path;
 }

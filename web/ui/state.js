@@ -2,14 +2,20 @@
 
 /** @typedef {Record<string, string | number | boolean | string[] | null>} Changes */
 
+const WAIT_MS = 150;
+
 export class State {
   #params = new URLSearchParams(location.hash.slice(1));
   #changed;
+  /** Browsers refuse changes of the address that come too fast, as from a key held down, so small ones wait. */
+  #waiting = { fragment: '', timer: 0 };
 
   /** @param {() => void} changed */
   constructor(changed) {
     this.#changed = changed;
     window.addEventListener('popstate', () => {
+      clearTimeout(this.#waiting.timer);
+      this.#waiting.fragment = '';
       this.#params = new URLSearchParams(location.hash.slice(1));
       changed();
     });
@@ -71,8 +77,20 @@ export class State {
     }
     const after = this.#params.toString();
     if (after === before) return false;
-    history[replace ? 'replaceState' : 'pushState'](null, '', `#${after.replaceAll('%3A', ':')}`);
+    const fragment = `#${after.replaceAll('%3A', ':')}`;
+    clearTimeout(this.#waiting.timer);
+    if (replace) {
+      this.#waiting = { fragment, timer: setTimeout(() => this.#writeWaiting(), WAIT_MS) };
+    } else {
+      this.#writeWaiting();
+      history.pushState(null, '', fragment);
+    }
     this.#changed();
     return true;
+  }
+
+  #writeWaiting() {
+    if (this.#waiting.fragment) history.replaceState(null, '', this.#waiting.fragment);
+    this.#waiting.fragment = '';
   }
 }

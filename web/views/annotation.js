@@ -1,7 +1,7 @@
 // A function's source lines and instructions with their cost, side by side.
 import { hasBlock, readJson } from '../data/payload.js';
-import { h, styled } from '../ui/dom.js';
-import { formatAmount, formatShare } from '../ui/format.js';
+import { h, prose, styled } from '../ui/dom.js';
+import { formatAmount, formatPath, formatShare } from '../ui/format.js';
 
 /** @import {App} from '../app.js' */
 /** @import {Metric} from '../data/report.js' */
@@ -117,7 +117,10 @@ function sourcePane({ report, state }, annotation) {
       `→ ${report.functions[fn].short ?? report.functions[fn].name}`,
     );
   annotation.listings.forEach(({ file, inlined, lines }, index) => {
-    pane.addHeading(inlined ? `${inlined}, inlined from ${file}` : file || 'No source file is known.');
+    const heading = inlined
+      ? `${formatPath(file)}: inlined ${inlined}`
+      : formatPath(file) || 'No source file is known.';
+    pane.addHeading(h('span', { title: file }, heading));
     lines.forEach((row, at) => {
       if (at > 0 && row.text !== undefined && row.line > lines[at - 1].line + 1) pane.addHeading('⋯', 'gap');
       pane.addRow(
@@ -129,7 +132,7 @@ function sourcePane({ report, state }, annotation) {
     });
   });
   const hasText = annotation.listings.some(({ lines }) => lines.some(({ text }) => text !== undefined));
-  pane.element.classList.toggle('numbers-only', !hasText);
+  pane.element.classList.add(hasText ? 'with-text' : 'numbers-only');
   return pane;
 }
 
@@ -200,9 +203,7 @@ export async function annotate(app, fn) {
         h(
           'p',
           { class: 'empty' },
-          'The page has code only for the costliest functions. ',
-          h('code', {}, 'sonde annotate'),
-          ' shows any.',
+          prose('The page has code only for the costliest functions. `sonde annotate` shows any.'),
         ),
       ],
     };
@@ -210,7 +211,7 @@ export async function annotate(app, fn) {
   const notes = [
     annotation.metric !== filters.metric && `Cost here is in ${app.report.metrics[annotation.metric].name}.`,
     !isWhole && 'Cost here is for the whole profile, whatever the filters.',
-    hasLines && !withSource && 'This page holds no source text; export it with --source, or use sonde view.',
+    hasLines && !withSource && 'This page holds no source text; export it with --source, or use `sonde view`.',
     ...annotation.notes,
   ].filter((note) => note !== false);
   const panes = [
@@ -227,7 +228,7 @@ export async function annotate(app, fn) {
     });
   return {
     elements: [
-      notes.length > 0 && h('p', { class: 'note' }, notes.join(' ')),
+      notes.length > 0 && h('p', { class: 'note' }, prose(notes.join(' '))),
       panes.length > 0 &&
         h(
           'div',

@@ -4,7 +4,7 @@ import { findNeighbours } from '../data/flat.js';
 import { FIRST_REAL_FN } from '../data/report.js';
 import { changeColumn, countColumn, functionColumn, shareColumn } from '../ui/columns.js';
 import { button, clamp, fill, h, iconButton, onDrag, styled } from '../ui/dom.js';
-import { formatAmount, formatShare } from '../ui/format.js';
+import { formatAmount, formatPath, formatShare } from '../ui/format.js';
 import { Grid } from '../ui/grid.js';
 import { kindOf, swatch } from '../ui/kinds.js';
 import { annotate } from './annotation.js';
@@ -64,7 +64,7 @@ function heading(app, fn, open) {
         row && app.flat.hasTotals && figure('Total', row.total),
         moduleName && h('span', { title: path }, moduleName),
         address && h('span', {}, address, Boolean(size) && `, ${formatAmount(size ?? 0, { unit: 'bytes' })}`),
-        file && h('span', { title: file }, line ? `${file}:${line}` : file),
+        file && h('span', { title: file }, formatPath(file), Boolean(line) && `:${line}`),
       ),
     ),
     h(

@@ -1,7 +1,7 @@
 // The first page: what was measured, how far to trust it, and where the cost is.
 import { remember } from '../app.js';
 import { FlameGraph } from '../charts/flame-graph.js';
-import { button, fill, h, styled } from '../ui/dom.js';
+import { button, fill, h, prose, styled } from '../ui/dom.js';
 import {
   formatAmount,
   formatChange,
@@ -13,6 +13,7 @@ import {
 } from '../ui/format.js';
 import { Grid } from '../ui/grid.js';
 import { KIND_LABELS, kindOf, legend, swatch } from '../ui/kinds.js';
+import { shareOfProfile } from './toolbar.js';
 import { callColumns, functionColumns, rankedFunctions } from './functions.js';
 
 /** @import {App, View} from '../app.js' */
@@ -24,6 +25,7 @@ import { callColumns, functionColumns, rankedFunctions } from './functions.js';
 const HOTTEST = 10;
 const PREVIEW_ROWS = 40;
 const GOOD_SHARE = 0.97;
+const SLIGHT_SHARE = 0.005;
 const FIRST_SHORTFALLS = 3;
 
 /**
@@ -48,12 +50,9 @@ function runTiles({ report, selection, flat }) {
   const processes = new Set(threads.map(({ process }) => process)).size;
   const modules = new Set(flat.rows.map(({ id }) => report.modules[report.functions[id].module].name).filter(Boolean));
   const unit = ['ns', 'bytes', 'count', metric.name].includes(metric.unit) ? '' : metric.unit;
-  const detail = !isWhole
-    ? `${formatShare(total, metric.total)} of the profile`
-    : samples
-      ? formatPlural(samples, 'sample')
-      : unit;
-  const elapsed = report.duration > 0 && formatAmount(report.duration, { unit: report.timeUnit });
+  const detail = !isWhole ? shareOfProfile(selection) : samples ? formatPlural(samples, 'sample') : unit;
+  const elapsed =
+    report.duration > 0 && report.duration !== metric.total && formatAmount(report.duration, { unit: report.timeUnit });
   const busy = isWhole && metric.name === 'cpu-time' && report.timeUnit === 'ns' && total / report.duration;
   return [
     tile(metric.name, formatAmount(total, metric), detail),
@@ -82,16 +81,8 @@ function comparisonTiles({ report, selection: { metric, total, before }, flat },
       formatChange(total - earlier, metric),
       !changed || total === earlier ? '' : total > earlier ? 'more' : 'less',
     ),
-    tile('Functions changed', formatCount(changed), `of ${formatCount(flat.rows.length)}, in their own code`),
+    tile('Self cost changed in', formatCount(changed), `of ${formatPlural(flat.rows.length, 'function')}`),
   ];
-}
-
-/**
- * Commands in backquotes become code.
- * @param {string} text
- */
-function prose(text) {
-  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h('code', {}, part) : part));
 }
 
 /**
@@ -116,7 +107,8 @@ function verdict({ quality, notes, total, samples, exact }, label, remarks) {
   const shortfalls = quality.shortfalls.map(({ share, cause, cure }) =>
     h('li', {}, h('b', {}, formatShare(share)), ' ', prose(`${cause}${cure ? `; ${cure}` : ''}.`)),
   );
-  const rest = shortfalls.splice(FIRST_SHORTFALLS);
+  const notable = quality.shortfalls.filter(({ share }) => share >= SLIGHT_SHARE).length;
+  const rest = shortfalls.splice(Math.min(notable, FIRST_SHORTFALLS));
   return h(
     'section',
     { class: isGood ? 'verdict good' : 'verdict' },
@@ -127,7 +119,8 @@ function verdict({ quality, notes, total, samples, exact }, label, remarks) {
       shortfalls,
       [...notes, ...remarks].map((note) => h('li', {}, prose(note))),
     ),
-    rest.length > 0 && h('details', {}, h('summary', {}, `${rest.length} more`), h('ul', {}, rest)),
+    rest.length > 0 &&
+      h('details', {}, h('summary', {}, formatPlural(rest.length, 'smaller shortfall')), h('ul', {}, rest)),
   );
 }
 
@@ -221,7 +214,7 @@ export function summaryView(app) {
       verdicts(app),
     );
     hottest.show(
-      functionColumns(app, callColumns(selection, app.flat).slice(0, 1)),
+      functionColumns(app, callColumns(selection, app.flat).slice(0, 1)).filter(({ key }) => !key.startsWith('total-')),
       rankedFunctions(app).slice(0, HOTTEST),
     );
   });

@@ -1,11 +1,12 @@
 // Activity over time: a strip for the whole profile above other views, and a view with a track for each thread.
 import { remember } from '../app.js';
-import { RangeOverlay, Track, drawAxis, measureActivity } from '../charts/activity.js';
+import { Track, drawAxis, measureActivity } from '../charts/activity.js';
 import { CallChart } from '../charts/call-chart.js';
+import { RangeOverlay, selectPeriod } from '../charts/range.js';
 import { Viewport } from '../charts/viewport.js';
 import { readColumns } from '../data/payload.js';
 import { threadLabel } from '../data/report.js';
-import { button, fill, h } from '../ui/dom.js';
+import { button, fill, h, prose } from '../ui/dom.js';
 import { formatAmount, formatCount, formatPlural, formatTime } from '../ui/format.js';
 import { legend } from '../ui/kinds.js';
 
@@ -20,7 +21,7 @@ const MOST_MARK_BUTTONS = 100;
  * @returns {View}
  */
 export function overviewStrip(app) {
-  const period = { start: 0, end: app.report.duration + 1 };
+  const { period } = app.report;
   const axis = h('canvas');
   const track = new Track(app, -1, 40);
   const area = h(
@@ -76,6 +77,7 @@ class TimelineView {
   #overlay;
   #zoomIn;
   #zoomOut;
+  #selectVisible;
 
   /** @param {App} app */
   constructor(app) {
@@ -92,9 +94,12 @@ class TimelineView {
     sheet.append(this.#overlay.element);
     this.#viewport.followWheel(sheet, this.#ruler);
     this.#zoomIn = button('Zoom to range', 'Fill the width with the selected range', () => {
-      const [start, end] = app.selection.filters.time ?? [0, report.duration];
-      this.#zoom({ start, end });
+      const { time } = app.selection.filters;
+      if (time) this.#zoom({ start: time[0], end: time[1] });
     });
+    this.#selectVisible = button('Select what is in sight', 'Filter every view by this period', () =>
+      selectPeriod(app, this.#visible()),
+    );
     this.#zoomOut = button('Reset zoom', 'Show the whole run (Esc)', () => this.#viewport.jump(0, 1));
     this.element = h(
       'section',
@@ -106,6 +111,7 @@ class TimelineView {
         'div',
         { class: 'view-bar' },
         this.#zoomIn,
+        this.#selectVisible,
         this.#zoomOut,
         h('span', { class: 'muted hint' }, 'Drag over a track to filter every view. Ctrl and the wheel zoom.'),
         legend(report),
@@ -149,7 +155,7 @@ class TimelineView {
       h(
         'div',
         { class: 'thread-row calls' },
-        h('div', {}, h('b', {}, formatPlural(spans.node.length, 'call')), h('p', { class: 'muted' }, caption)),
+        h('div', {}, h('b', {}, formatPlural(spans.node.length, 'call')), h('p', { class: 'muted' }, prose(caption))),
         chart.element,
       ),
     );
@@ -158,19 +164,14 @@ class TimelineView {
 
   /** Each selects the time from its mark to the next. */
   #markButtons() {
-    const {
-      report: { marks, duration, timeUnit },
-      state,
-    } = this.#app;
+    const { marks, period, timeUnit } = this.#app.report;
     if (!marks.length) return null;
-    const buttons = marks.slice(0, MOST_MARK_BUTTONS).map(({ time, text }, index) =>
-      button(text, `Select from this mark, at ${formatTime(time, duration / 1000, timeUnit)}, to the next`, () => {
-        const step = this.#app.report.timed?.step[0] ?? 1;
-        const first = Math.round(time / step);
-        const last = Math.max(Math.round((marks[index + 1]?.time ?? duration + step) / step), first + 1);
-        state.set({ time: `${first * step}:${last * step}` });
-      }),
-    );
+    const buttons = marks.slice(0, MOST_MARK_BUTTONS).map(({ time, text }, index) => {
+      const moment = formatTime(time, (period.end - period.start) / 1000, timeUnit);
+      return button(text, `Select from this mark, at ${moment}, to the next`, () =>
+        selectPeriod(this.#app, { start: time, end: marks[index + 1]?.time ?? period.end }),
+      );
+    });
     const more = marks.length - buttons.length;
     return h(
       'div',
@@ -212,16 +213,22 @@ class TimelineView {
 
   /** @param {Period} period */
   #zoom({ start, end }) {
-    const whole = this.#app.report.duration + 1;
-    this.#viewport.jump(start / whole, end / whole);
+    const { period } = this.#app.report;
+    const length = period.end - period.start;
+    this.#viewport.jump((start - period.start) / length, (end - period.start) / length);
+  }
+
+  /** @returns {Period} */
+  #visible() {
+    const { start, end } = this.#app.report.period;
+    return { start: start + this.#viewport.start * (end - start), end: start + this.#viewport.end * (end - start) };
   }
 
   #draw() {
     const { report, selection, search } = this.#app;
     const width = this.#ruler.clientWidth;
     if (!width) return;
-    const whole = report.duration + 1;
-    const period = { start: this.#viewport.start * whole, end: this.#viewport.end * whole };
+    const period = this.#visible();
     const trackOf = report.threads.map(() => -1);
     this.#lanes.forEach(({ thread }, index) => {
       trackOf[thread] = index;
@@ -232,7 +239,7 @@ class TimelineView {
     this.#overlay.update(period);
     this.#chart?.show(period);
     this.#zoomIn.hidden = !selection.filters.time;
-    this.#zoomOut.hidden = this.#viewport.size === 1;
+    this.#zoomOut.hidden = this.#selectVisible.hidden = this.#viewport.size === 1;
   }
 }
 

@@ -7,9 +7,18 @@ import { button, fill, h } from '../ui/dom.js';
 import { formatAmount, formatShare, formatTime } from '../ui/format.js';
 
 /** @import {App, View} from '../app.js' */
+/** @import {Selection} from '../data/selection.js' */
 /** @import {Changes} from '../ui/state.js' */
 
 const MOST_THREAD_CHOICES = 500;
+
+/**
+ * A range of calls is measured on the clock, while the profile's total may have the cost of tracing taken out.
+ * @param {Selection} selection
+ */
+export function shareOfProfile({ report, filters, metric, total }) {
+  return filters.time && report.hasSpans ? 'in this range' : `${formatShare(total, metric.total)} of the profile`;
+}
 
 /**
  * @param {App} app
@@ -187,11 +196,7 @@ export function filterChips(app) {
       element,
       chips,
       h('button', { type: 'button', class: 'link', click: clear }, 'Clear all'),
-      h(
-        'output',
-        { class: 'muted' },
-        `${formatAmount(total, metric)}, ${formatShare(total, metric.total)} of the profile`,
-      ),
+      h('output', { class: 'muted' }, `${formatAmount(total, metric)}, ${shareOfProfile(app.selection)}`),
     );
   };
   return { element, update };

@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum {
-    TEXT_BUDGET = 3 << 20, /* Before compression, which leaves about a fifth. */
+    TEXT_BUDGET = 2 << 20, /* Before compression, which leaves about a fifth. */
     MOST_METRICS = 4,
     SHORT_LISTING = 80, /* One of no more lines or instructions keeps its cold ones. */
     LONGEST_LINE = 400,

@@ -6,14 +6,14 @@
 static int compare_keys(const void *a, const void *b)
 {
     const struct cost_row *left = a, *right = b;
-    int order = COMPARE(id_pair(left->slot, left->metric), id_pair(right->slot, right->metric));
+    int order = left->slot != right->slot ? COMPARE(left->slot, right->slot) : COMPARE(left->metric, right->metric);
     return order ? order : COMPARE(id_pair(left->thread, left->node), id_pair(right->thread, right->node));
 }
 
 void cost_rows_add(struct cost_rows *sums, struct cost_row row)
 {
     struct hash_probe probe =
-        hash_probe_start(&sums->index, hash_pair(id_pair(row.slot, row.metric), id_pair(row.thread, row.node)));
+        hash_probe_start(&sums->index, hash_pair(row.slot << 8 ^ row.metric, id_pair(row.thread, row.node)));
     for (uint32_t id; (id = hash_probe_next(&probe)) != NO_ID;) {
         struct cost_row *known = &sums->rows.items[id];
         if (compare_keys(known, &row) == 0) {

@@ -4,7 +4,8 @@
 #include "base/hash.h"
 
 struct cost_row {
-    uint32_t slot, metric, thread, node;
+    uint64_t slot;
+    uint32_t metric, thread, node;
     int64_t value;
     uint64_t samples;
 };

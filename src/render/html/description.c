@@ -222,10 +222,14 @@ static void write_threads(struct json *json, const struct page *page)
 static void write_marks(struct json *json, struct page *page)
 {
     const struct profile *profile = page->sources[0].profile;
-    size_t count = page->diff ? 0 : MIN(profile->marks.count, MOST_MARKS);
+    AUTO_VECTOR VECTOR(struct mark) marks = {0};
+    vector_for_each (mark, &profile->marks)
+        if (page->timeline_end && mark->time >= page->timeline_start && mark->time <= page->timeline_end)
+            vector_push(&marks, *mark);
+    size_t count = MIN(marks.count, MOST_MARKS);
     json_begin_array(json, "marks");
     for (size_t i = 0; i < count; i++) {
-        const struct mark *mark = &profile->marks.items[i * profile->marks.count / count];
+        const struct mark *mark = &marks.items[i * marks.count / count];
         json_begin_object(json, NULL);
         json_integer(json, "time", (int64_t)mark->time);
         json_integer(json, "thread", mark->thread == NO_ID ? -1 : (int64_t)mark->thread);
@@ -233,10 +237,10 @@ static void write_marks(struct json *json, struct page *page)
         json_end_object(json);
     }
     json_end_array(json);
-    if (count && count < profile->marks.count)
+    if (count < marks.count)
         vector_push(&page->limits,
                     arena_printf(&page->arena, "The timeline shows %s of %s marks, evenly spread; --time keeps more.",
-                                 format_count(count).text, format_count(profile->marks.count).text));
+                                 format_count(count).text, format_count(marks.count).text));
 }
 
 static void write_facts(struct json *json, const struct profile *profile)
@@ -272,6 +276,10 @@ static void write_run(struct json *json, const struct page *page)
         has_stacks &= profile_has_callers(page->sources[i].profile);
     json_string(json, "version", SONDE_VERSION);
     json_integer(json, "duration", (int64_t)MIN(page->duration, INT64_MAX));
+    json_begin_object(json, "period");
+    json_integer(json, "start", (int64_t)MIN(page->timeline_start, INT64_MAX));
+    json_integer(json, "end", (int64_t)MIN(page->timeline_end, INT64_MAX - 1) + 1);
+    json_end_object(json);
     json_integer(json, "startMs", (int64_t)(profile->run.start_unix_ns / NS_PER_MS));
     json_string(json, "timeUnit", profile_text(profile, profile->run.time_unit));
     json_bool(json, "hasStacks", has_stacks);

@@ -2,6 +2,7 @@
  * keeps inlined frames apart from real ones, so that the page can hide them exactly. */
 #include "render/html/budget.h"
 #include "render/html/page.h"
+#include "render/text.h"
 
 #include <math.h>
 
@@ -110,20 +111,25 @@ static uint32_t *prune(struct page *page, struct draft *draft)
     float threshold = find_threshold(page, draft);
     size_t count = draft->nodes.count;
     uint32_t *heirs = memory_no_ids(count);
+    double merged = 0;
     for (uint32_t id = 0; id < count; id++) {
         uint32_t parent = draft->nodes.items[id].parent;
-        if (threshold == 0 || id < FIXED_NODES || draft->shares[id] >= threshold)
+        if (threshold == 0 || id < FIXED_NODES || draft->shares[id] >= threshold) {
             heirs[id] = id;
-        else
-            heirs[id] = heirs[parent] == parent ? child_of(draft, parent, FN_SMALL_CALLS, false) : heirs[parent];
+        } else if (heirs[parent] == parent) {
+            heirs[id] = child_of(draft, parent, FN_SMALL_CALLS, false);
+            merged += draft->shares[id];
+        } else {
+            heirs[id] = heirs[parent];
+        }
     }
     page->is_pruned = threshold > 0;
     if (page->is_pruned)
         vector_push(&page->limits,
                     arena_printf(&page->arena,
-                                 "To keep the page small, calling contexts below %.2g%% of the total are merged into "
-                                 "[small calls]. Figures for functions are exact while no filter is on.",
-                                 threshold * 100.0));
+                                 "To keep the page small, the least costly calling contexts, %s of the total, are "
+                                 "merged into [small calls]. Figures for functions are exact while no filter is on.",
+                                 format_share(MIN(merged, 1)).text));
     return heirs;
 }
 

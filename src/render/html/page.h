@@ -46,8 +46,8 @@ struct page {
     struct id_map function_of_diff_row;
     VECTOR(struct page_node) nodes; /* In preorder. */
     bool is_pruned;
-    uint64_t duration;
-    string_vector limits; /* Sentences on what was left out to keep the page small. */
+    uint64_t duration, timeline_start, timeline_end; /* The timeline shows only what --time left. */
+    string_vector limits;                            /* Sentences on what was left out to keep the page small. */
     struct arena arena;
 };
 

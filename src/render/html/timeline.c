@@ -55,7 +55,7 @@ static void charge_span(struct slots *slots, const struct page_source *source, c
     uint32_t caller = source->profile->stacks.items[span->stack].parent;
     for (uint64_t time = start_of(span); time < span->end_time;) {
         uint64_t length = MIN(span->end_time - time, slots->step - time % slots->step);
-        struct cost_row row = {(uint32_t)(time / slots->step), 0, span->thread, source->node_of_stack[span->stack],
+        struct cost_row row = {time / slots->step, 0, span->thread, source->node_of_stack[span->stack],
                                (int64_t)(length & INT64_MAX)};
         cost_rows_add(&slots->sums, row);
         row.node = source->node_of_stack[caller];
@@ -70,14 +70,14 @@ static void write_slots(const struct page *page)
 {
     const struct page_source *source = &page->sources[0];
     const struct profile *profile = source->profile;
-    struct slots slots = {.step = first_step(profile, page->duration), .duration = page->duration};
+    uint64_t duration = page->timeline_end - page->timeline_start;
+    struct slots slots = {.step = first_step(profile, duration), .duration = duration};
     vector_for_each (sample, &profile->samples) {
         if (source->metric_ids[sample->metric] == NO_ID)
             continue;
-        cost_rows_add(&slots.sums,
-                      (struct cost_row){(uint32_t)(sample->time / slots.step), source->metric_ids[sample->metric],
-                                        sample->thread, source->node_of_stack[sample->stack], sample->weight,
-                                        !profile->metrics.items[sample->metric].exact});
+        cost_rows_add(&slots.sums, (struct cost_row){sample->time / slots.step, source->metric_ids[sample->metric],
+                                                     sample->thread, source->node_of_stack[sample->stack],
+                                                     sample->weight, !profile->metrics.items[sample->metric].exact});
         keep_within_budget(&slots);
     }
     vector_for_each (span, &profile->spans) {
@@ -143,6 +143,8 @@ void page_write_timeline(struct page *page)
     vector_for_each (mark, &profile->marks)
         last = MAX(last, mark->time);
     page->duration = MAX(page->duration, last);
+    page->timeline_start = profile->window.active ? profile->window.start : 0;
+    page->timeline_end = profile->window.active ? MIN(profile->window.end, page->duration) : page->duration;
     write_slots(page);
     if (profile->spans.count)
         write_spans(page);
