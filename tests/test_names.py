@@ -79,6 +79,13 @@ def test_a_library_with_no_section_table(style):
     assert names(data) == ["exported", f"lib.so+{hidden:#x}"]
 
 
+def test_the_body_behind_a_vdso_jump_has_its_name():
+    library = own_copy("names/vdso.c", "-O2", "-shared", "-fPIC")
+    data = profile_of(library, every_address(library))
+    run("strip", library)
+    assert names(data) == ["__vdso_clock_gettime"]
+
+
 def test_private_cxx_functions():
     program = build("names/private.cpp", "-O2", "-g")
     shown = names(profile_of(program, every_address(program)))
@@ -152,6 +159,24 @@ def test_stored_names_outlive_the_binary_and_can_be_improved():
     sonde("export", "poor.sonde", "--symbols", "full", "--to", "sonde", "-o", "good.sonde")
     run("strip", "full/app")
     assert stacks("good.sonde") == stacks("good.sonde", "--symbols", "full") == SPOT_STACK
+
+
+def test_a_missing_dwo_file_is_reported_until_it_is_found():
+    run("gcc", "-O2", "-g", "-gsplit-dwarf", "-c", PROGRAMS / "names/chain.c")
+    run("gcc", "chain.o", "-o", "app")
+    Path("moved").mkdir()
+    Path("chain.dwo").rename("moved/chain.dwo")
+    sonde("export", profile_of(Path("app").resolve(), [address_of("app", "spot")]), "--to", "sonde", "-o", "stored")
+    assert stacks("stored") == {("outer",): 1} and "chain.dwo" in sonde("report", "stored").stdout
+    assert stacks("stored", "--symbols", "moved") == SPOT_STACK
+    assert "chain.dwo" not in sonde("report", "stored", "--symbols", "moved").stdout
+
+
+def test_long_names_are_demangled_and_exploding_ones_are_left():
+    long_name = "_Z1f" + "".join(f"9Type{i:05}" for i in range(300))
+    exploding = "_Z1f1AIiiE" + "".join(f"S_IS{digit}_S{digit}_E" for digit in "0123456789ABCDEFGHIJKLMNOPQRSTUVWXY")
+    Path("stacks.folded").write_text(f"{long_name};{exploding};_ZN1a1bEv@plt 1\n")
+    assert names("stacks.folded") == [exploding, "a::b()@plt", f"f({', '.join(f'Type{i:05}' for i in range(300))})"]
 
 
 def kernel_profile(text_address, addresses, identity=b""):

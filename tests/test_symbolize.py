@@ -56,6 +56,15 @@ def test_discarded_code_names_nothing(linker):
     assert "discarded" not in answers and "outer" in answers
 
 
+def test_firmware_has_real_code_at_address_zero():
+    Path("memory.ld").write_text("SECTIONS { .text 0 : { *(.text.outer) *(.text*) } }")
+    run("gcc", "-O2", "-g", *COLLECTED, "-nostdlib", "-static", "-Tmemory.ld", "-Wl,-e,main,--build-id=none",
+        "-Wl,--unresolved-symbols=ignore-all", PROGRAMS / "names/chain.c")
+    assert address_of("a.out", "outer") == 0
+    assert chain_at("a.out", address_of("a.out", "spot")) == CHAIN
+    assert chain_at("a.out", address_of("a.out", "main"))[-1][0] == "main"
+
+
 @pytest.mark.parametrize("compiler, version, packer", [
     ("gcc", 4, "dwp"), ("gcc", 5, None), ("clang", 4, "llvm-dwp"), ("clang", 5, "llvm-dwp")])
 def test_split_dwarf(compiler, version, packer):

@@ -167,6 +167,7 @@ struct image *binary_open_supplement(struct binary *binary, const struct image *
         supplement = path ? open_if_supplement(path, link.id) : NULL;
     }
     if (!supplement)
-        buffer_printf(problem, "its dwz file %s is missing or differs, so some inlined functions are too", link.path);
+        buffer_printf(problem, "its dwz file %s is missing or from another build, so some inlined frames are lost",
+                      link.path);
     return supplement;
 }

@@ -1,24 +1,54 @@
 #include "binary/demangle.h"
 
+#include "base/buffer.h"
 #include "binary/binary.h"
 
 #include <ctype.h>
 #include <libiberty/demangle.h>
+#include <setjmp.h>
 
 /* The demangler keeps about 70 bytes on the stack for each byte of a name. */
-enum { LONGEST_MANGLED_NAME = 16384 };
+enum { LONGEST_MANGLED_NAME = 16384, LONGEST_DEMANGLED_NAME = 1 << 20 };
+
+struct demangled_text {
+    struct buffer text;
+    jmp_buf too_long;
+};
+
+typedef int demangler(const char *name, int options, demangle_callbackref add_piece, void *context);
+
+/* Back references let a short name stand for gigabytes, and the demanglers have no other way to be stopped. */
+static void add_piece(const char *piece, size_t size, void *context)
+{
+    struct demangled_text *out = context;
+    if (out->text.count + size > LONGEST_DEMANGLED_NAME)
+        longjmp(out->too_long, 1);
+    buffer_append(&out->text, piece, size);
+}
+
+static char *run_demangler(demangler *run, const char *name, int options, struct demangled_text *out)
+{
+    out->text = (struct buffer){0};
+    if (setjmp(out->too_long) == 0) {
+        if (run(name, options, add_piece, out))
+            return buffer_string(&out->text);
+    }
+    vector_deinit(&out->text);
+    return NULL;
+}
 
 static char *demangle_plain(const char *name)
 {
     int options = DMGL_PARAMS | DMGL_ANSI;
+    if (strlen(name) > LONGEST_MANGLED_NAME)
+        return NULL;
     if (name[1] == 'D')
         return dlang_demangle(name, options | DMGL_DLANG);
     /* Rust's legacy names are valid C++ names too, so Rust goes first. */
-    char *text = rust_demangle(name, options);
-    if (text || strlen(name) > LONGEST_MANGLED_NAME)
-        return text;
+    struct demangled_text out;
+    char *text = run_demangler(rust_demangle_callback, name, options, &out);
     /* Without this flag it refuses names over 1,024 bytes, which templates often make. */
-    return cplus_demangle_v3(name, options | DMGL_NO_RECURSE_LIMIT);
+    return text ? text : run_demangler(cplus_demangle_v3_callback, name, options | DMGL_NO_RECURSE_LIMIT, &out);
 }
 
 char *demangle(const char *name)

@@ -177,4 +177,10 @@ static bool is_elf(struct bytes contents)
     return bytes_start_with(contents, ELFMAG);
 }
 
-const struct image_format elf_image_format = {is_elf, read_elf_layout, elf_read_symbols, elf_read_plt};
+static void read_stubs(const struct image *image, struct symbol_table *table)
+{
+    elf_name_vdso_bodies(image, table);
+    elf_read_plt(image, table);
+}
+
+const struct image_format elf_image_format = {is_elf, read_elf_layout, elf_read_symbols, read_stubs};

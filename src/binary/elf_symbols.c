@@ -57,7 +57,7 @@ static void add_symbol(const struct image *image, const struct elf_symbol *symbo
                        struct symbol_table *table)
 {
     struct symbol_entry entry = {symbol->value, symbol->size, symbol->name, .role = (uint8_t)role_of(image, symbol)};
-    const char *version = symbol->binding == STB_LOCAL ? NULL : strchr(symbol->name, '@');
+    const char *version = strchr(symbol->name, '@');
     if (version && version != symbol->name) {
         entry.name =
             arena_copy(&table->arena, (struct bytes){(const uint8_t *)entry.name, (size_t)(version - entry.name)});

@@ -20,7 +20,7 @@ struct batch {
     VECTOR(uint64_t) elf_addrs; /* What to look up for each. */
     struct symbolization names;
     enum module_status status;
-    char *detail;
+    char *detail, *problems;
 };
 
 struct namer {
@@ -103,6 +103,7 @@ static void look_up_batch(void *context, size_t item, unsigned worker)
         look_up_in_kernel_modules(namer->profile, batch);
     batch->status = module_status_of_binary(binary);
     batch->detail = binary_describe_sources(binary);
+    batch->problems = binary_describe_problems(binary);
 }
 
 static uint32_t intern_stable(struct namer *namer, const char *text)
@@ -219,12 +220,15 @@ static void finish_batch(struct namer *namer, struct batch *batch)
         struct module *module = &profile->modules.items[batch->module];
         module->status = (uint8_t)batch->status;
         module->detail = profile_intern(profile, batch->detail);
+        if (batch->problems)
+            profile_note_debug_problems(profile, batch->module, batch->problems);
         module->isa = module->isa ? module->isa : (uint8_t)binary_isa(binary);
     }
     vector_deinit(&batch->locations);
     vector_deinit(&batch->elf_addrs);
     symbolization_deinit(&batch->names);
     free(batch->detail);
+    free(batch->problems);
 }
 
 static void copy_instruction(struct profile *profile, struct location *location, const struct name_source *source)

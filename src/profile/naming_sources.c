@@ -42,6 +42,29 @@ static void note_failure(struct profile *profile, struct module *module, enum bi
     module->detail = profile_intern(profile, detail);
 }
 
+/* The caller frees it. */
+static char *start_of_problem_note(const struct profile *profile, uint32_t module)
+{
+    return memory_printf("The debug information of %s is incomplete: ", profile_module_name(profile, module));
+}
+
+/* NULL if the module has none. */
+static struct note *find_problem_note(const struct profile *profile, uint32_t module)
+{
+    AUTO_FREE char *start = start_of_problem_note(profile, module);
+    vector_for_each (note, &profile->notes)
+        if (bytes_start_with(profile_bytes(profile, note->text), start))
+            return note;
+    return NULL;
+}
+
+void profile_note_debug_problems(struct profile *profile, uint32_t module, const char *problems)
+{
+    AUTO_FREE char *start = start_of_problem_note(profile, module);
+    if (!find_problem_note(profile, module))
+        profile_add_note(profile, false, "%s%s. If the right files are elsewhere, use --symbols DIR.", start, problems);
+}
+
 void profile_anchor_kernel(struct profile *profile, uint32_t module, const char *symbol, uint64_t runtime_addr)
 {
     vector_push(&profile->segments,
@@ -171,15 +194,14 @@ static void download_for_module(struct profile *profile, struct module *module)
     error_destroy(error);
 }
 
-static bool can_improve(const struct profile *profile, const struct module *module, struct binary *binary,
-                        bool has_unnamed)
+static bool can_improve(const struct profile *profile, uint32_t id, struct binary *binary, bool has_unnamed)
 {
+    const struct module *module = &profile->modules.items[id];
     int offered = rank_of_status(module_status_of_binary(binary)), held = rank_of_status(module->status);
     if (module->status == MODULE_NOT_SEARCHED && !has_unnamed)
         held = rank_of_status(MODULE_HAS_SYMBOLS);
-    /* Problems, such as a missing .dwo file, follow a semicolon. */
-    bool had_problems = module->status == MODULE_HAS_DEBUG_INFO && strchr(profile_text(profile, module->detail), ';');
-    return offered > held || (offered == held && (had_problems || module->kind == MODULE_KERNEL));
+    bool is_chosen_kernel = module->kind == MODULE_KERNEL && binary_finder_search(profile->finder)->kernel;
+    return offered > held || (offered == held && (is_chosen_kernel || find_problem_note(profile, id)));
 }
 
 struct module_survey {
@@ -203,8 +225,10 @@ void profile_improve_names(struct profile *profile)
         if (shares && shares[id] >= LEAST_SHARE_TO_DOWNLOAD)
             download_for_module(profile, module);
         struct binary *binary = profile_module_binary(profile, id);
-        surveys[id].improves = binary && can_improve(profile, module, binary, surveys[id].has_unnamed);
+        surveys[id].improves = binary && can_improve(profile, id, binary, surveys[id].has_unnamed);
         any_improves |= surveys[id].improves;
+        const struct note *outdated = surveys[id].improves ? find_problem_note(profile, id) : NULL;
+        vector_keep_if(note, &profile->notes, note != outdated);
     }
     if (any_improves)
         profile_expand_runs(profile);

@@ -13,4 +13,6 @@ struct name_source profile_name_source(struct profile *profile, uint32_t module)
 /* False when the offset lies in no segment. */
 bool name_source_address(const struct name_source *source, const struct module *module, uint64_t offset,
                          uint64_t *elf_addr);
+/* Adds a note that says what could not be read, unless the module has one. */
+void profile_note_debug_problems(struct profile *profile, uint32_t module, const char *problems);
 enum module_status module_status_of_binary(struct binary *binary);

@@ -117,7 +117,7 @@ static struct dwarf_unit *open_own_split_file(struct dwarf_unit *unit)
         }
         dwarf_file_destroy(file);
     }
-    dwarf_add_problem(dwarf, "%s is missing or from another build, so its inlined frames are missing", stated);
+    dwarf_add_problem(dwarf, "%s is missing or from another build, so inlined frames are lost", stated);
     return NULL;
 }
 
