@@ -69,7 +69,7 @@ void firmware_hook_block(struct qemu_block *block, uint32_t record, struct bytes
             id_map_set(&requests, address, request_ending_at(code.data + end));
         uint32_t request = id_map_find(&requests, address);
         if (request != NO_ID)
-            qemu_plugin_register_vcpu_mem_cb(instruction, on_request, QEMU_NO_REGISTERS, QEMU_LOADS,
+            qemu_plugin_register_vcpu_mem_cb(instruction, on_request, QEMU_NO_REGISTERS, QEMU_ALL_ACCESSES,
                                              (void *)(uintptr_t)request);
     }
 }

@@ -4,6 +4,7 @@
 #include "base/file.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 
 struct plugin plugin;
@@ -105,6 +106,8 @@ int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int argc, cha
     plugin.process = ++plugin.channel->last_serial;
     plugin.process_name = record_text(argument(argc, argv, "name="));
     plugin.origin = (uint32_t)strtoul(argument(argc, argv, "origin="), NULL, 10);
+    flock(fd, LOCK_SH);
+    plugin.channel->execs_under_way -= plugin.origin != 0;
 
     qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
     if (!plugin.is_firmware) {

@@ -16,7 +16,7 @@ struct qemu_info {
 };
 
 enum { QEMU_NO_REGISTERS = 0 };
-enum { QEMU_LOADS = 1 };
+enum { QEMU_ALL_ACCESSES = 3 }; /* Some versions mix up loads and stores. */
 
 typedef void qemu_execute_hook(unsigned cpu, void *data);
 

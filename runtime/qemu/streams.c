@@ -3,6 +3,7 @@
 
 /* The writer looks up from its work once in this many events. */
 enum { STRETCH = 4096 };
+enum { PREFETCH_DISTANCE = 256 };
 #define PATIENCE_NS (100 * NS_PER_MS)
 
 /* Has no room, so that a thread with no stream always takes the slow way. */
@@ -87,6 +88,8 @@ static bool wait_for_reader(uint32_t most)
 
 static inline void put(struct stream *stream, struct replay_event *cursor, uint32_t block, uint32_t sp)
 {
+    /* The reader's core has the ring in its cache, and may be far away. */
+    __builtin_prefetch(cursor + PREFETCH_DISTANCE, 1);
     *cursor = (struct replay_event){block, sp};
     atomic_store_explicit(&stream->cursor, cursor + 1, memory_order_release);
 }

@@ -128,7 +128,9 @@ static void follow_exec(int directory, uint64_t path_address, uint64_t argv_addr
     if (path && !guest.changes_user && *emulators->by_isa[guest.isa].path && guest_find_sysroot(&guest, emulators) &&
         eaccess(emulators->channel, W_OK) == 0 && eaccess(emulators->plugin, R_OK) == 0) {
         guest_make_command(&guest, emulators, environment.items, stream_write_origin(EVENT_ORIGIN));
+        plugin.channel->execs_under_way++;
         execve(guest.command.items[0], (char *const *)guest.command.items, (char *const *)guest.environment.items);
+        plugin.channel->execs_under_way--;
     }
     stream_write(EVENT_NATIVE_EXEC, record_text(asked));
 }

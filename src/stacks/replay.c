@@ -2,15 +2,13 @@
 #include "stacks/replay_internal.h"
 
 enum {
-    /* Past this many tail calls in a row, as in a state machine, only the last two stay on the stack. */
-    MAX_TAIL_CALLS = 64,
     /* How far below its entry a function's stack pointer is taken to be when it jumps to an unnamed part. */
     LIVE_FRAME_SIZE = 8192,
 };
 
-static bool is_stub(const struct replay_block *block)
+static bool in_stub(const struct replay_frame *frame)
 {
-    return block->function->role == ROLE_STUB;
+    return is_stub(frame->entry) || frame->resolves_stub;
 }
 
 /* The index of the top frame that is not a method. */
@@ -26,6 +24,7 @@ static size_t top_native_frame(const struct fiber *fiber)
 static void replace_frame(struct replay_thread *thread, size_t index, const struct replay_block *block)
 {
     struct replay_frame frame = thread->fiber.frames.items[index];
+    frame.resolves_stub = is_stub(frame.entry) && block->function->in_dynamic_linker && !block->function->has_name;
     frame.entry = block;
     frames_replace(thread, index, &frame);
 }
@@ -75,15 +74,10 @@ static bool jump(struct replay_thread *thread, const struct replay_block *block,
     const struct replay_frame *top = &fiber->frames.items[index];
     if (top->entry->function == block->function)
         return false;
-    bool frame_is_gone = sp == top->entry_sp;
-    if (is_stub(top->entry) && (frame_is_gone || block->function->has_name || is_stub(block))) {
+    if (in_stub(top) || block->function->role == ROLE_LABEL) {
+        bool was_stub = in_stub(top);
         replace_frame(thread, index, block);
-        return true;
-    }
-    /* An unnamed function that a stub enters with words pushed is the dynamic linker, resolving it. */
-    if (is_stub(top->entry) || block->function->role == ROLE_LABEL) {
-        replace_frame(thread, index, block);
-        return false;
+        return was_stub;
     }
     if (block->starts_program && owner_frame(fiber, index) == 0) { /* The dynamic linker has finished. */
         frames_truncate(thread, 0);
@@ -91,7 +85,7 @@ static bool jump(struct replay_thread *thread, const struct replay_block *block,
         frames_append(thread, (struct replay_frame){.entry = block, .entry_sp = sp, .kind = FRAME_ROOT});
         return true;
     }
-    bool is_call = block->starts_function && (frame_is_gone || block->function->has_name);
+    bool is_call = block->starts_function && (sp == top->entry_sp || block->function->has_name);
     if (is_call || is_stub(block) || !back_into_tail_chain(thread, block))
         push_tail(thread, block);
     return is_call;
@@ -125,16 +119,19 @@ static bool jump_far(struct replay_thread *thread, const struct replay_block *bl
     struct fiber *fiber = &thread->fiber;
     const struct replay_frame *top = top_frame(fiber);
     bool has_sp = thread->replay->options.has_stack_pointer;
-    bool is_return = fiber->last->flow == FLOW_RETURN && !is_stub(top->entry);
+    bool is_return = fiber->last->flow == FLOW_RETURN && !in_stub(top);
     bool frame_is_live = top->entry_sp - sp < LIVE_FRAME_SIZE;
     size_t owner = owner_frame(fiber, fiber->frames.count - 1);
     if (!is_return && block->function == top->entry->function)
         return false;
-    if (is_return && fiber->frames.items[owner].kind == FRAME_INTERRUPT && returns_with_sp(top, sp)) {
-        replace_frame(thread, owner, block); /* The trampoline that ends a signal. */
+    uint8_t owner_kind = fiber->frames.items[owner].kind;
+    bool began_here =
+        owner_kind == FRAME_INTERRUPT || (owner_kind == FRAME_ROOT && fiber->root == STACK_WHOLE && has_sp);
+    if (is_return && began_here && returns_with_sp(top, sp)) {
+        replace_frame(thread, owner, block); /* The trampoline that ends a signal or a fiber. */
         return false;
     }
-    if (is_stub(top->entry) || is_stub(block) || block->function->role == ROLE_LABEL)
+    if (in_stub(top) || is_stub(block) || block->function->role == ROLE_LABEL)
         return jump(thread, block, sp);
     if (block->starts_function) {
         bool is_part = frame_is_live && !block->function->has_name && !is_return;
@@ -156,16 +153,15 @@ static bool jump_far(struct replay_thread *thread, const struct replay_block *bl
     return false;
 }
 
-static struct replay_frame callee_frame(const struct fiber *fiber, const struct replay_block *block, uint32_t sp)
+static void push_callee(struct replay_thread *thread, const struct replay_block *block, uint32_t sp, bool interrupts)
 {
-    return (struct replay_frame){
-        .return_address = fiber->last->end,
-        .site = fiber->last,
-        .entry = block,
-        .entry_sp = sp,
-        .site_sp = fiber->last_sp,
-        .kind = FRAME_CALL,
-    };
+    struct replay_frame frame = {0};
+    fill_callee(&frame, thread->fiber.last, thread->fiber.last_sp, block, sp);
+    if (interrupts) {
+        frame.kind = FRAME_INTERRUPT;
+        frame.return_address = 0;
+    }
+    frames_append(thread, frame);
 }
 
 static bool transfer(struct replay_thread *thread, const struct replay_block *block, uint32_t sp)
@@ -180,10 +176,7 @@ static bool transfer(struct replay_thread *thread, const struct replay_block *bl
         return fiber->root == STACK_WHOLE && block->starts_function;
     }
     if (interrupted) {
-        struct replay_frame frame = callee_frame(fiber, block, sp);
-        frame.kind = FRAME_INTERRUPT;
-        frame.return_address = 0;
-        frames_append(thread, frame);
+        push_callee(thread, block, sp, true);
         return true;
     }
     const struct replay_frame *top = top_frame(fiber);
@@ -193,7 +186,7 @@ static bool transfer(struct replay_thread *thread, const struct replay_block *bl
     if (last->flow == FLOW_CALL) {
         if (stays && is_stub(block)) /* A retpoline. */
             return false;
-        frames_append(thread, callee_frame(fiber, block, sp));
+        push_callee(thread, block, sp, false);
         return true;
     }
     if (last->direct || last->flow == FLOW_NEXT || last->flow == FLOW_SYSTEM_CALL || block->address == last->end)
@@ -208,26 +201,25 @@ void replay_move(struct replay_thread *thread, const struct replay_block *block,
     struct fiber *fiber = &thread->fiber;
     if (!fiber->last || fiber->interrupted || fiber->last->leave_key != block->enter_key) {
         bool is_call = transfer(thread, block, sp);
-        frames_settle(thread, is_call && !is_stub(block));
+        frames_settle(thread, is_call && !in_stub(top_frame(fiber)));
     }
     fiber->last = block;
     fiber->last_sp = sp;
 }
 
-static void count_block(struct replay_thread *thread, const struct replay_block *block)
+void replay_count_block(struct replay_thread *thread, const struct replay_block *block)
 {
     if (!thread->counting || !block->instruction_count)
         return;
     uint32_t cell = context_counter(thread, top_frame(&thread->fiber)->context, block->slot);
-    if (++thread->table.cells.items[cell] == 0)
-        context_carry(&thread->table, cell);
+    count_cell(&thread->table, thread->table.cells.items, cell);
     thread->clock += block->instruction_count;
 }
 
 void replay_step(struct replay_thread *thread, const struct replay_block *block, uint32_t sp)
 {
     replay_move(thread, block, sp);
-    count_block(thread, block);
+    replay_count_block(thread, block);
 }
 
 void replay_cut_short(struct replay_thread *thread, const struct replay_block *prefix)
@@ -241,95 +233,7 @@ void replay_cut_short(struct replay_thread *thread, const struct replay_block *p
         return;
     thread->table.cells.items[cell]--;
     thread->clock -= whole->instruction_count;
-    count_block(thread, prefix);
-}
-
-/* A plain call or return while counting, which is nearly every step that changes the stack. False for any other. */
-static inline bool call_or_return(struct replay_thread *thread, const struct replay_block *block, uint32_t sp)
-{
-    struct fiber *fiber = &thread->fiber;
-    const struct replay_block *last = fiber->last;
-    struct replay_frame *top = top_frame(fiber);
-    if (last->flow == FLOW_CALL) {
-        if (block->address == last->end || is_stub(block) || fiber->frames.count == fiber->frames.capacity)
-            return false;
-        top[1] = callee_frame(fiber, block, sp);
-        top[1].selected = true;
-        fiber->frames.count++;
-        frame_attach(thread, top + 1, top->context, true);
-        return true;
-    }
-    if (last->flow != FLOW_RETURN || block->address != top->return_address || top->kind != FRAME_CALL ||
-        !returns_with_sp(top, sp) || !top[-1].selected || top->site->enter_key != block->enter_key)
-        return false;
-    frame_detach(thread, top);
-    fiber->frames.count--;
-    return true;
-}
-
-/* Takes events while they need only a counter that exists, or call_or_return. */
-static size_t run_counting(struct replay_thread *thread, const struct replay_event *events, size_t count,
-                           const struct replay_block *const *blocks, uint32_t mask)
-{
-    struct fiber *fiber = &thread->fiber;
-    const struct replay_block *last = fiber->last;
-    const struct context *context = &thread->table.contexts.items[top_frame(fiber)->context];
-    uint32_t *cells = thread->table.cells.items, *directory = cells + context->directory;
-    uint32_t page_count = context->page_count;
-    uint64_t clock = thread->clock;
-    size_t done = 0;
-    for (; done < count; done++) {
-        const struct replay_block *block = __atomic_load_n(&blocks[events[done].block & mask], __ATOMIC_ACQUIRE);
-        if (UNLIKELY(!block))
-            break;
-        if (last->leave_key != block->enter_key) {
-            fiber->last = last;
-            if (LIKELY(done))
-                fiber->last_sp = events[done - 1].sp;
-            thread->clock = clock;
-            if (!call_or_return(thread, block, events[done].sp)) {
-                replay_move(thread, block, events[done].sp);
-                if (!thread->counting)
-                    return done + 1;
-            }
-            context = &thread->table.contexts.items[top_frame(fiber)->context];
-            directory = cells + context->directory;
-            page_count = context->page_count;
-        }
-        last = block;
-        uint32_t page = block->slot / PAGE_SLOTS < page_count ? directory[block->slot / PAGE_SLOTS] : 0;
-        uint32_t *counter = &cells[page + block->slot % PAGE_SLOTS];
-        if (UNLIKELY(!page || *counter == UINT32_MAX)) {
-            fiber->last = block;
-            fiber->last_sp = events[done].sp;
-            thread->clock = clock;
-            count_block(thread, block);
-            return done + 1;
-        }
-        ++*counter;
-        clock += block->instruction_count;
-    }
-    fiber->last = last;
-    if (done)
-        fiber->last_sp = events[done - 1].sp;
-    thread->clock = clock;
-    return done;
-}
-
-size_t replay_run(struct replay_thread *thread, const struct replay_event *events, size_t count,
-                  const struct replay_block *const *blocks, uint32_t mask)
-{
-    size_t done = 0;
-    while (done < count) {
-        const struct replay_block *block = __atomic_load_n(&blocks[events[done].block & mask], __ATOMIC_ACQUIRE);
-        if (!block)
-            break;
-        if (thread->counting && !thread->fiber.interrupted)
-            done += run_counting(thread, events + done, count - done, blocks, mask);
-        else
-            replay_step(thread, block, events[done++].sp);
-    }
-    return done;
+    replay_count_block(thread, prefix);
 }
 
 void replay_interrupt(struct replay_thread *thread)

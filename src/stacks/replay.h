@@ -75,6 +75,7 @@ struct replay_frame {
     uint8_t kind; /* enum replay_frame_kind */
     uint8_t tail_calls;
     bool selected;
+    bool resolves_stub; /* It is the dynamic linker, on its way from a stub to the stub's target. */
 };
 
 /* Hears of each frame as it comes and goes, fibers' frames at each switch included. A frame that is pushed with no

@@ -105,6 +105,7 @@ static struct replay_function *add_function(struct replay *replay, const struct 
         .has_entry = symbol != NULL,
         .has_name = name != NULL,
         .in_kernel = replay->profile->modules.items[code->module].kind == MODULE_KERNEL,
+        .in_dynamic_linker = strncmp(profile_module_name(replay->profile, code->module), "ld-", 3) == 0,
         .selected = !options->selects || (name && !is_stub && options->selects(options->context, name)),
     };
     if (symbol) {

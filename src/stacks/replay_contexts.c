@@ -6,8 +6,20 @@
 
 enum activity_kind { ACTIVITY_FUNCTION, ACTIVITY_METHOD, ACTIVITY_NO_CALLER };
 
+/* How many frames are searched for an earlier call of the same function. */
+enum { LONGEST_RECURSION = 128 };
+enum { FIRST_RECENT_CALLS = 16, MAX_RECENT_CALLS = 16384 };
+
+static void resize_recent_calls(struct context_table *table, uint32_t count)
+{
+    free(table->recent_calls);
+    table->recent_calls = memory_zeroed(count, sizeof *table->recent_calls);
+    table->recent_call_mask = count - 1;
+}
+
 void context_table_init(struct context_table *table)
 {
+    resize_recent_calls(table, FIRST_RECENT_CALLS);
     for (uint32_t root = 0; root < STACK_ROOT_COUNT; root++)
         vector_push(&table->contexts,
                     (struct context){.parent = NO_ID, .edge = NO_ID, .callers = root, .function_stack = root});
@@ -25,6 +37,8 @@ void context_table_deinit(struct context_table *table)
     id_map_deinit(&table->recursive_edges);
     id_map_deinit(&table->activity_ids);
     id_map_deinit(&table->carries);
+    free(table->recent_calls);
+    table->recent_calls = NULL;
 }
 
 /* `from` is a caller's activity, or the complement of an enum activity_kind. */
@@ -41,8 +55,11 @@ static uint32_t function_activity(struct context_table *table, const struct repl
     return find_activity(table, ~(uint32_t)ACTIVITY_FUNCTION, block->function->id);
 }
 
-uint32_t context_add_edge(struct context_table *table, uint64_t key, const struct replay_frame *frame)
+static uint32_t find_edge(struct context_table *table, const struct replay_frame *frame)
 {
+    uint32_t id = id_map_intern(&table->edge_ids, edge_key(frame), (uint32_t)table->edges.count);
+    if (id < table->edges.count)
+        return id;
     bool is_method = frame->kind == FRAME_METHOD;
     struct edge edge = {
         .site = frame->site,
@@ -55,9 +72,8 @@ uint32_t context_add_edge(struct context_table *table, uint64_t key, const struc
     const struct replay_block *caller = is_method ? frame->entry : frame->site;
     edge.pair_activity = find_activity(table, caller ? function_activity(table, caller) : ~(uint32_t)ACTIVITY_NO_CALLER,
                                        edge.callee_activity);
-    id_map_set(&table->edge_ids, key, (uint32_t)table->edges.count);
     vector_push(&table->edges, edge);
-    return (uint32_t)table->edges.count - 1;
+    return id;
 }
 
 static void spend(struct replay_thread *thread)
@@ -68,9 +84,13 @@ static void spend(struct replay_thread *thread)
 static uint32_t add_context(struct replay_thread *thread, uint32_t parent, uint32_t edge, bool recursive)
 {
     spend(thread);
-    vector_push(&thread->table.contexts,
-                (struct context){
-                    .parent = parent, .edge = edge, .callers = NO_ID, .function_stack = NO_ID, .recursive = recursive});
+    vector_push(&thread->table.contexts, (struct context){.calls_cell = (uint32_t)thread->table.cells.count,
+                                                          .parent = parent,
+                                                          .edge = edge,
+                                                          .callers = NO_ID,
+                                                          .function_stack = NO_ID,
+                                                          .recursive = recursive});
+    vector_push(&thread->table.cells, 0);
     return (uint32_t)thread->table.contexts.count - 1;
 }
 
@@ -79,17 +99,15 @@ static uint32_t merged_context(struct replay_thread *thread, uint32_t edge_id)
 {
     struct context_table *table = &thread->table;
     const struct edge edge = table->edges.items[edge_id];
+    context_keep_totals(thread);
     if (edge.method == NO_ID) {
         uint32_t *context = &table->activities.items[edge.callee_activity].merged_context;
         if (*context == NO_ID)
             *context = add_context(thread, STACK_CONTEXTS_MERGED, edge_id, false);
-        table->has_merged = true;
         return *context;
     }
     struct replay_frame root = {.entry = edge.entry, .kind = FRAME_ROOT};
-    uint32_t root_edge = id_map_find(&table->edge_ids, edge_key(&root));
-    uint32_t parent =
-        merged_context(thread, root_edge != NO_ID ? root_edge : context_add_edge(table, edge_key(&root), &root));
+    uint32_t parent = merged_context(thread, find_edge(table, &root));
     uint32_t context = id_map_intern(&table->children, id_pair(parent, edge_id), (uint32_t)table->contexts.count);
     return context == table->contexts.count ? add_context(thread, parent, edge_id, false) : context;
 }
@@ -104,7 +122,15 @@ static uint32_t recursive_edge(struct replay_thread *thread, uint32_t edge_id)
     return edge->recursive_edge;
 }
 
-uint32_t context_add_child(struct replay_thread *thread, uint32_t parent, uint32_t edge_id)
+static bool is_recursion(const struct replay_thread *thread, const struct replay_function *callee)
+{
+    for (size_t i = 1; i <= MIN(thread->attached, LONGEST_RECURSION); i++)
+        if (thread->fiber.frames.items[thread->attached - i].entry->enter_key == callee->id)
+            return true;
+    return false;
+}
+
+static uint32_t add_child(struct replay_thread *thread, uint32_t parent, uint32_t edge_id)
 {
     struct context_table *table = &thread->table;
     const struct replay *replay = thread->replay;
@@ -112,7 +138,7 @@ uint32_t context_add_child(struct replay_thread *thread, uint32_t parent, uint32
         return merged_context(thread, edge_id);
 
     const struct edge *edge = &table->edges.items[edge_id];
-    bool recursive = edge->site && table->activities.items[edge->callee_activity].depth > 0;
+    bool recursive = edge->site && is_recursion(thread, edge->entry->function);
     uint32_t context = (uint32_t)table->contexts.count;
     if (recursive) /* The complement keeps these keys apart from those of single edges. */
         context = id_map_intern(&table->children, id_pair(parent, ~recursive_edge(thread, edge_id)), context);
@@ -122,6 +148,22 @@ uint32_t context_add_child(struct replay_thread *thread, uint32_t parent, uint32
         table->contexts.items[context].has_several_sites = true;
     id_map_set(&table->children, id_pair(parent, edge_id), context);
     return context;
+}
+
+const struct recent_call *context_find(struct replay_thread *thread, const struct replay_frame *frame, uint32_t parent)
+{
+    struct context_table *table = &thread->table;
+    struct recent_call *call = recent_call_slot(table, parent, edge_key(frame));
+    if (recent_call_is(call, parent, edge_key(frame)))
+        return call;
+    uint32_t edge = find_edge(table, frame), context = id_map_find(&table->children, id_pair(parent, edge));
+    if (context == NO_ID)
+        context = add_child(thread, parent, edge);
+    if (table->recent_call_mask < MIN(2 * table->children.count, MAX_RECENT_CALLS - 1))
+        resize_recent_calls(table, 4 * (table->recent_call_mask + 1));
+    call = recent_call_slot(table, parent, edge_key(frame));
+    *call = (struct recent_call){edge_key(frame), parent + 1, context, edge, table->contexts.items[context].calls_cell};
+    return call;
 }
 
 uint32_t context_counter(struct replay_thread *thread, uint32_t context_id, uint32_t slot)
@@ -147,4 +189,67 @@ uint32_t context_counter(struct replay_thread *thread, uint32_t context_id, uint
 void context_carry(struct context_table *table, uint32_t cell)
 {
     id_map_set(&table->carries, cell, id_map_intern(&table->carries, cell, 0) + 1);
+}
+
+uint64_t context_cell_value(const struct context_table *table, uint32_t cell)
+{
+    uint32_t carries = id_map_find(&table->carries, cell);
+    return id_pair(carries == NO_ID ? 0 : carries, table->cells.items[cell]);
+}
+
+/* Needs the lock, for the function's blocks. */
+static uint64_t own_cost(const struct context_table *table, const struct context *context)
+{
+    const struct replay_function *function = table->edges.items[context->edge].entry->function;
+    uint64_t cost = context->advanced;
+    for (uint32_t page = 0; page < context->page_count; page++) {
+        uint32_t first = table->cells.items[context->directory + page];
+        for (uint32_t i = 0; first && i < PAGE_SLOTS; i++) {
+            uint64_t count = context_cell_value(table, first + i);
+            cost += count ? count * function->blocks.items[page * PAGE_SLOTS + i]->instruction_count : 0;
+        }
+    }
+    return cost;
+}
+
+void context_keep_totals(struct replay_thread *thread)
+{
+    struct context_table *table = &thread->table;
+    if (table->keeps_totals)
+        return;
+    table->keeps_totals = true;
+    const struct context *contexts = table->contexts.items;
+    size_t count = table->contexts.count;
+    AUTO_FREE uint64_t *totals = memory_zeroed(count, sizeof *totals);
+    AUTO_FREE uint32_t *first_child = memory_no_ids(count), *next_sibling = memory_no_ids(count);
+    replay_lock(thread->replay);
+    for (size_t id = count - 1; id >= STACK_ROOT_COUNT; id--) {
+        const struct context *context = &contexts[id];
+        totals[context->parent] += totals[id] += own_cost(table, context);
+        table->edges.items[context->edge].calls += context_cell_value(table, context->calls_cell);
+        next_sibling[id] = first_child[context->parent];
+        first_child[context->parent] = (uint32_t)id;
+    }
+    replay_unlock(thread->replay);
+
+    /* A walk of the tree enters and leaves each context as one long call. */
+    for (uint32_t root = 0; root < STACK_ROOT_COUNT; root++) {
+        for (uint32_t id = root; id != NO_ID;) {
+            uint32_t child = first_child[id];
+            if (child != NO_ID) {
+                first_child[id] = next_sibling[child];
+                context_enter_edge(table, contexts[child].edge);
+            } else if (id != root) {
+                context_leave_edge(table, contexts[id].edge, totals[id]);
+            }
+            id = child != NO_ID ? child : contexts[id].parent;
+        }
+    }
+    /* The open frames will add all their time when they end, so what the tree has of it is taken back. */
+    const struct replay_frame *frames = thread->fiber.frames.items;
+    for (size_t i = 0; i < thread->attached; i++) {
+        context_enter_edge(table, frames[i].edge);
+        context_leave_edge(table, frames[i].edge, frames[i].entry_clock - thread->clock);
+        context_enter_edge(table, frames[i].edge);
+    }
 }

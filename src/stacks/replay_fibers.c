@@ -6,6 +6,8 @@ enum {
     BLOCK_SP_REACH = 4096,
     /* A call that moves it by less than this is too small to have been a signal, which saves every register. */
     SIGNAL_FRAME_SIZE = 512,
+    /* A landing may find more on the stack than the last call did: the arguments of setjmp. */
+    PUSHED_ARGUMENTS = 128,
     /* Frames farther apart than this are on different stacks. */
     FRAME_SIZE_LIMIT = 1 << 20,
 };
@@ -52,33 +54,37 @@ static void switch_to(struct replay_thread *thread, size_t index)
     thread->fiber = resumed;
 }
 
-/* Whether code in `frame`, which called or was interrupted by `callee`, can run with this stack pointer. */
+/* Whether code in `frame`, which called or was interrupted by `callee` (if any), can run with this stack pointer.
+ * A callee may be on another stack. */
 static bool holds_sp(const struct replay_frame *frame, const struct replay_frame *callee, uint32_t sp)
 {
-    if (callee->kind == FRAME_INTERRUPT)
+    if (!callee)
+        return frame->entry_sp - sp < SIGNAL_FRAME_SIZE;
+    if (callee->kind == FRAME_INTERRUPT || sp_distance(callee->entry_sp, callee->site_sp) > FRAME_SIZE_LIMIT)
         return (int32_t)(frame->entry_sp - sp) >= 0 && (int32_t)(sp - callee->site_sp) > -BLOCK_SP_REACH;
-    if (sp_distance(callee->entry_sp, callee->site_sp) > FRAME_SIZE_LIMIT) /* It was called on another stack. */
-        return (int32_t)(frame->entry_sp - sp) > 0 && (int32_t)(sp - callee->site_sp) > -BLOCK_SP_REACH;
-    /* A frame that has made calls has moved the stack pointer, unless it is a root. */
-    return (int32_t)(frame->entry_sp - sp) >= (frame->kind != FRAME_ROOT) && (int32_t)(sp - callee->entry_sp) >= 0;
+    return (int32_t)(frame->entry_sp - sp) >= 0 && (int32_t)(sp - callee->entry_sp) >= -PUSHED_ARGUMENTS;
 }
 
 /* How many frames stay when control lands in this block, or 0 if it cannot on this fiber. */
 static size_t landing_depth(const struct fiber *fiber, const struct replay_block *block, uint32_t sp, bool has_sp)
 {
     const struct replay_frame *callee = NULL;
+    /* Where calls push nothing, a frame that has pushed nothing yet looks like its caller. The caller is likelier. */
+    size_t empty_frame = 0;
     for (size_t depth = fiber->frames.count; depth > 0; depth--) {
         const struct replay_frame *frame = &fiber->frames.items[depth - 1];
-        if (callee && frame->entry->function == block->function &&
-            (!has_sp || holds_sp(frame, callee, sp) ||
-             (callee->return_address == block->address && returns_with_sp(callee, sp))))
-            return depth;
-        if (frame->kind == FRAME_INTERRUPT && frame->entry->function->in_kernel)
+        if (frame->entry->function == block->function && (has_sp ? holds_sp(frame, callee, sp) : callee != NULL)) {
+            if (!has_sp || frame->entry_sp != sp)
+                return depth;
+            empty_frame = MAX(empty_frame, depth);
+        }
+        if ((frame->kind == FRAME_INTERRUPT && frame->entry->function->in_kernel) ||
+            (empty_frame && frame->entry_sp != sp))
             break;
         if (frame->kind == FRAME_CALL || frame->kind == FRAME_INTERRUPT)
             callee = frame;
     }
-    return 0;
+    return empty_frame;
 }
 
 /* A fiber that began with a call on a new stack looks like part of its creator's, until control goes back there. */
@@ -105,7 +111,7 @@ bool fibers_land(struct replay_thread *thread, const struct replay_block *block,
 {
     bool has_sp = thread->replay->options.has_stack_pointer;
     size_t depth = landing_depth(&thread->fiber, block, sp, has_sp);
-    if (depth)
+    if (depth && has_sp)
         keep_abandoned_fiber(thread, depth);
     /* The nearest root above is the one, except where fibers' stacks are arrays on another stack. */
     size_t count = thread->suspended.count, first = first_fiber_above(thread, sp);

@@ -55,6 +55,35 @@ void replay_restart(struct replay_thread *thread, enum stack_end root)
     thread->counting = false;
 }
 
+/* Gives the first frame that has no context its own. */
+static void attach_frame(struct replay_thread *thread, struct replay_frame *frame, uint32_t parent, bool is_call)
+{
+    struct context_table *table = &thread->table;
+    const struct recent_call *call = context_find(thread, frame, parent);
+    frame->context = call->context;
+    frame->edge = call->edge;
+    frame->entry_clock = thread->clock;
+    if (is_call)
+        count_cell(table, table->cells.items, call->calls_cell);
+    if (table->keeps_totals) {
+        table->edges.items[frame->edge].calls += is_call;
+        context_enter_edge(table, frame->edge);
+    }
+    if (++thread->attached > thread->deepest && !is_stub(frame->entry))
+        thread->deepest = thread->attached;
+    if (thread->listener.push)
+        thread->listener.push(thread->listener.context, frame, thread->attached - 1, is_call);
+}
+
+static void detach_frame(struct replay_thread *thread, const struct replay_frame *frame)
+{
+    if (thread->listener.pop)
+        thread->listener.pop(thread->listener.context, frame, thread->attached - 1);
+    if (thread->table.keeps_totals)
+        context_leave_edge(&thread->table, frame->edge, thread->clock - frame->entry_clock);
+    thread->attached--;
+}
+
 void frames_settle(struct replay_thread *thread, bool is_call)
 {
     struct fiber *fiber = &thread->fiber;
@@ -62,7 +91,7 @@ void frames_settle(struct replay_thread *thread, bool is_call)
         !thread->paused && thread->profile_thread != NO_ID && fiber->frames.count && top_frame(fiber)->selected;
     while (thread->counting && thread->attached < fiber->frames.count) {
         struct replay_frame *frame = &fiber->frames.items[thread->attached];
-        frame_attach(thread, frame, thread->attached ? frame[-1].context : fiber->root,
+        attach_frame(thread, frame, thread->attached ? frame[-1].context : fiber->root,
                      is_call && frame == top_frame(fiber));
     }
 }
@@ -70,7 +99,7 @@ void frames_settle(struct replay_thread *thread, bool is_call)
 void frames_detach(struct replay_thread *thread, size_t depth)
 {
     while (thread->attached > depth)
-        frame_detach(thread, &thread->fiber.frames.items[thread->attached - 1]);
+        detach_frame(thread, &thread->fiber.frames.items[thread->attached - 1]);
 }
 
 void frames_append(struct replay_thread *thread, struct replay_frame frame)
@@ -142,6 +171,8 @@ uint64_t replay_clock(const struct replay_thread *thread)
 void replay_advance(struct replay_thread *thread, uint64_t amount)
 {
     thread->clock += amount;
+    if (thread->counting)
+        thread->table.contexts.items[top_frame(&thread->fiber)->context].advanced += amount;
 }
 
 const struct replay_block *replay_last_block(const struct replay_thread *thread, uint32_t *sp)

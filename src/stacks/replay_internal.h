@@ -10,7 +10,7 @@ struct replay_function {
     uint32_t id, module;
     uint64_t address, offset; /* Of its entry, if it `has_entry`. */
     uint8_t role;             /* enum replay_role */
-    bool has_entry, has_name, in_kernel, selected;
+    bool has_entry, has_name, in_kernel, in_dynamic_linker, selected;
     VECTOR(const struct replay_block *) blocks; /* By slot. Under the lock. */
 };
 
@@ -51,10 +51,18 @@ enum { PAGE_SLOTS = 8 };
 /* Contexts below STACK_ROOT_COUNT are the roots. A parent's id is below its children's. */
 struct context {
     uint32_t directory, page_count; /* In `cells`: where each page of counters is, or 0. */
-    uint64_t calls;
+    uint32_t calls_cell;
+    uint64_t advanced; /* By replay_advance. */
     uint32_t parent, edge;
     uint32_t callers, function_stack; /* Stacks in the profile, or NO_ID until they are needed. */
     bool recursive, has_several_sites;
+};
+
+/* Remembers where one call from one context led. A zeroed one matches nothing. */
+struct recent_call {
+    uint64_t edge_key;
+    uint32_t parent_plus_one, context, edge;
+    uint32_t calls_cell;
 };
 
 /* One thread's calling contexts, with a counter for each block in each. */
@@ -64,8 +72,11 @@ struct context_table {
     VECTOR(struct activity) activities;
     id_vector cells;
     struct id_map children, edge_ids, recursive_edges, activity_ids;
-    struct id_map carries; /* How often a cell has wrapped. */
-    bool has_merged;
+    struct id_map carries;            /* How often a cell has wrapped. */
+    struct recent_call *recent_calls; /* Saves two searches. It grows with the contexts, up to a point. */
+    uint32_t recent_call_mask;
+    /* While no context has merged, the contexts imply what edges and activities count, which then stay zero. */
+    bool keeps_totals;
 };
 
 /* One stack of a thread. */
@@ -91,6 +102,14 @@ struct replay_thread {
     uint32_t profile_thread;
 };
 
+/* Past this many tail calls in a row, as in a state machine, only the last two stay on the stack. */
+enum { MAX_TAIL_CALLS = 64 };
+
+/* replay.c */
+
+/* Counts one run of a block in the top frame. */
+void replay_count_block(struct replay_thread *thread, const struct replay_block *block);
+
 /* replay_code.c */
 
 /* Equal for call sites that lie in the same inlined functions. */
@@ -103,11 +122,14 @@ uint32_t replay_lineless_location(struct replay *replay, const struct replay_blo
 
 /* replay_contexts.c */
 
-uint32_t context_add_edge(struct context_table *table, uint64_t key, const struct replay_frame *frame);
-uint32_t context_add_child(struct replay_thread *thread, uint32_t parent, uint32_t edge);
+/* Finds or makes the frame's edge and context. */
+const struct recent_call *context_find(struct replay_thread *thread, const struct replay_frame *frame, uint32_t parent);
 /* The index in `cells` of the slot's counter, which is made if need be. */
 uint32_t context_counter(struct replay_thread *thread, uint32_t context, uint32_t slot);
 void context_carry(struct context_table *table, uint32_t cell);
+uint64_t context_cell_value(const struct context_table *table, uint32_t cell);
+/* Works out the edges and activities so far. From then on, frames keep them up to date. */
+void context_keep_totals(struct replay_thread *thread);
 void context_table_init(struct context_table *table);
 void context_table_deinit(struct context_table *table);
 
@@ -161,41 +183,52 @@ static inline uint64_t edge_key(const struct replay_frame *frame)
     return id_pair(from, frame->entry->enter_key);
 }
 
-/* Gives the first frame that has no context its own. */
-static inline void frame_attach(struct replay_thread *thread, struct replay_frame *frame, uint32_t parent, bool is_call)
+static inline bool recent_call_is(const struct recent_call *call, uint32_t parent, uint64_t key)
 {
-    struct context_table *table = &thread->table;
-    uint64_t key = edge_key(frame);
-    uint32_t edge_id = id_map_find(&table->edge_ids, key);
-    if (UNLIKELY(edge_id == NO_ID))
-        edge_id = context_add_edge(table, key, frame);
-    uint32_t context = id_map_find(&table->children, id_pair(parent, edge_id));
-    if (UNLIKELY(context == NO_ID))
-        context = context_add_child(thread, parent, edge_id);
-    struct edge *edge = &table->edges.items[edge_id];
-    edge->calls += is_call;
-    table->contexts.items[context].calls += is_call;
-    table->activities.items[edge->callee_activity].depth++;
-    table->activities.items[edge->pair_activity].depth++;
-    frame->context = context;
-    frame->edge = edge_id;
-    frame->entry_clock = thread->clock;
-    if (UNLIKELY(++thread->attached > thread->deepest) && frame->entry->function->role != ROLE_STUB)
-        thread->deepest = thread->attached;
-    if (UNLIKELY(thread->listener.push))
-        thread->listener.push(thread->listener.context, frame, thread->attached - 1, is_call);
+    return call->edge_key == key && call->parent_plus_one == parent + 1;
 }
 
-/* The reverse, for the last frame that has one. */
-static inline void frame_detach(struct replay_thread *thread, const struct replay_frame *frame)
+static inline struct recent_call *recent_call_slot(const struct context_table *table, uint32_t parent, uint64_t key)
 {
-    if (UNLIKELY(thread->listener.pop))
-        thread->listener.pop(thread->listener.context, frame, thread->attached - 1);
-    struct context_table *table = &thread->table;
-    struct edge *edge = &table->edges.items[frame->edge];
+    uint32_t hash = (uint32_t)(key * 0x9e3779b97f4a7c15 >> 40) + parent * 5;
+    return &table->recent_calls[hash & table->recent_call_mask];
+}
+
+static inline void count_cell(struct context_table *table, uint32_t *cells, uint32_t cell)
+{
+    if (UNLIKELY(++cells[cell] == 0))
+        context_carry(table, cell);
+}
+
+static inline void context_enter_edge(struct context_table *table, uint32_t edge)
+{
+    table->activities.items[table->edges.items[edge].callee_activity].depth++;
+    table->activities.items[table->edges.items[edge].pair_activity].depth++;
+}
+
+static inline void context_leave_edge(struct context_table *table, uint32_t edge_id, uint64_t elapsed)
+{
+    struct edge *edge = &table->edges.items[edge_id];
     struct activity *callee = &table->activities.items[edge->callee_activity];
-    uint64_t elapsed = thread->clock - frame->entry_clock;
     callee->total += --callee->depth ? 0 : elapsed;
     edge->total += --table->activities.items[edge->pair_activity].depth ? 0 : elapsed;
-    thread->attached--;
+}
+
+static inline bool is_stub(const struct replay_block *block)
+{
+    return block->function->role == ROLE_STUB;
+}
+
+static inline void fill_callee(struct replay_frame *frame, const struct replay_block *site, uint32_t site_sp,
+                               const struct replay_block *entry, uint32_t entry_sp)
+{
+    frame->return_address = site->end;
+    frame->site = site;
+    frame->entry = entry;
+    frame->entry_sp = entry_sp;
+    frame->site_sp = site_sp;
+    frame->kind = FRAME_CALL;
+    frame->tail_calls = 0;
+    frame->selected = true;
+    frame->resolves_stub = false;
 }

@@ -203,17 +203,17 @@ static void add_context_rows(struct replay_thread *thread, uint32_t id, const st
     struct profile *profile = thread->replay->profile;
     const struct context_table *table = &thread->table;
     const struct context *context = context_at(thread, id);
-    if (context->calls && !profile->window.active) {
+    uint64_t calls = context_cell_value(table, context->calls_cell);
+    if (calls && !profile->window.active) {
         uint32_t stack = is_method(thread, id) ? method_call_stack(thread, id)
                                                : profile_add_stack(profile, context->callers, callees[context->edge]);
-        vector_push(&profile->call_counts, (struct call_count){thread->profile_thread, stack, context->calls});
+        vector_push(&profile->call_counts, (struct call_count){thread->profile_thread, stack, calls});
     }
     const struct replay_function *function = edge_of(thread, id)->entry->function;
     for (uint32_t page = 0; page < context->page_count; page++) {
         uint32_t first = table->cells.items[context->directory + page];
         for (uint32_t i = 0; first && i < PAGE_SLOTS; i++) {
-            uint32_t carries = id_map_find(&table->carries, first + i);
-            uint64_t count = id_pair(carries == NO_ID ? 0 : carries, table->cells.items[first + i]);
+            uint64_t count = context_cell_value(table, first + i);
             if (count)
                 add_block_costs(thread, id, pieces, function->blocks.items[page * PAGE_SLOTS + i]->id, count);
         }
@@ -224,6 +224,7 @@ static void add_edges_and_totals(struct replay_thread *thread, const uint32_t *c
 {
     struct replay *replay = thread->replay;
     struct profile *profile = replay->profile;
+    context_keep_totals(thread);
     struct function_total key = {.thread = thread->profile_thread, .metric = replay->options.metric};
     vector_for_each (edge, &thread->table.edges) {
         struct activity *activity = &thread->table.activities.items[edge->callee_activity];
@@ -288,8 +289,8 @@ void replay_finish(struct replay *replay)
         replay_restart(*thread, STACK_WHOLE);
         add_edge_locations(*thread, &callees);
         vector_push(&threads, *thread);
-        has_counts |= (*thread)->table.cells.count > 1;
-        has_merged |= (*thread)->table.has_merged;
+        has_counts |= (*thread)->table.cells.count > 1 + (*thread)->table.contexts.count - STACK_ROOT_COUNT;
+        has_merged |= (*thread)->table.keeps_totals;
         profile_add_figure(profile, OWNER_THREAD, (*thread)->profile_thread, "deepest_stack_frames", "count",
                            (int64_t)(*thread)->deepest, true);
     }

@@ -105,6 +105,8 @@ struct channel {
     _Atomic uint32_t outcome;  /* enum plugin_outcome */
     _Atomic uint32_t doorbell; /* Counts the streams that have become ready. */
     _Atomic uint32_t streams_used, threads_refused, last_serial;
+    /* A process holds a shared flock on this memory for as long as it maps it, which an exec interrupts. */
+    _Atomic uint32_t execs_under_way;
     /* The code_place records of the functions that have been installed as signal handlers. */
     _Atomic uint32_t handler_count, handlers[MAX_HANDLERS];
 

@@ -12,10 +12,14 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
 
 enum { FLUSH_INTERVAL_MS = 1000 };
+/* Processes that outlive the program are followed until they have all been idle for this long. */
+#define IDLE_LIMIT_NS (2 * NS_PER_SECOND)
+#define DESCENDANT_POLL_NS (10 * NS_PER_MS)
 
 struct selector {
     VECTOR(struct pattern) patterns;
@@ -30,6 +34,8 @@ struct emulation {
     struct launch launch;
     int channel_fd;
     bool timed_out;
+    uint64_t flushed_ns;
+    struct error *write_error;
 };
 
 static bool selects(void *context, const char *name)
@@ -110,29 +116,76 @@ static struct error *launch_with_fixed_addresses(struct emulation *run)
     return error;
 }
 
-/* A timeline goes to the file as it grows. After an error the program is still left to finish. */
-static struct error *wait_for_program(struct emulation *run)
+/* A timeline goes to the file as it grows. After an error the program is left to finish, unmeasured. */
+static void flush_timeline(struct emulation *run)
 {
     struct session *session = &run->session;
-    uint64_t duration_ns = session->options->duration_ns, start_ns = clock_now_ns(CLOCK_MONOTONIC);
-    struct error *error = NULL;
-    for (;;) {
+    uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    if (run->write_error || !session->options->timeline || now_ns - run->flushed_ns < FLUSH_INTERVAL_MS * NS_PER_MS)
+        return;
+    run->flushed_ns = now_ns;
+    replay_lock(session->replay);
+    if (session->profile->threads.count && !(run->write_error = recording_begin(run->recording)))
+        run->write_error = recording_flush(run->recording);
+    replay_unlock(session->replay);
+    if (run->write_error)
+        session->channel->closed = true;
+}
+
+static void wait_for_program(struct emulation *run)
+{
+    uint64_t duration_ns = run->session.options->duration_ns, start_ns = clock_now_ns(CLOCK_MONOTONIC);
+    for (run->flushed_ns = start_ns;; flush_timeline(run)) {
         uint64_t elapsed_ns = clock_now_ns(CLOCK_MONOTONIC) - start_ns, wait_ms = FLUSH_INTERVAL_MS;
         if (duration_ns && elapsed_ns >= duration_ns)
             run->timed_out = kill(run->launch.pid, SIGKILL) == 0;
         else if (duration_ns)
             wait_ms = MIN(wait_ms, (duration_ns - elapsed_ns) / NS_PER_MS + 1);
         if (launch_wait(&run->launch, (int)wait_ms))
-            return error;
-        if (error || !session->options->timeline)
-            continue;
-        replay_lock(session->replay);
-        error = session->profile->threads.count ? recording_begin(run->recording) : NULL;
-        error = error ? error : recording_flush(run->recording);
-        replay_unlock(session->replay);
-        if (error)
-            session->channel->closed = true;
+            return;
     }
+}
+
+static bool has_descendants(const struct emulation *run)
+{
+    bool in_use = flock(run->channel_fd, LOCK_EX | LOCK_NB) != 0 || run->session.channel->execs_under_way;
+    flock(run->channel_fd, LOCK_UN);
+    return in_use && !run->session.channel->closed;
+}
+
+/* Changes whenever any thread runs. */
+static uint64_t activity_of(struct channel *channel)
+{
+    uint64_t activity = channel->doorbell;
+    for (uint32_t index = 0; index < MIN(channel->streams_used, MAX_STREAMS); index++)
+        activity = hash_pair(activity, (uintptr_t)channel->streams[index].cursor);
+    return activity;
+}
+
+/* A daemon's instructions count too. */
+static void wait_for_descendants(struct emulation *run)
+{
+    sigset_t stops, original;
+    sigemptyset(&stops);
+    for (const int *number = (const int[]){SIGINT, SIGQUIT, SIGTERM, SIGHUP, 0}; *number; number++)
+        sigaddset(&stops, *number);
+    pthread_sigmask(SIG_BLOCK, &stops, &original);
+    uint64_t start_ns = clock_now_ns(CLOCK_MONOTONIC), active_ns = start_ns, activity = 0;
+    bool has_told = false;
+    while (has_descendants(run) && sigtimedwait(&stops, NULL, &(struct timespec){.tv_nsec = DESCENDANT_POLL_NS}) < 0) {
+        uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC), earlier = activity;
+        activity = activity_of(run->session.channel);
+        active_ns = activity == earlier ? active_ns : now_ns;
+        if (now_ns - active_ns > IDLE_LIMIT_NS)
+            break;
+        if (!has_told && active_ns - start_ns > NS_PER_SECOND) {
+            run->recording->notify("the program has ended, but processes that it started are still being counted; "
+                                   "press Ctrl-C to stop");
+            has_told = true;
+        }
+        flush_timeline(run);
+    }
+    pthread_sigmask(SIG_SETMASK, &original, NULL);
 }
 
 static void add_notes(struct emulation *run)
@@ -175,9 +228,12 @@ static struct error *execute(struct emulation *run)
     launch_release(&run->launch);
     struct error *error = launch_confirm_exec(&run->launch);
     if (!error)
-        error = wait_for_program(run);
+        wait_for_program(run);
+    if (!error && run->launch.exit_status < 128) /* Whoever stopped the program wants the rest to stop too. */
+        wait_for_descendants(run);
     readers_finish(session);
     TRY(error);
+    TRY(run->write_error);
     TRY(check_outcome(run));
     run->recording->exit_status = run->timed_out ? 0 : run->launch.exit_status;
     add_notes(run);

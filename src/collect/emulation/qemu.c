@@ -68,8 +68,8 @@ static struct error *capture_output(const char *const *argv, struct buffer *outp
     return NULL;
 }
 
-/* `banner` is how the version line of the right kind of QEMU starts. One that has no plugins rejects the option. */
-static struct error *check_version(struct profile *profile, const char *path, const char *banner)
+/* The version line of the right kind of QEMU mentions `kind`. One that has no plugins rejects the option. */
+static struct error *check_version(struct profile *profile, const char *path, const char *kind)
 {
     AUTO_VECTOR struct buffer output = {0};
     TRY(capture_output((const char *const[]){path, "-plugin", "file=none", "-version", NULL}, &output));
@@ -79,8 +79,11 @@ static struct error *check_version(struct profile *profile, const char *path, co
                             "name another QEMU with --qemu",
                             path);
     int major, minor;
-    if (!version || !strstr(text, banner) || sscanf(version, " version %4d.%4d", &major, &minor) != 2)
-        return error_create("%s does not call itself \"%s\"; name the right emulator with --qemu", path, banner);
+    if (!version || !memmem(text, (size_t)(version - text), kind, strlen(kind)) ||
+        sscanf(version, " version %4d.%4d", &major, &minor) != 2)
+        return error_create(
+            "%s is not the QEMU for this program (its version line lacks \"%s\"); name the right one with --qemu", path,
+            kind);
     version += strlen(" version ");
     int length = (int)strcspn(version, " \n"), number = major * 100 + minor;
     if (number < OLDEST_QEMU || number > NEWEST_QEMU)
@@ -158,7 +161,7 @@ struct error *qemu_prepare_program(struct profile *profile, const struct emulati
     if (options->cpu)
         snprintf(emulator->model, sizeof emulator->model, "%s", options->cpu);
     TRY(choose_sysroot(options, emulators, guest));
-    TRY(check_version(profile, emulator->path, name));
+    TRY(check_version(profile, emulator->path, guest_cpus[guest->isa].qemu_name));
     profile_add_property(profile, "qemu_cpu", "%s", emulator->model);
     profile_add_property(profile, "qemu_seed", QEMU_SEED);
     if (guest->sysroot)
@@ -194,7 +197,7 @@ struct error *qemu_prepare_firmware(struct profile *profile, const struct emulat
                             "emulator with --qemu");
     }
     TRY(error);
-    TRY(check_version(profile, path, "QEMU emulator"));
+    TRY(check_version(profile, path, "QEMU"));
     profile_add_property(profile, "qemu_machine", "%s", options->machine);
     profile_add_property(profile, "qemu_icount", icount);
     profile_add_property(profile, "qemu_seed", QEMU_SEED);
@@ -208,8 +211,9 @@ struct error *qemu_prepare_firmware(struct profile *profile, const struct emulat
     add_words(guest, (const char *const[]){"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", NULL});
     add_words(guest, (const char *const[]){"-icount", icount, "-seed", QEMU_SEED, "-plugin", plugin, NULL});
     add_words(guest, (const char *const[]){"-semihosting-config", semihosting, NULL});
-    /* A board's network card complains if it has no peer. This one leads nowhere. */
-    add_words(guest, (const char *const[]){"-nic", "none", NULL});
+    /* QEMU warns both of a network card with no peer and of a peer with no card. This peer leads nowhere. */
+    bool has_network = strncmp(options->machine, "mps", 3) == 0 || strncmp(options->machine, "lm3s6965", 8) == 0;
+    add_words(guest, (const char *const[]){"-nic", has_network ? "user,restrict=on" : "none", NULL});
     connect_serial_port(guest);
     if (options->cpu) {
         add_words(guest, (const char *const[]){"-cpu", options->cpu, NULL});

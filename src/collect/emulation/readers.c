@@ -69,7 +69,7 @@ static void *read_stream(void *context)
     } else if (stream->pid != session->first_pid && !channel_has_died(&stream->writer_lives, 0)) {
         replay_lock(session->replay);
         profile_add_note(session->profile, false,
-                         "Some processes were still running when the program ended. They are counted up to then.");
+                         "Some processes outlived the run. They are counted only up to its end.");
         replay_unlock(session->replay);
     }
     return NULL;

@@ -1,0 +1,230 @@
+"""`sonde emulate` as a command: exact and repeatable counts, processes, options, failures and firmware."""
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, SONDE, build, folded, info, needs, report, rows, run, sonde
+
+HOST_QEMU = f"qemu-{os.uname().machine}"
+PROFILE = "profile.sonde"
+pytestmark = needs(HOST_QEMU)
+on_x86 = pytest.mark.skipif(os.uname().machine != "x86_64", reason="for x86-64 hosts")
+
+
+def scenarios(*flags, **options):
+    return build("emulate/scenarios.c", "-O2", "-g", *flags, **options)
+
+
+def emulate(*arguments, **options):
+    return sonde("emulate", "-q", *arguments, **options)
+
+
+def total(path=PROFILE):
+    return report(path)["total"]
+
+
+def script(name, text):
+    Path(name).write_text(text)
+    os.chmod(name, 0o755)
+    return f"./{name}"
+
+
+def callgrind_costs(program, *arguments):
+    """Instructions by address, in the program's own functions."""
+    run("valgrind", "--tool=callgrind", "--dump-instr=yes", "--dump-line=no", "--compress-pos=no", "--skip-plt=no",
+        "--compress-strings=no", "--callgrind-out-file=callgrind.out", program, *arguments)
+    costs, module, is_call_cost = Counter(), None, False
+    for line in Path("callgrind.out").read_text().splitlines():
+        if line.startswith("ob="):
+            module = line[3:]
+        elif line.startswith("0x") and not is_call_cost and module == str(program):
+            costs[int(line.split()[0], 16)] += int(line.split()[1])
+        is_call_cost = line.startswith("calls=")
+    return costs
+
+
+@on_x86
+@needs("valgrind")
+def test_counts_equal_callgrinds_at_every_address():
+    command = [scenarios("-no-pie"), "fib", "tail", "cold", "fibers"]
+    emulate("--", *command)
+    ours = {int(row["address"], 16) if isinstance(row["address"], str) else row["address"]: row["self"]
+            for row in report(PROFILE, "--by", "address")["rows"] if row["module"] == "scenarios" and row["self"]}
+    theirs = callgrind_costs(*command)
+    assert len(theirs) > 200 and {address: ours.get(address) for address in theirs} == dict(theirs)
+
+
+def test_a_recursion_with_two_calls_keeps_one_context_for_each_depth():
+    emulate("--max-contexts", "20000", "--", scenarios(), "fib")
+    assert rows(PROFILE)["fib"]["calls"] == 57313
+    assert sorted(stack.count("fib") for stack in folded(PROFILE) if stack[-1] == "fib") == list(range(1, 23))
+    assert info(PROFILE)["quality"]["complete_stacks"] == 1
+
+
+@pytest.mark.parametrize("budget", [1, 1500])
+def test_functions_and_edges_stay_exact_past_the_budget(budget):
+    command = ["--", scenarios(), "fib", "tail", "fibers", "cold", "fault"]
+    emulate("-o", "whole", *command)
+    assert "budget" in sonde("emulate", "-o", "merged", "--max-contexts", budget, *command).stderr
+    assert info("merged")["quality"]["complete_stacks"] < 1
+
+    def figures(path):
+        return {(row["module"], row["name"]): [row.get(key) for key in ("self", "total", "calls", "calls_made")]
+                for row in report(path, "--no-inline")["rows"]}
+
+    assert figures("merged") == figures("whole")
+    for function in "fib", "is_even", "split":
+        whole, merged = (report(path, "--no-inline", "--function", function) for path in ("whole", "merged"))
+        assert (merged["callers"], merged["callees"]) == (whole["callers"], whole["callees"])
+
+
+@pytest.mark.parametrize("qemu", [pytest.param(name, marks=needs(name))
+                                  for name in ("qemu-aarch64", "qemu-execve-aarch64")])
+def test_totals_repeat_and_the_settings_are_recorded(qemu):
+    program, totals = scenarios(compiler="aarch64-linux-gnu-gcc"), set()
+    for _ in range(3):
+        emulate("--qemu", qemu, "--", program, "fib", "itself")
+        totals.add(total())
+    assert len(totals) == 1 and rows(PROFILE)["split"]["calls"] == 20
+    text = sonde("info", PROFILE).stdout
+    assert re.search(r"qemu_version +(\S+)", text)[1] in run(qemu, "--version").stdout.split()
+    assert all(name in text for name in ("qemu_cpu", "qemu_seed", "address_randomization"))
+
+
+def test_threads_are_counted_apart_and_named():
+    emulate("--", scenarios(), "threads")
+    threads = [row for row in report(PROFILE, "--by", "thread", "--focus", "^work$")["rows"] if row["self"]]
+    assert len({row["self"] for row in threads}) == 1 and len(threads) == 12
+    assert all("busy" in row["name"] for row in threads) and rows(PROFILE)["work"]["calls"] == 12000
+
+
+def test_only_counts_inside_the_named_functions():
+    emulate("-o", "all", "--", scenarios(), "cold", "threads")
+    emulate("--only", "^split$", "--only", "^worker$", "--", scenarios(), "cold", "threads")
+    assert all("split" in stack or "worker" in stack for stack in folded(PROFILE))
+    assert rows(PROFILE)["split"] == rows("all")["split"] and rows(PROFILE)["work"] == rows("all")["work"]
+    assert "matches --only" in sonde("emulate", "--only", "absent", "--", scenarios()).stderr
+
+
+def test_functions_that_never_ran():
+    emulate("--", scenarios(), "cold")
+    names = set(rows(PROFILE, "--never-run"))
+    assert {"unused_function", "fib"} <= names and not {"split", "complain", "main", "printf"} & names
+
+
+def test_a_timeline_agrees_with_the_counts():
+    emulate("--timeline", "--", scenarios(), "regions")
+    events = json.loads(sonde("export", PROFILE, "--to", "chrome").stdout)["traceEvents"]
+    assert {"resumed", "done", "outer", "inner", "work"} <= {event.get("name") for event in events}
+    between = folded(PROFILE, "--time", "resumed:done", "--no-inline")
+    assert sum(cost for stack, cost in between.items() if stack[-1] == "work") == rows(PROFILE)["work"]["self"]
+    assert not any("outer" in stack for stack in folded(PROFILE, "--native-only"))
+
+
+def test_the_program_sees_what_it_would_under_plain_qemu():
+    command = ["/bin/sh", "-c", 'echo "$0" "$@" /proc/self/fd/*; export -p; read -r line; echo "$line" >&2; exit 3',
+               "a,b", "-x", ""]
+    plain, measured = run(HOST_QEMU, *command, input="in\n", status=3), emulate("--", *command, input="in\n", status=3)
+    assert (measured.stdout, measured.stderr) == (plain.stdout, plain.stderr)
+
+
+@needs("qemu-aarch64")
+def test_scripts_pipelines_and_other_cpus_are_followed():
+    foreign = scenarios(compiler="aarch64-linux-gnu-gcc", name="foreign")
+    inner = script("in,ner", f"{foreign} cold\n")
+    outer = script("outer", f'#! /bin/sh -e \n./missing 2>/dev/null || echo $?\n{inner} | env -i {scenarios()} cold\n')
+    assert emulate("--", outer).stdout == "127\n"
+    assert [row["calls"] for row in report(PROFILE)["rows"] if row["name"] == "split"] == [20, 20]
+    names = " ".join(row["name"] for row in report(PROFILE, "--by", "process")["rows"])
+    assert all(name in names for name in ("outer", "foreign", "env", "scenarios"))
+    emulate("--", inner)
+    assert rows(PROFILE)["split"]["module"] == "foreign"
+
+
+def test_the_program_outlives_a_killed_sonde():
+    os.mkfifo("gate")
+    program = script("slow", "#!/bin/sh\necho $$; read x < gate; i=0\n"
+                     "while [ $i -lt 3000 ]; do i=$((i+1)); done; echo finished\n")
+    with subprocess.Popen([SONDE, "emulate", "--", program], stdout=subprocess.PIPE, text=True) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGKILL)
+        process.wait()
+        Path("gate").write_text("\n")
+        assert process.stdout.read() == "finished\n"
+
+
+@on_x86
+def test_an_instruction_that_qemu_lacks_is_named():
+    for command in [scenarios(), "avx512"], ["/bin/sh", "-c", f"{scenarios()} avx512; exit 132"]:
+        message = " ".join(sonde("emulate", "--", *command, status=132).stderr.split())
+        assert re.search(r"`vpaddd zmm2, zmm1, zmm0` \(AVX.?512.*\) in run_avx512", message)
+        assert rows(PROFILE)["after"]["calls"] == 1
+
+
+def test_failures_name_the_cure_and_keep_the_old_profile(tmp_path):
+    def refusal(*arguments, status=125, **options):
+        Path(PROFILE).write_text("old")
+        message = emulate(*arguments, status=status, **options).stderr.splitlines()[-1]
+        assert Path(PROFILE).read_text() == "old"
+        return message
+
+    program = scenarios()
+    assert "not found" in refusal("no-such-program", status=127)
+    assert "No such file" in refusal(script("orphan", "#!/no/interpreter\n"), status=127)
+    assert "cannot run" in refusal(script("cut", "\x7fELF\0"), status=126)
+    assert "package qemu-user" in refusal(program, env={"PATH": str(tmp_path)})
+    assert "before running" in refusal("--cpu", "no-such-model", program)
+    assert "--machine" in refusal("--max-instructions", "5", program)
+    for version in "5.2.0", "11.1.0":
+        fake = script("qemu", f"#!/bin/sh\necho {HOST_QEMU} version {version}\n")
+        assert f"is QEMU {version}, but" in refusal("--qemu", fake, program)
+    assert "without plugins" in refusal("--qemu", script("qemu", "#!/bin/sh\necho unknown option plugin\n"), program)
+    homeless = scenarios("-Wl,--dynamic-linker=/lib/ld-absent.so", compiler="aarch64-linux-gnu-gcc")
+    assert "libc6-arm64-cross" in refusal(homeless) and "--sysroot" in refusal("--sysroot", ".", homeless)
+
+
+@pytest.fixture
+def firmware(tmp_path):
+    for name in "examples/firmware", "include":
+        shutil.copytree(ROOT / name, tmp_path / name)
+    run("make", "-C", "examples/firmware")
+    return ["--machine", "mps2-an385", "examples/firmware/firmware.elf"]
+
+
+needs_firmware_tools = needs("qemu-system-arm", "arm-linux-gnueabihf-gcc", "make")
+
+
+@needs_firmware_tools
+def test_firmware_with_interrupts_and_tasks(firmware):
+    result = emulate("--qemu-argument=-d", "--qemu-argument=int", "--qemu-argument=-D", "--qemu-argument=log", *firmware)
+    assert (result.stdout, result.stderr) == ("done\n", "")
+    table, stacks = rows(PROFILE), folded(PROFILE, "--no-inline")
+    taken = Counter(re.findall(r"taking pending \w+ exception (\d+)", Path("log").read_text()))
+    assert (table["on_switch"]["calls"], table["on_tick"]["calls"]) == (taken["14"], taken["15"]) and taken["15"] > 50
+    assert table["on_switch"]["self"] == 7 * taken["14"] and table["on_tick"]["self"] % taken["15"] == 0
+    assert {stack[0] for stack in stacks} == {"reset", "checksum_task", "report_task"}
+    assert not any("on_tick" in stack[:-1] or stack.count("on_switch") > 1 for stack in stacks)
+    # Each task makes 200 calls to one function, whose loop runs four times as long for the first.
+    long, short = stacks["checksum_task", "crc32"], stacks["report_task", "short checksums", "crc32"]
+    assert (long - short) % (200 * (256 - 64)) == 0 and short % 200 == 0 and 3.8 < long / short < 4
+    first = total()
+    emulate(*firmware)
+    assert total() == first and "finished" in sonde("dump", PROFILE).stdout
+
+
+@needs_firmware_tools
+def test_firmware_stops_at_a_limit(firmware):
+    emulate("--max-instructions", "12345", *firmware)
+    assert total() == 12345
+    start = time.monotonic()
+    assert "--duration" in sonde("emulate", "-d", "0.2", "--qemu-argument=-S", *firmware).stderr
+    assert time.monotonic() - start >= 0.2
+    assert "not Cortex-M firmware" in emulate("--machine", "mps2-an385", scenarios(), status=126).stderr
