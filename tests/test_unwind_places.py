@@ -3,7 +3,7 @@ import platform
 
 import pytest
 from perf_file import perf_record, record_with
-from support import BUILT, build, folded, needs, report, run, share
+from support import GO_CACHE, build, folded, needs, report, run, share
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
 
@@ -97,7 +97,7 @@ def test_go(tmp_path):
         //go:noinline
         func spin() { for i := 0; i < 200000000; i++ { sink += i } }
         func main() { spin() }""".replace("        ", ""))
-    run("go", "build", "-o", "app", "app.go", env={"GOCACHE": str(BUILT / "go-cache"), "GOPATH": str(tmp_path / "go")})
+    run("go", "build", "-o", "app", "app.go", env={"GOCACHE": GO_CACHE, "GOPATH": str(tmp_path / "go")})
     record_with("sonde", "./app")
     paths = callers(folded("out"), "main.spin")
     assert {tuple(name.removesuffix(".abi0") for name in path) for path in paths} == {

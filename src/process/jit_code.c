@@ -21,14 +21,23 @@ struct jit_code *jit_code_create(void)
 {
     struct jit_code *jit = memory_zeroed(1, sizeof *jit);
     jit->parent = NO_ID;
+    jit->users = 1;
     jit->settled_time = UINT64_MAX;
     return jit;
 }
 
-void jit_code_destroy(struct jit_code *jit)
+struct jit_code *jit_code_fork(struct jit_code *original, uint32_t parent, uint64_t time)
 {
-    if (!jit)
-        return;
+    struct jit_code *jit = jit_code_create();
+    jit->parent = parent;
+    jit->parent_code = original;
+    jit->fork_time = time;
+    original->users++;
+    return jit;
+}
+
+static void free_code(struct jit_code *jit)
+{
     for (size_t i = 0; i < JIT_SOURCE_COUNT; i++) {
         vector_for_each (bucket, &jit->indexes[i].buckets)
             vector_deinit(bucket);
@@ -43,6 +52,15 @@ void jit_code_destroy(struct jit_code *jit)
     arena_deinit(&jit->arena);
     free(jit->dump_path);
     free(jit);
+}
+
+void jit_code_destroy(struct jit_code *jit)
+{
+    while (jit && --jit->users == 0) {
+        struct jit_code *parent_code = jit->parent_code;
+        free_code(jit);
+        jit = parent_code;
+    }
 }
 
 static uint64_t bucket_key(uint64_t runtime_addr, unsigned bits)

@@ -45,6 +45,7 @@ struct jit_code {
     uint32_t parent; /* The process whose code it inherited at `fork_time`, or NO_ID. */
     struct jit_code *parent_code;
     uint64_t fork_time;
+    size_t users;    /* Its process, and each child. */
     char *dump_path; /* As the process mapped it, or NULL. */
     uint64_t dump_mapped_time;
 
@@ -56,7 +57,10 @@ struct jit_code {
 enum { JIT_MAX_GENERATIONS = 8 };
 
 struct jit_code *jit_code_create(void);
-void jit_code_destroy(struct jit_code *jit); /* Accepts NULL. */
+/* For a child of the process `parent`, whose code is `original`. */
+struct jit_code *jit_code_fork(struct jit_code *original, uint32_t parent, uint64_t time);
+/* It lasts until its children's are destroyed too. Accepts NULL. */
+void jit_code_destroy(struct jit_code *jit);
 
 /* Returns its index in `functions`. It hides whatever it overlaps, from its time on. */
 uint32_t jit_code_add(struct jit_code *jit, enum jit_source source, struct jit_function function);

@@ -96,7 +96,9 @@ static void update_jit(struct process_table *table, uint32_t process, uint64_t t
 {
     for (unsigned generation = 0; table->update_jit && process != NO_ID && generation < JIT_MAX_GENERATIONS;
          generation++) {
-        struct jit_code *jit = jit_of(table, process);
+        const struct jit_code *jit = table->states.items[process].jit;
+        if (!jit)
+            break;
         table->update_jit(table->update_jit_context, process, time);
         process = jit->parent;
     }

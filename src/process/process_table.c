@@ -3,7 +3,7 @@
 
 #include "process/jit_code.h"
 
-enum { EXITED_PROCESSES_KEPT = 1024 };
+enum { EXITED_PROCESSES_KEPT = 64 };
 
 void process_table_init(struct process_table *table, struct profile *profile)
 {
@@ -32,7 +32,9 @@ static void end_thread(struct process_table *table, uint32_t thread, uint64_t ti
     struct thread *row = &table->profile->threads.items[thread];
     row->end_time = MAX(row->start_time, time);
     table->thread_ended.items[thread] = true;
-    table->states.items[row->process].live_threads--;
+    struct process_state *state = &table->states.items[row->process];
+    if (--state->live_threads == 0 && state->jit && table->update_jit)
+        table->update_jit(table->update_jit_context, row->process, time);
 }
 
 static void end_threads(struct process_table *table, uint32_t process, uint64_t time)
@@ -43,8 +45,11 @@ static void end_threads(struct process_table *table, uint32_t process, uint64_t 
 
 static void forget_mappings(struct process_table *table, uint32_t process)
 {
-    address_space_clear(&table->states.items[process].space);
-    table->states.items[process].layout = ++table->last_layout;
+    struct process_state *state = &table->states.items[process];
+    address_space_clear(&state->space);
+    jit_code_destroy(state->jit);
+    state->jit = NULL;
+    state->layout = ++table->last_layout;
 }
 
 /* Ends the pid's earlier life, if it had one. */
@@ -98,12 +103,8 @@ static void inherit_memory(struct process_table *table, uint32_t child, uint32_t
     struct process_state *state = &table->states.items[child];
     const struct process_state *original = &table->states.items[parent];
     address_space_copy(&state->space, &original->space);
-    if (!original->jit)
-        return;
-    state->jit = jit_code_create();
-    state->jit->parent = parent;
-    state->jit->parent_code = original->jit;
-    state->jit->fork_time = time;
+    if (original->jit)
+        state->jit = jit_code_fork(original->jit, parent, time);
 }
 
 uint32_t process_table_fork(struct process_table *table, int32_t parent_pid, int32_t parent_tid, int32_t pid,

@@ -46,8 +46,8 @@ struct process_table {
     uint32_t (*choose_module)(void *context, int32_t pid, const struct mapping_event *event);
     void *choose_module_context;
 
-    /* Optional, and set by formats/perf/jit_files.h. Called when a process maps generated code or a jitdump, and
-     * before an address in generated code is looked up. */
+    /* Optional, and set by formats/perf/jit_files.h. Called when a process maps generated code or a jitdump,
+     * before an address in generated code is looked up, and when the last thread of such a process ends. */
     void (*update_jit)(void *context, uint32_t process, uint64_t time);
     void *update_jit_context;
 };

@@ -21,6 +21,12 @@ void unwinder_destroy(struct unwinder *unwinder)
     free(unwinder);
 }
 
+void unwinder_forget_stacks(struct unwinder *unwinder)
+{
+    for (size_t i = 0; i < UNWIND_RECENT_PATHS; i++)
+        unwinder->recent[i].steps.count = 0;
+}
+
 struct rule_context unwinder_context(const struct unwinder *unwinder, struct unwind_moment moment, enum isa isa)
 {
     const struct process_table *processes = unwinder->rules.processes;

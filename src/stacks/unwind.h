@@ -63,6 +63,9 @@ struct unwinder;
 struct unwinder *unwinder_create(struct process_table *processes);
 void unwinder_destroy(struct unwinder *unwinder); /* Accepts NULL. */
 
+/* Call when the profile's stacks have been dropped or renumbered. */
+void unwinder_forget_stacks(struct unwinder *unwinder);
+
 struct unwound_stack unwinder_walk(struct unwinder *unwinder, struct unwind_moment moment,
                                    const struct unwind_registers *registers, struct unwind_memory *memory);
 /* Keeps the part of the chain that can be trusted. */

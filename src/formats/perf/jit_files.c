@@ -238,6 +238,7 @@ static void close_process(struct followed_process *followed)
     close_file(&followed->dump);
     file_close_variable(&followed->temporary_directory);
     followed->temporary_directory = -1;
+    jit_dump_parser_deinit(&followed->parser);
     followed->is_closed = true;
 }
 
@@ -249,17 +250,10 @@ static void read_files(struct jit_files *files, struct followed_process *followe
         read_map(files, followed, jit, is_final);
     read_dump(files, followed, jit, is_final);
     followed->read_time = now;
-    if (is_final)
+    if (is_final) {
         close_process(followed);
-}
-
-/* So that descriptors are held only for processes that are running. */
-static void close_ended(struct jit_files *files)
-{
-    vector_for_each (followed, &files->followed)
-        if (!followed->is_closed && files->processes->states.items[followed->process].live_threads == 0 &&
-            files->processes->states.items[followed->process].threads.count)
-            read_files(files, followed, true);
+        jit_code_settle(jit, files->processes->profile);
+    }
 }
 
 static struct followed_process *follow(struct jit_files *files, uint32_t process)
@@ -269,10 +263,8 @@ static struct followed_process *follow(struct jit_files *files, uint32_t process
         return &files->followed.items[id];
     int32_t pid = files->processes->profile->processes.items[process].pid;
     struct followed_process followed = {process, pid, geteuid(), -1, .map.fd = -1, .dump.fd = -1};
-    if (files->search.live) {
-        close_ended(files);
+    if (files->search.live)
         look_inside(&followed, pid);
-    }
     vector_push(&files->followed, followed);
     return vector_last(&files->followed);
 }
@@ -280,13 +272,17 @@ static struct followed_process *follow(struct jit_files *files, uint32_t process
 static void update(void *context, uint32_t process, uint64_t time)
 {
     struct jit_files *files = context;
+    const struct process_state *state = &files->processes->states.items[process];
+    bool has_ended = state->threads.count && !state->live_threads;
+    if (has_ended && id_map_find(&files->by_process, process) == NO_ID)
+        return;
     struct followed_process *followed = follow(files, process);
-    const struct jit_code *jit = files->processes->states.items[process].jit;
+    const struct jit_code *jit = state->jit;
     bool has_new_dump = jit->dump_path && (!followed->dump_path || strcmp(followed->dump_path, jit->dump_path) != 0);
     if (has_new_dump)
         start_dump(files, followed, jit);
-    if (has_new_dump || (!followed->is_closed && time >= followed->read_time))
-        read_files(files, followed, !files->search.live);
+    if (has_new_dump || (!followed->is_closed && (has_ended || time >= followed->read_time)))
+        read_files(files, followed, has_ended || !files->search.live);
 }
 
 struct jit_files *jit_files_create(struct process_table *processes, struct jit_search search)
@@ -303,10 +299,8 @@ void jit_files_finish(struct jit_files *files)
 {
     struct process_table *processes = files->processes;
     vector_for_each (followed, &files->followed)
-        if (!followed->is_closed)
+        if (!followed->is_closed && processes->states.items[followed->process].jit)
             read_files(files, followed, true);
-    vector_for_each (followed, &files->followed)
-        jit_code_settle(processes->states.items[followed->process].jit, processes->profile);
     if (processes->jit_module == NO_ID)
         return;
     const char *detail = files->found_any
@@ -324,7 +318,6 @@ void jit_files_destroy(struct jit_files *files)
         return;
     vector_for_each (followed, &files->followed) {
         close_process(followed);
-        jit_dump_parser_deinit(&followed->parser);
         free(followed->dump_path);
     }
     files->processes->update_jit = NULL;
