@@ -4,13 +4,19 @@
 
 enum { PROGRESS_STEP = 1 << 20 };
 
+/* Most nodes have one child, and most steps repeat the one before; these two are found without hashing. Until there is
+ * a child both are TREE_WHOLE, which has no key. */
+struct quick_children {
+    uint32_t first, latest;
+};
+
 struct builder {
     struct call_tree *tree;
-    struct id_map nodes;     /* By parent and key. */
+    struct id_map nodes;     /* By parent and key, but for first children. */
     struct hash_index sites; /* By what the grouping compares. */
     uint32_t *first_key;     /* For each location, where its frames' keys start in `keys`. */
     id_vector keys;
-    id_vector last_child; /* For each node: most steps repeat the one before, and this spares them the hash. */
+    VECTOR(struct quick_children) children; /* For each node. */
     VECTOR(bool) inlined;
 };
 
@@ -49,7 +55,7 @@ static uint32_t key_of(struct builder *builder, uint32_t location, uint32_t fram
 static uint32_t add_node(struct builder *builder, uint32_t parent, uint32_t key)
 {
     vector_push(&builder->tree->nodes, (struct call_node){.parent = parent, .key = key});
-    vector_push(&builder->last_child, TREE_WHOLE); /* Has no key, so it matches nothing. */
+    vector_push(&builder->children, (struct quick_children){TREE_WHOLE, TREE_WHOLE});
     vector_push(&builder->inlined, parent != NO_ID);
     return (uint32_t)builder->tree->nodes.count - 1;
 }
@@ -57,16 +63,21 @@ static uint32_t add_node(struct builder *builder, uint32_t parent, uint32_t key)
 static uint32_t child_of(struct builder *builder, uint32_t parent, uint32_t key)
 {
     struct call_tree *tree = builder->tree;
-    uint32_t child = builder->last_child.items[parent];
-    if (tree->nodes.items[child].key == key)
-        return child;
+    struct quick_children *quick = &builder->children.items[parent];
+    if (tree->nodes.items[quick->latest].key == key)
+        return quick->latest;
+    if (tree->nodes.items[quick->first].key == key)
+        return quick->first;
     bool merges_neighbours = tree->grouping == GROUP_MODULE || tree->grouping == GROUP_FILE;
     if (merges_neighbours && tree->nodes.items[parent].key == key)
         return parent;
-    child = id_map_intern(&builder->nodes, id_pair(parent, key), (uint32_t)tree->nodes.count);
-    if (child == tree->nodes.count)
-        add_node(builder, parent, key);
-    return builder->last_child.items[parent] = child;
+    uint32_t child = (uint32_t)tree->nodes.count;
+    if (quick->first == TREE_WHOLE)
+        quick->first = child;
+    else
+        child = id_map_intern(&builder->nodes, id_pair(parent, key), child);
+    quick->latest = child;
+    return child == tree->nodes.count ? add_node(builder, parent, key) : child;
 }
 
 static uint32_t descend(struct builder *builder, uint32_t node, uint32_t location_id)
@@ -109,7 +120,7 @@ static void build_nodes(struct call_tree *tree)
     hash_index_deinit(&builder.sites);
     free(builder.first_key);
     vector_deinit(&builder.keys);
-    vector_deinit(&builder.last_child);
+    vector_deinit(&builder.children);
 }
 
 static void add_costs(struct call_tree *tree)

@@ -42,6 +42,8 @@ static const struct {
     [MODULE_UNVERIFIED] = {"nothing shows the file there to be the one that ran", "if it is, use --sysroot /"},
 };
 
+static const char JIT_CURE[] = "have the runtime keep frame pointers, as Java does with -XX:+PreserveFramePointer";
+
 struct stack_origin {
     uint32_t end, module;
 };
@@ -60,7 +62,8 @@ static void explain_stacks(struct quality *quality, const struct profile *profil
     buffer_append_string(&cause, stack_ends[origin.end].cause ? stack_ends[origin.end].cause : "stacks are truncated");
     if (stack_ends[origin.end].after_module)
         buffer_printf(&cause, "%s%s", profile_module_name(profile, origin.module), stack_ends[origin.end].after_module);
-    add_shortfall(quality, share, &cause, stack_ends[origin.end].cure);
+    bool blames_jit = stack_ends[origin.end].after_module && profile->modules.items[origin.module].kind == MODULE_JIT;
+    add_shortfall(quality, share, &cause, blames_jit ? JIT_CURE : stack_ends[origin.end].cure);
 }
 
 static void explain_names(struct quality *quality, const struct profile *profile, const struct module *module,

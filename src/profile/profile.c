@@ -110,27 +110,29 @@ uint32_t profile_module(struct profile *profile, const char *path, struct bytes 
     return (uint32_t)profile->modules.count - 1;
 }
 
-static uint64_t function_hash(const struct function *function)
+/* Units spell one header's path in many ways, so only its last part tells two static functions apart. */
+static struct bytes source_file_key(const struct profile *profile, const struct function *function)
 {
-    return hash_u64(id_pair(function->module, function->name));
+    return bytes_of_string(path_base_name(profile_text(profile, function->file)));
 }
 
-/* Units spell one header's path in many ways, so only its last part tells two static functions apart. */
-static bool same_source_file(const struct profile *profile, uint32_t a, uint32_t b)
+static uint64_t function_hash(const struct profile *profile, const struct function *function)
 {
-    return a == b || strcmp(path_base_name(profile_text(profile, a)), path_base_name(profile_text(profile, b))) == 0;
+    return hash_pair(id_pair(function->module, function->name),
+                     function->file ? hash_bytes(source_file_key(profile, function)) : 0);
 }
 
 uint32_t profile_function(struct profile *profile, struct function function)
 {
     struct profile_indexes *indexes = &profile->indexes;
     for (size_t *row = &indexes->function_rows; *row < profile->functions.count; ++*row)
-        hash_index_add(&indexes->functions, function_hash(&profile->functions.items[*row]), (uint32_t)*row);
-    struct hash_probe probe = hash_probe_start(&indexes->functions, function_hash(&function));
+        hash_index_add(&indexes->functions, function_hash(profile, &profile->functions.items[*row]), (uint32_t)*row);
+    struct hash_probe probe = hash_probe_start(&indexes->functions, function_hash(profile, &function));
     for (uint32_t id; (id = hash_probe_next(&probe)) != NO_ID;) {
         struct function *known = &profile->functions.items[id];
         if (known->module != function.module || known->name != function.name ||
-            !same_source_file(profile, known->file, function.file))
+            (known->file != function.file &&
+             !bytes_equal(source_file_key(profile, known), source_file_key(profile, &function))))
             continue;
         if (known->size == 0 && (function.size || !known->address)) {
             known->address = function.address;

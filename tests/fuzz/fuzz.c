@@ -80,7 +80,7 @@ static void view_everything(struct profile *profile, uint64_t variety)
     mix_deinit(&mix);
 }
 
-void fuzz_profile(struct input input)
+void fuzz_profile(struct input input, uint64_t seed)
 {
     const struct format *format;
     struct error *error = format_recognize(&input, &format);
@@ -88,8 +88,7 @@ void fuzz_profile(struct input input)
         error_destroy(error);
         return;
     }
-    /* Each input gets some of the views, chosen by its size so that a failure repeats. */
-    uint64_t variety = hash_u64(input.bytes.size);
+    uint64_t variety = hash_u64(seed);
     static const struct binary_search search;
     input.finder = binary_finder_create(&search);
     if (format->dump && variety % 5 == 0)

@@ -4,8 +4,8 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* Reads the input as a profile and, if that works, puts it through every view and every writer. */
-void fuzz_profile(struct input input);
+/* Reads the input as a profile and, if that works, puts it through views and writers that `seed` picks. */
+void fuzz_profile(struct input input, uint64_t seed);
 
 /* A folder of this process's own, and a file in it with these contents. The path lasts until the next call. */
 const char *fuzz_folder(void);

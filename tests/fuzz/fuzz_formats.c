@@ -3,6 +3,6 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    fuzz_profile((struct input){"-", {data, size}});
+    fuzz_profile((struct input){"-", {data, size}}, size);
     return 0;
 }

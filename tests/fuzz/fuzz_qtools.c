@@ -16,6 +16,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         events++;
     error_destroy(error);
     if (events < 10000)
-        fuzz_profile((struct input){fuzz_folder(), {.size = size}, .is_directory = true});
+        fuzz_profile((struct input){fuzz_folder(), .is_directory = true}, size);
     return 0;
 }

@@ -13,6 +13,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     buffer_append(&file, SONDE_MAGIC, SONDE_MAGIC_SIZE);
     buffer_append(&file, (uint32_t[]){htole32(SONDE_FORMAT_VERSION), htole32((uint32_t)packed_size)}, 8);
     buffer_append(&file, packed, packed_size);
-    fuzz_profile((struct input){"-", buffer_bytes(&file)});
+    fuzz_profile((struct input){"-", buffer_bytes(&file)}, size);
     return 0;
 }

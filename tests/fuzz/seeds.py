@@ -53,6 +53,12 @@ def watcom():
         yield renamed + SEPARATOR + joined(*(path.with_suffix(suffix) for suffix in (".EXE", ".MAP", ".SYM")))
 
 
+def jit():
+    yield b"10000 10 first\n0x10008 0x200 second name\n"
+    body = struct.pack("<8x4Q", 0x10000, 0x10000, 2, 1) + b"f\0\x90\xc3"
+    yield struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, 7, 1, 0) + struct.pack("<IIQ", 0, 16 + len(body), 2) + body
+
+
 def binary():
     for path in [*BUILT.glob("*/*"), *CORPUS.glob("watcom/*/*"), *CORPUS.glob("kprofiler2/*")]:
         if path.is_file() and path.read_bytes().startswith((b"\x7fELF", b"MZ")):
