@@ -11,6 +11,7 @@ def write_trace(rounds: int) -> Path:
     """A loop of three blocks, each with a record of its own every time, as in code too irregular to fold."""
     folder = WORK / f"qtools-{rounds}"
     folder.mkdir(exist_ok=True)
+    blocks: list[tuple[int, list[int]]]
     blocks = [(0, []), (0x8000, [NOP, NOP, NOP, CALL]), (0x8018, [NOP, NOP, NOP, RETURN]), (0x8010, [LOOP])]
     code = b"".join(struct.pack(f"<QII{len(words)}I", number, address, len(words), *words)
                     for number, (address, words) in enumerate(blocks))
@@ -25,7 +26,7 @@ def write_trace(rounds: int) -> Path:
 
 def main() -> None:
     traces = [write_trace(rounds) for rounds in (400_000, 4_000_000)]
-    short_s, long_s = time_in_turn(*([SONDE, "report", trace] for trace in traces), rounds=3)
+    short_s, long_s = time_in_turn([SONDE, "report", traces[0]], [SONDE, "report", traces[1]], rounds=3)
     check("qtools trace, ten times longer", f"{long_s / short_s:.1f}x the time ({long_s:.2f} s for 36 million "
           "instructions; target about 10x)", long_s < 12 * short_s)
     short_mb, long_mb = (peak_memory_mb([SONDE, "report", trace])

@@ -30,7 +30,7 @@ def exported(path, form):
 def formats():
     for path in profiles():
         data = path.read_bytes()
-        yield (subprocess.run(["gzip", "-dcf"], input=data, capture_output=True).stdout)[:LARGEST]
+        yield (subprocess.run(["gzip", "-dcf"], input=data, capture_output=True).stdout)[:LARGEST // 4]
 
 
 def sonde_blocks():
