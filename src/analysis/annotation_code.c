@@ -15,6 +15,7 @@ struct code_row {
     uint64_t address;
     struct bytes code; /* Exactly the instruction; empty when unknown. */
     enum isa isa;
+    struct instruction_flow flow;
     const char *disassembly;
     const struct hit *hit; /* Gives its source position, if it has cost. */
     struct annotated_cost cost;
@@ -38,10 +39,13 @@ static int compare_hits(const void *a, const void *b, void *context)
                          : COMPARE(((const struct hit *)a)->location, ((const struct hit *)b)->location);
 }
 
-static struct bytes one_instruction(enum isa isa, struct bytes code)
+/* For the instruction at the start of `code`. Its flow has size 0 if it does not decode. */
+static struct code_row row_at(uint64_t address, enum isa isa, struct bytes code)
 {
-    struct instruction_flow flow;
-    return isa_decode_flow(isa, code, 0, &flow) ? bytes_slice(code, 0, flow.size) : (struct bytes){0};
+    struct code_row row = {address, code, isa};
+    if (isa_decode_flow(isa, code, address, &row.flow))
+        row.code.size = row.flow.size;
+    return row;
 }
 
 /* Adds the instructions of one function of the binary; `hit` is the first in it. */
@@ -57,13 +61,14 @@ static void sweep(struct annotating *work, const struct symbol *range, const str
     for (size_t offset = 0; offset < code.size;) {
         uint64_t address = range->elf_addr + offset;
         bool is_data = is_arm && binary_isa_at(work->binary, address) == ISA_UNKNOWN;
-        struct bytes bytes = is_data ? (struct bytes){0} : one_instruction(isa, bytes_slice(code, offset, SIZE_MAX));
-        offset += bytes.size ? bytes.size : is_arm ? 2 : 1;
+        struct code_row row = row_at(address, is_data ? ISA_UNKNOWN : isa, bytes_slice(code, offset, SIZE_MAX));
+        row.in_host = in_host;
+        offset += row.flow.size ? row.flow.size : is_arm ? 2 : 1;
         while (hit < hits_end && address_within(hit_location(work, hit)) + INLINED_REACH < address)
             hit++;
         bool is_near = hit < hits_end && address_within(hit_location(work, hit)) <= address + INLINED_REACH;
-        if (bytes.size && (!in_host || is_near))
-            vector_push(rows, (struct code_row){address, bytes, isa, .in_host = in_host});
+        if (row.flow.size && (!in_host || is_near))
+            vector_push(rows, row);
     }
 }
 
@@ -90,11 +95,13 @@ static void add_executing_rows(struct annotating *work, code_row_vector *rows)
         const struct location *location = hit_location(work, hit);
         if (location->kind != LOCATION_EXECUTING)
             continue;
-        enum isa isa = profile_location_isa(profile, location);
-        struct bytes code = profile_bytes(profile, location->code), exact = one_instruction(isa, code);
-        vector_push(rows, (struct code_row){location->address, exact.size ? exact : code, isa,
-                                            profile_text(profile, location->disassembly), hit, hit->cost,
-                                            work->annotator->callees[hit->location]});
+        struct code_row row =
+            row_at(location->address, profile_location_isa(profile, location), profile_bytes(profile, location->code));
+        row.disassembly = profile_text(profile, location->disassembly);
+        row.hit = hit;
+        row.cost = hit->cost;
+        row.callee = work->annotator->callees[hit->location];
+        vector_push(rows, row);
     }
 }
 
@@ -118,6 +125,7 @@ static void absorb_row(struct code_row *row, const struct code_row *other)
     if (row->code.size == 0 && other->code.size) {
         row->code = other->code;
         row->isa = other->isa;
+        row->flow = other->flow;
     }
 }
 
@@ -282,21 +290,17 @@ static const char *text_of(struct arena *arena, const struct code_row *row, cons
                         buffer_string(&hex));
 }
 
-static struct instruction_flow describe_row(struct annotating *work, const struct code_row *row,
-                                            struct annotated_instruction *out)
+static void describe_row(struct annotating *work, const struct code_row *row, struct annotated_instruction *out)
 {
-    struct instruction decoded;
+    out->text = "";
     /* A cold Thumb instruction may give a condition to the hot one after it. */
-    if (out->cold && work->annotator->options.without_cold_text && row->isa != ISA_THUMB) {
-        isa_decode_flow(row->isa, row->code, row->address, &decoded.flow);
-        out->text = "";
-        return decoded.flow;
-    }
+    if (out->cold && work->annotator->options.without_cold_text && row->isa != ISA_THUMB)
+        return;
+    struct instruction decoded;
     isa_describe(&work->annotator->describer,
                  &(struct instruction_bytes){row->isa, row->code, row->address, row->disassembly}, &decoded);
     out->text = text_of(&work->annotation->arena, row, &decoded);
     out->comment = comment_on(work, row, &decoded);
-    return decoded.flow;
 }
 
 static int compare_with_instruction(const void *address, const void *instruction)
@@ -309,13 +313,13 @@ static void describe_rows(struct annotating *work, const code_row_vector *rows)
     struct annotated_instruction *all = work->annotation->instructions.items;
     for (size_t i = 0; i < rows->count; i++) {
         const struct code_row *row = &rows->items[i];
-        struct instruction_flow flow = describe_row(work, row, &all[i]);
-        all[i].size = flow.size;
+        describe_row(work, row, &all[i]);
+        all[i].size = row->flow.size;
         all[i].follows_gap = i > 0 && all[i - 1].size && all[i - 1].address + all[i - 1].size != row->address;
-        if (flow.kind != FLOW_JUMP || !flow.direct)
+        if (row->flow.kind != FLOW_JUMP || !row->flow.direct)
             continue;
         struct annotated_instruction *target =
-            bsearch(&flow.target, all, rows->count, sizeof *all, compare_with_instruction);
+            bsearch(&row->flow.target, all, rows->count, sizeof *all, compare_with_instruction);
         if (target) {
             all[i].jumps_within = target->is_target = true;
             all[i].target = target->address;

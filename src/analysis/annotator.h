@@ -53,6 +53,8 @@ struct annotating {
     hit_vector hits;
     struct binary *binary; /* NULL unless it is known to be the one that ran. */
     uint64_t built_unix_ns;
+    const char *last_path; /* Neighbours mostly share a file, and the very pointer to its name. */
+    const struct source_file *last_file;
 };
 
 void annotator_collect_hits(const struct annotator *annotator, uint32_t function, hit_vector *hits);
@@ -77,5 +79,9 @@ static inline bool location_has_instruction(const struct location *location)
 
 static inline const struct source_file *annotating_source(struct annotating *work, const char *path)
 {
-    return source_files_get(&work->annotator->sources, path ? path : "", work->built_unix_ns);
+    if (path != work->last_path) {
+        work->last_path = path;
+        work->last_file = source_files_get(&work->annotator->sources, path, work->built_unix_ns);
+    }
+    return work->last_file;
 }
