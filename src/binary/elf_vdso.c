@@ -4,16 +4,19 @@
 #include "binary/symbol_table.h"
 #include "binary/unwind_ranges.h"
 
-enum { X86_JUMP = 0xe9, X86_JUMP_SIZE = 5, X86_ENDBR_SIZE = 4 };
+enum { X86_JUMP = 0xe9, X86_SHORT_JUMP = 0xeb };
 
 /* 0 unless the function does nothing but jump. */
 static uint64_t target_of_jump(const struct image *image, const struct symbol_entry *function)
 {
-    if (function->size != X86_JUMP_SIZE && function->size != X86_ENDBR_SIZE + X86_JUMP_SIZE)
+    struct cursor code = {.input = bytes_slice(image_bytes_at(image, function->elf_addr), 0, function->size)};
+    if (bytes_start_with(code.input, "\xf3\x0f\x1e\xfa")) /* endbr64 */
+        cursor_u32(&code);
+    uint8_t opcode = cursor_u8(&code);
+    if (opcode != X86_JUMP && opcode != X86_SHORT_JUMP)
         return 0;
-    uint64_t end = function->elf_addr + function->size;
-    struct cursor code = {.input = image_bytes_at(image, end - X86_JUMP_SIZE)};
-    return cursor_u8(&code) == X86_JUMP ? end + extend_sign(cursor_u32(&code), 32) : 0;
+    uint64_t distance = opcode == X86_JUMP ? extend_sign(cursor_u32(&code), 32) : extend_sign(cursor_u8(&code), 8);
+    return code.failed ? 0 : function->elf_addr + code.offset + distance;
 }
 
 void elf_name_vdso_bodies(const struct image *image, struct symbol_table *table)
