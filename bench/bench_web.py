@@ -26,7 +26,7 @@ def write_large_profile(path: Path) -> None:
     """Each stack branches off an earlier one, as a program's do. Folded input spares speedscope the single samples."""
     chance = random.Random(1)
     names = [f"{verb}_{i}" for verb in ("parse", "check", "lower", "emit", "free") for i in range(1000)]
-    stacks = [("main", name) for name in names[::500]]
+    stacks: list[tuple[str, ...]] = [("main", name) for name in names[::500]]
     known = set(stacks)
     while len(stacks) < STACKS - 1:
         base = chance.choice(stacks)

@@ -16,7 +16,7 @@ import { FILTER_KEYS, NO_FILTERS, Selection, readFilters } from './data/selectio
  * @typedef {object} Search
  * @property {Uint8Array} functions For each function, whether it matches.
  * @property {Uint8Array} holds For each node, whether its stack holds a match.
- * @property {Float64Array} costs For each node, the part of its total that is in stacks with a match.
+ * @property {Float64Array} costs For each other node, the part of its total that lies in matches below it.
  * @property {number} cost That part of the whole.
  */
 
@@ -44,10 +44,12 @@ export function remember(compute) {
 function search({ report, shape, costs: { total } }, text) {
   const functions = matchFunctions(report, [`/${text}`]);
   const holds = stacksHolding(shape, functions);
+  const { parent } = shape;
   const costs = new Float64Array(holds.length);
   for (let node = holds.length - 1; node > 0; node--) {
-    if (holds[node]) costs[node] = total[node];
-    if (costs[node]) costs[shape.parent[node]] += costs[node];
+    if (parent[node] < 0 || holds[parent[node]]) continue;
+    const cost = holds[node] ? total[node] : costs[node];
+    if (cost) costs[parent[node]] += cost;
   }
   return { functions, holds, costs, cost: costs[0] };
 }

@@ -163,6 +163,7 @@ pageTest(
 
 pageTest('a sampled profile filters by time, thread and kind of code', 'sampled.html#view=timeline', async (page) => {
   await page.getByRole('button', { name: '</script><b>"alone"' }).waitFor();
+  await page.getByText('Stacks over time').waitFor();
   const range = await dragRange(page, 0.1, 0.9);
   await press(page, 'Functions');
   await assertFunctionsEqual(page, 'sampled.sonde', '--time', range);

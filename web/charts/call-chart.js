@@ -62,6 +62,11 @@ export class CallChart {
   }
 
   /** @param {number} span */
+  #isInlined(span) {
+    return this.#app.report.nodes.inlined[this.#spans.node[span]] === 1;
+  }
+
+  /** @param {number} span */
   #endOf(span) {
     return this.#spans.start[span] + this.#spans.duration[span];
   }
@@ -131,7 +136,7 @@ export class CallChart {
       drawBox(
         pen,
         { left, right, top },
-        search?.functions[fn] === 0 ? null : shadeOf(kindOf(report, fn), fn),
+        search?.functions[fn] === 0 ? null : shadeOf(kindOf(report, fn, this.#isInlined(span)), fn),
         report.functions[fn],
       );
       if (fn === selected && right - left > 4) outlineBox(pen, { left, right, top }, 1);
@@ -152,12 +157,12 @@ export class CallChart {
   /** @param {number | undefined} span */
   #describe(span) {
     if (span === undefined) return null;
-    const { metrics, timeUnit } = this.#app.report;
+    const { hasSpans, timeUnit } = this.#app.report;
     const duration = this.#spans.duration[span];
     return [
-      ...describeFunction(this.#app, this.#fnOf(span)),
+      ...describeFunction(this.#app, this.#fnOf(span), this.#isInlined(span)),
       tooltipFigures([
-        ['Duration', formatAmount(duration, metrics[0]), ''],
+        [hasSpans ? 'Duration' : 'Seen for', formatAmount(duration, { unit: timeUnit }), ''],
         ['Start', formatTime(this.#spans.start[span], duration / 10, timeUnit), ''],
       ]),
     ];

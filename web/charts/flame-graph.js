@@ -89,7 +89,6 @@ export class FlameGraph {
       this.element.scrollTop = top - 3 * BOX_HEIGHT;
       this.#refresh();
     }
-    performance.mark('flame graph drawn');
   }
 
   #refresh() {

@@ -16,7 +16,7 @@ const DIGIT_WIDTH = 8.4;
  * @param {number} largest
  * @param {Unit} unit
  */
-export function amountWidth(largest, unit) {
+function amountWidth(largest, unit) {
   return Math.ceil(22 + DIGIT_WIDTH * Math.max(7, formatAmount(largest, unit).replaceAll(',', '').length * 1.17));
 }
 

@@ -86,6 +86,7 @@ export function onDrag(element, begin) {
     const release = () => {
       released.abort();
       if (dragged) drag.end?.();
+      setTimeout(() => (dragged = false)); // After the click that follows the release.
     };
     window.addEventListener(
       'pointermove',

@@ -26,7 +26,7 @@ const MODULE_KINDS = {
 };
 
 /** @type {Record<string, string>} */
-export const CHANGE_LABELS = {
+const CHANGE_LABELS = {
   'less-3': '−50%',
   'less-2': '−15%',
   'less-1': 'Less',

@@ -6,13 +6,16 @@ import { RangeOverlay, selectPeriod } from '../charts/range.js';
 import { Viewport } from '../charts/viewport.js';
 import { readColumns } from '../data/payload.js';
 import { threadLabel } from '../data/report.js';
+import { spansFromSamples } from '../data/sampled-spans.js';
 import { button, fill, h, prose } from '../ui/dom.js';
 import { formatAmount, formatCount, formatPlural, formatTime } from '../ui/format.js';
 import { legend } from '../ui/kinds.js';
 
 /** @import {App, View} from '../app.js' */
 /** @import {Period} from '../charts/activity.js' */
+/** @import {Columns, Report} from '../data/report.js' */
 
+const STRIP_DELAY_MS = 60;
 const MOST_TRACKS = 200;
 const MOST_MARK_BUTTONS = 100;
 
@@ -34,14 +37,20 @@ export function overviewStrip(app) {
   area.append(overlay.element);
   const measure = remember(measureActivity);
   const trackOf = app.report.threads.map(() => 0);
-  const update = () => {
+  const draw = () => {
     const width = area.clientWidth;
     if (!width) return;
     drawAxis(axis, period, width, app.report.timeUnit);
     if (app.report.timed) track.draw(period, width, measure(app.selection, app.search, period, width, trackOf), 0);
-    overlay.update(period);
   };
-  new ResizeObserver(update).observe(area);
+  let timer = 0;
+  const update = () => {
+    overlay.update(period);
+    // Adding up a long timeline should not hold back the view that the reader is working in.
+    clearTimeout(timer);
+    timer = setTimeout(draw, STRIP_DELAY_MS);
+  };
+  new ResizeObserver(draw).observe(area);
   return { element: h('div', { class: 'overview' }, area), update };
 }
 
@@ -61,6 +70,27 @@ function listedThreads({ report: { costs, threads }, selection: { filters } }) {
   };
 }
 
+/**
+ * @param {Report} report
+ * @param {Columns} spans
+ */
+function chartCaption({ hasSpans, metrics }, spans) {
+  const [dropped, shortest] = spans.dropped ?? [];
+  const remarks = [
+    !hasSpans && 'A box lasts while samples keep finding its function, so it may be many calls.',
+    dropped > 0 &&
+      `${formatCount(dropped)} more, shorter than ${formatAmount(shortest, metrics[0])}, are in every ` +
+        'figure but not drawn. A page made with --time has room for them.',
+    'Drag to pan. Double-click a box to zoom to it.',
+  ];
+  return h(
+    'div',
+    {},
+    h('b', {}, hasSpans ? formatPlural(spans.node.length, 'call') : 'Stacks over time'),
+    remarks.map((remark) => remark && h('p', { class: 'muted' }, prose(remark))),
+  );
+}
+
 class TimelineView {
   /** @type {{thread: number, track: Track, label: HTMLElement, amount: HTMLElement}[]} */
   #lanes = [];
@@ -71,7 +101,11 @@ class TimelineView {
   #list = h('div');
   #tracks = h('div', { class: 'tracks', tabindex: 0, role: 'group', 'aria-label': 'Threads over time' });
   #note = h('p', { class: 'note', hidden: true });
-  #listThreads = remember((/** @type {number} */ _metric) => this.#makeLanes());
+  #calls = h('div', { class: 'thread-row calls', hidden: true });
+  #showMetric = remember((/** @type {number} */ metric) => {
+    this.#makeLanes();
+    this.#makeChart(metric);
+  });
   #app;
   #viewport;
   #overlay;
@@ -104,7 +138,7 @@ class TimelineView {
     this.element = h(
       'section',
       {
-        class: report.hasSpans ? 'view timeline with-calls' : 'view timeline',
+        class: report.hasStacks ? 'view timeline with-calls' : 'view timeline',
         keydown: (event) => !(event.altKey || event.ctrlKey || event.metaKey) && this.#viewport.onKey(event.key),
       },
       h(
@@ -118,9 +152,9 @@ class TimelineView {
       ),
       fill(this.#tracks, sheet, this.#note),
       this.#markButtons(),
+      this.#calls,
     );
     new ResizeObserver(() => this.#draw()).observe(this.#ruler);
-    if (report.hasSpans) this.#addCallChart();
   }
 
   focus() {
@@ -129,7 +163,7 @@ class TimelineView {
 
   update() {
     const { selection } = this.#app;
-    this.#listThreads(selection.filters.metric);
+    this.#showMetric(selection.filters.metric);
     this.#viewport.restore();
     for (const { thread, label, amount } of this.#lanes) {
       label.setAttribute('aria-pressed', String(thread === selection.filters.thread));
@@ -140,25 +174,18 @@ class TimelineView {
     this.#draw();
   }
 
-  async #addCallChart() {
-    const spans = await readColumns('spans');
-    const { metrics } = this.#app.report;
-    const [dropped, shortest] = spans.dropped;
-    const chart = (this.#chart = new CallChart(this.#app, spans, (period) => this.#zoom(period)));
-    this.#viewport.followWheel(chart.element);
-    this.#viewport.followDrag(chart.element);
-    const caption = dropped
-      ? `${formatCount(dropped)} more, shorter than ${formatAmount(shortest, metrics[0])}, ` +
-        'are in every figure but not drawn. A page made with --time has room for them.'
-      : 'Drag to pan. Double-click a call to zoom to it.';
-    this.element.append(
-      h(
-        'div',
-        { class: 'thread-row calls' },
-        h('div', {}, h('b', {}, formatPlural(spans.node.length, 'call')), h('p', { class: 'muted' }, prose(caption))),
-        chart.element,
-      ),
-    );
+  /** @param {number} metric */
+  async #makeChart(metric) {
+    const { report } = this.#app;
+    const spans = report.hasSpans
+      ? await readColumns('spans')
+      : report.hasStacks && report.timed && spansFromSamples(report, report.timed, metric);
+    this.#chart = spans ? new CallChart(this.#app, spans, (period) => this.#zoom(period)) : undefined;
+    this.#calls.hidden = !spans;
+    if (!spans || !this.#chart) return;
+    this.#viewport.followWheel(this.#chart.element);
+    this.#viewport.followDrag(this.#chart.element);
+    fill(this.#calls, chartCaption(report, spans), this.#chart.element);
     this.#draw();
   }
 
@@ -185,7 +212,7 @@ class TimelineView {
   #makeLanes() {
     const { report, state } = this.#app;
     const { shown, count } = listedThreads(this.#app);
-    const height = report.hasSpans || shown.length > 12 ? 30 : shown.length > 3 ? 44 : 96;
+    const height = report.hasSpans || shown.length > 4 ? 28 : 48;
     this.#lanes = shown.map((thread) => {
       const name = threadLabel(report, thread);
       const amount = h('span', { class: 'muted' });

@@ -24,8 +24,8 @@ void page_init(struct page *page, struct profile *profile, uint16_t metric, FILE
     *page = (struct page){.out = out, .duration = profile->run.duration};
     vector_extend(&page->functions, MADE_UP_FUNCTIONS);
     struct page_source *source = add_source(page, profile);
-    for (uint16_t id = 0; id < MIN(profile->metrics.count, PAGE_MAX_METRICS); id++)
-        add_metric(page, source, id == PAGE_MAX_METRICS - 1 ? MAX(id, metric) : id);
+    for (size_t id = 0; id < MIN(profile->metrics.count, PAGE_MAX_METRICS); id++)
+        add_metric(page, source, (uint16_t)(id == PAGE_MAX_METRICS - 1 ? MAX(id, metric) : id));
     page->first_shown_metric = source->metric_ids[metric];
     if (profile->metrics.count > PAGE_MAX_METRICS)
         vector_push(&page->limits,
