@@ -202,10 +202,15 @@ void binary_symbolize(struct binary *binary, const uint64_t *elf_addrs, size_t c
 {
     out->addresses.count = out->frames.count = 0;
     struct address_info *infos = vector_extend(&out->addresses, count);
+    AUTO_FREE struct query *queries = memory_resize(NULL, count, sizeof *queries);
     for (size_t i = 0; i < count; i++)
-        binary_find_function(binary, elf_addrs[i], &infos[i].symbol);
+        queries[i] = (struct query){elf_addrs[i], i};
+    /* In order, each lookup finds in the processor's cache what the one before it read. */
+    sort_by_address(queries, count, sizeof *queries);
+    for (size_t i = 0; i < count; i++)
+        binary_find_function(binary, queries[i].elf_addr, &infos[queries[i].place].symbol);
     if (count && dwarf_of(binary))
-        dwarf_symbolize(binary->dwarf, elf_addrs, out);
+        dwarf_symbolize(binary->dwarf, queries, out);
 }
 
 void symbolization_deinit(struct symbolization *symbolization)

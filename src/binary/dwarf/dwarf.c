@@ -169,11 +169,6 @@ bool dwarf_covers_code(const struct dwarf *dwarf)
     return dwarf->unit_ranges.count > 0;
 }
 
-struct query {
-    uint64_t elf_addr;
-    size_t place; /* In the caller's order. */
-};
-
 static int compare_by_falling_size(const void *a, const void *b)
 {
     const struct dwarf_unit *first = *(struct dwarf_unit *const *)a, *second = *(struct dwarf_unit *const *)b;
@@ -262,14 +257,9 @@ static void add_frames(struct position position, struct symbolization *out, stru
     }
 }
 
-void dwarf_symbolize(struct dwarf *dwarf, const uint64_t *elf_addrs, struct symbolization *out)
+void dwarf_symbolize(struct dwarf *dwarf, const struct query *queries, struct symbolization *out)
 {
     size_t count = out->addresses.count;
-    AUTO_FREE struct query *queries = memory_resize(NULL, count, sizeof *queries);
-    for (size_t i = 0; i < count; i++)
-        queries[i] = (struct query){elf_addrs[i], i};
-    /* In order, each lookup finds in the processor's cache what the one before it read. */
-    sort_by_address(queries, count, sizeof *queries);
     pthread_mutex_lock(&dwarf->lookup_lock);
     decode_hit_units(dwarf, queries, count);
     for (const struct query *query = queries; query < queries + count; query++) {
