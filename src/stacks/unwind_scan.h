@@ -36,8 +36,10 @@ struct frame_scan {
     int32_t offset;
 };
 
-/* Follows the code from `pc` towards its return. `after_call` says that `pc` is a return address. */
-struct frame_scan scan_x86_frame(const struct unwind_cpu *cpu, struct code_window code, uint64_t pc, bool after_call);
+/* Follows the code from `pc` towards its return. `after_call` says that `pc` is a return address.
+ * `function_end` is 0 when unknown. */
+struct frame_scan scan_x86_frame(const struct unwind_cpu *cpu, struct code_window code, uint64_t pc, bool after_call,
+                                 uint64_t function_end);
 struct frame_scan scan_aarch64_frame(struct code_window code, uint64_t pc);
 /* Follows a function from its start, to find fp - sp at `pc`. False unless that is the same at each call. */
 bool scan_x86_frame_size(const struct unwind_cpu *cpu, struct code_window function, uint64_t pc, int32_t *size);

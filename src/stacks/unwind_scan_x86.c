@@ -2,7 +2,7 @@
 #include "isa/isa.h"
 #include "stacks/unwind_scan.h"
 
-enum { SP = 4, FP = 5, NO_REGISTER = 0xff };
+enum { SP = 4, FP = 5, NO_REGISTER = 0xff, DIRECT_CALL_SIZE = 5 };
 enum { FRAME_SCAN_BUDGET = 512, SIZE_SCAN_BUDGET = 1 << 16, LARGEST_FRAME = 1 << 28 };
 
 /* What sp or fp held when the scan began, plus an offset; or with NO_REGISTER, something else. */
@@ -17,13 +17,14 @@ struct path {
     bool fp_is_saved; /* This path itself stores the caller's fp, so loading fp only undoes that. */
     bool has_called;
     int64_t fp_slot;    /* Where it pushed fp. */
-    int64_t sp_at_call; /* At the first call. */
+    int64_t sp_at_call; /* The highest at any call. */
 };
 
 struct scanner {
     const struct unwind_cpu *cpu;
     struct code_window code;
     uint64_t goal; /* When set, paths end there and not at a return. */
+    uint64_t function_end;
     size_t budget;
     VECTOR(struct path) waiting;
     struct id_map visited;
@@ -123,7 +124,7 @@ static void reach_return_address(struct scanner *scanner, const struct path *pat
     offset += path->sp.offset;
     /* Code that calls has a frame to release. If it releases none, that call never returned, and this is another
      * function. */
-    bool fell_through = path->has_called && scanner->cpu->word_size == 8 && offset <= path->sp_at_call;
+    bool fell_through = path->has_called && offset <= path->sp_at_call;
     if (scanner->goal || path->sp.base != SP || fell_through)
         return;
     decide(scanner, fp_is_untouched(path) ? SHAPE_FRAMELESS : SHAPE_IRREGULAR, offset);
@@ -202,7 +203,7 @@ static void run(struct scanner *scanner, struct path *path, const struct instruc
         path->fp_is_saved |= instruction->reg == FP && instruction->base == SP && fp_is_untouched(path);
     else if (opcode == 0x89)
         move(scanner, path, instruction->rm, instruction->reg);
-    else if (opcode == 0x8b && instruction->reg == FP && address.base != NO_REGISTER)
+    else if (opcode == 0x8b && instruction->reg == FP && instruction->base == SP)
         load_fp(scanner, path, address);
     else if (opcode == 0x8b)
         move(scanner, path, instruction->reg, instruction->rm);
@@ -231,12 +232,22 @@ static void reach_indirect_jump(struct scanner *scanner, const struct path *path
         scanner->result = (struct frame_scan){SHAPE_MAYBE_FRAMELESS, (int32_t)path->sp.offset};
 }
 
+/* 32-bit code finds its own address by calling "mov (%esp), reg; ret", for which it needs no frame. */
+static bool calls_pc_thunk(struct code_window code, uint64_t address)
+{
+    struct cursor call = {.input = code_from(code, address)};
+    if (cursor_u8(&call) != 0xe8)
+        return false;
+    uint64_t target = address + DIRECT_CALL_SIZE + (uint64_t)(int32_t)cursor_u32(&call);
+    return CODE_MATCHES(code, target, "\x8b") && CODE_MATCHES(code, target + 2, "\x24\xc3");
+}
+
 static void reach_call(struct scanner *scanner, struct path *path)
 {
-    if (path->has_called)
+    if (calls_pc_thunk(scanner->code, path->pc))
         return;
+    path->sp_at_call = path->has_called ? MAX(path->sp_at_call, path->sp.offset) : path->sp.offset;
     path->has_called = true;
-    path->sp_at_call = path->sp.offset;
     if (scanner->result.shape == SHAPE_UNKNOWN && fp_is_untouched(path) && !path->fp_is_saved)
         scanner->result.shape = SHAPE_MAKES_CALLS;
 }
@@ -293,7 +304,7 @@ static bool step(struct scanner *scanner, struct path *path)
         run(scanner, path, &instruction);
     }
     path->pc += flow.size;
-    return true;
+    return path->pc != scanner->function_end;
 }
 
 static struct frame_scan explore(struct scanner *scanner, struct path start)
@@ -312,10 +323,14 @@ static struct frame_scan explore(struct scanner *scanner, struct path start)
     return scanner->result;
 }
 
-struct frame_scan scan_x86_frame(const struct unwind_cpu *cpu, struct code_window code, uint64_t pc, bool after_call)
+struct frame_scan scan_x86_frame(const struct unwind_cpu *cpu, struct code_window code, uint64_t pc, bool after_call,
+                                 uint64_t function_end)
 {
-    struct scanner scanner = {cpu, code, .budget = FRAME_SCAN_BUDGET};
-    return explore(&scanner, (struct path){.pc = pc, .has_called = after_call});
+    if (after_call && pc == function_end)
+        return (struct frame_scan){SHAPE_UNKNOWN};
+    struct scanner scanner = {cpu, code, .function_end = function_end, .budget = FRAME_SCAN_BUDGET};
+    return explore(&scanner,
+                   (struct path){.pc = pc, .has_called = after_call && !calls_pc_thunk(code, pc - DIRECT_CALL_SIZE)});
 }
 
 bool scan_x86_frame_size(const struct unwind_cpu *cpu, struct code_window function, uint64_t pc, int32_t *size)

@@ -2,7 +2,7 @@
 
 #include "stacks/unwind_dwarf.h"
 
-enum { NEAR_ENTRY = 2048, LARGEST_STUB = 64 };
+enum { NEAR_ENTRY = 2048, LARGEST_STUB = 64, PROLOGUE_REACH = 8192, PROLOGUE_GAP = 16 };
 
 Dwarf_Frame *unwind_module_row(const struct unwind_module *module, uint64_t elf_addr)
 {
@@ -45,31 +45,40 @@ static struct unwind_rule unsure_leaf(int32_t offset, uint8_t flags)
 
 enum fp_habit { FP_HABIT_UNKNOWN, FP_NEVER_SET, FP_SET_AT_START };
 
-static enum fp_habit fp_habit_of(const struct unwind_cpu *cpu, struct bytes function)
+/* Whether "mov sp, fp" comes after "push fp" with at most `gap` bytes between them. */
+static bool has_prologue(const struct unwind_cpu *cpu, struct bytes push, size_t gap)
 {
-    if (cpu->has_link_register || function.size == 0)
-        return FP_HABIT_UNKNOWN;
-    if (bytes_start_with(function, "\xf3\x0f\x1e")) /* endbr */
-        function = bytes_slice(function, 4, UINT64_MAX);
-    static const char *const moves[] = {"\x89\xe5", "\x8b\xec", "\x8d\x6c\x24", "\x8d\xac\x24"};
-    enum fp_habit habit = FP_NEVER_SET;
-    for (size_t i = 0; i < ARRAY_COUNT(moves) && function.size; i++) {
-        const uint8_t *move = memmem(function.data, function.size, moves[i], strlen(moves[i]));
-        if (move && function.data[0] == 0x55 && move == function.data + (cpu->word_size == 8 ? 2 : 1))
-            return FP_SET_AT_START;
-        if (move)
-            habit = FP_HABIT_UNKNOWN;
-    }
-    return habit;
+    size_t prefix = cpu->word_size == 8;
+    struct bytes rest = bytes_slice(push, 1 + prefix, gap + 2);
+    return bytes_start_with(push, "\x55") && rest.size &&
+           (memmem(rest.data, rest.size, "\x89\xe5", 2) || memmem(rest.data, rest.size, "\x8b\xec", 2));
 }
 
-static struct unwind_rule rule_from_code(const struct unwind_site *site, enum fp_habit habit)
+static enum fp_habit fp_habit_of(const struct unwind_cpu *cpu, struct code_window code, const struct symbol *function)
+{
+    if (function->flags & SYMBOL_COLD) /* Its function's prologue is elsewhere, so nothing vouches for fp. */
+        return FP_NEVER_SET;
+    struct bytes body = bytes_slice(code_from(code, function->elf_addr), 0, MIN(function->size, PROLOGUE_REACH));
+    if (cpu->has_link_register || body.size == 0)
+        return FP_HABIT_UNKNOWN;
+    if (has_prologue(cpu, bytes_slice(body, bytes_start_with(body, "\xf3\x0f\x1e") ? 4 : 0, UINT64_MAX), 0)) /* endbr */
+        return FP_SET_AT_START;
+    for (size_t i = 0; i < body.size; i++)
+        if (has_prologue(cpu, bytes_slice(body, i, UINT64_MAX), PROLOGUE_GAP))
+            return FP_HABIT_UNKNOWN;
+    return FP_NEVER_SET;
+}
+
+static struct unwind_rule rule_from_code(const struct unwind_site *site, const struct symbol *function)
 {
     const struct unwind_cpu *cpu = site->cpu;
+    enum fp_habit habit = fp_habit_of(cpu, site->code, function);
+    uint64_t end = function->flags & SYMBOL_UNSIZED ? 0 : function->elf_addr + function->size;
     if (site->is_return && (habit == FP_SET_AT_START || cpu->has_link_register))
         return unwind_rule_framed(cpu);
-    struct frame_scan scan = cpu->has_link_register ? scan_aarch64_frame(site->code, site->address)
-                                                    : scan_x86_frame(cpu, site->code, site->address, site->is_return);
+    struct frame_scan scan = cpu->has_link_register
+                                 ? scan_aarch64_frame(site->code, site->address)
+                                 : scan_x86_frame(cpu, site->code, site->address, site->is_return, end);
     switch (scan.shape) {
     case SHAPE_FRAMELESS:
         return unwind_rule_frameless(cpu, scan.offset);
@@ -185,10 +194,7 @@ static struct unwind_rule rule_by_symbol(struct binary *binary, const struct unw
                                          const struct unwind_rule *from_tables)
 {
     struct symbol function = {0};
-    struct bytes body = {0};
-    if (binary_find_symbol(binary, site->address - site->is_return, &function) &&
-        !(function.flags & (SYMBOL_COLD | SYMBOL_PLT)))
-        body = bytes_slice(code_from(site->code, function.elf_addr), 0, function.size);
+    binary_find_symbol(binary, site->address - site->is_return, &function);
     enum role role = role_of(function.name);
     bool switches_stacks = role == ROLE_BEGINS_STACK || role == ROLE_VISITS_STACK;
     if (switches_stacks && !site->is_return && from_tables &&
@@ -197,7 +203,7 @@ static struct unwind_rule rule_by_symbol(struct binary *binary, const struct unw
     if (role == ROLE_BEGINS_STACK && site->is_return)
         return unwind_rule_stop(STACK_WHOLE);
 
-    struct unwind_rule rule = from_tables ? *from_tables : rule_from_code(site, fp_habit_of(site->cpu, body));
+    struct unwind_rule rule = from_tables ? *from_tables : rule_from_code(site, &function);
     if (role == ROLE_VISITS_STACK && site->is_return && !site->cpu->has_link_register) {
         rule = unwind_rule_framed(site->cpu);
         rule.flags = 0;
@@ -253,7 +259,7 @@ struct unwind_rule unwind_site_generated_rule(const struct unwind_site *site, co
         return unsure_leaf(0, is_stub || (function && function->runtime_addr == site->address) ? RULE_LIKELY_FRAMELESS
                                                                                                : 0);
     }
-    struct unwind_rule rule = rule_from_code(site, FP_HABIT_UNKNOWN);
+    struct unwind_rule rule = rule_from_code(site, &(struct symbol){0});
     return rule.kind == RULE_UNSURE_LEAF && !(rule.flags & RULE_LIKELY_FRAMELESS) ? unwind_rule_framed(site->cpu)
                                                                                   : rule;
 }
