@@ -7,6 +7,10 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 
+/* Only a hint. In the usual place, the channel would lie between the plugin and the code that QEMU generates, which
+ * then could not reach the hook with a direct call. */
+#define CHANNEL_ADDRESS ((void *)0x300000000000)
+
 struct plugin plugin;
 int qemu_plugin_version;
 
@@ -97,7 +101,8 @@ int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int argc, cha
 
     /* Descriptors are the guest's, so none stays open. Without Sonde, which may have ended, the guest just runs. */
     AUTO_CLOSE int fd = open(argument(argc, argv, "channel="), O_RDWR | O_CLOEXEC);
-    void *memory = mmap(NULL, sizeof *plugin.channel, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
+    void *memory =
+        mmap(CHANNEL_ADDRESS, sizeof *plugin.channel, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
     if (memory == MAP_FAILED || plugin.isa == ISA_UNKNOWN)
         return 0;
     madvise(memory, sizeof *plugin.channel, MADV_DONTDUMP);

@@ -213,7 +213,7 @@ static struct replay_block *add_block(struct replay *replay, const struct replay
     block->leave_key = may_recurse_or_return(block) ? NO_ID : function->id;
     block->site = id_map_intern(&replay->sites, code->bytes.size ? block->end : ~block->end, replay->site_count);
     replay->site_count += block->site == replay->site_count;
-    vector_push(&function->blocks, block);
+    vector_push(&function->blocks, block->id);
     vector_push(&replay->blocks, block);
     return block;
 }

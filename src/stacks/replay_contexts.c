@@ -191,14 +191,8 @@ void context_carry(struct context_table *table, uint32_t cell)
     id_map_set(&table->carries, cell, id_map_intern(&table->carries, cell, 0) + 1);
 }
 
-uint64_t context_cell_value(const struct context_table *table, uint32_t cell)
-{
-    uint32_t carries = id_map_find(&table->carries, cell);
-    return id_pair(carries == NO_ID ? 0 : carries, table->cells.items[cell]);
-}
-
 /* Needs the lock, for the function's blocks. */
-static uint64_t own_cost(const struct context_table *table, const struct context *context)
+static uint64_t own_cost(const struct replay *replay, const struct context_table *table, const struct context *context)
 {
     const struct replay_function *function = table->edges.items[context->edge].entry->function;
     uint64_t cost = context->advanced;
@@ -206,7 +200,8 @@ static uint64_t own_cost(const struct context_table *table, const struct context
         uint32_t first = table->cells.items[context->directory + page];
         for (uint32_t i = 0; first && i < PAGE_SLOTS; i++) {
             uint64_t count = context_cell_value(table, first + i);
-            cost += count ? count * function->blocks.items[page * PAGE_SLOTS + i]->instruction_count : 0;
+            if (count)
+                cost += count * replay->blocks.items[function->blocks.items[page * PAGE_SLOTS + i]]->instruction_count;
         }
     }
     return cost;
@@ -225,7 +220,7 @@ void context_keep_totals(struct replay_thread *thread)
     replay_lock(thread->replay);
     for (size_t id = count - 1; id >= STACK_ROOT_COUNT; id--) {
         const struct context *context = &contexts[id];
-        totals[context->parent] += totals[id] += own_cost(table, context);
+        totals[context->parent] += totals[id] += own_cost(thread->replay, table, context);
         table->edges.items[context->edge].calls += context_cell_value(table, context->calls_cell);
         next_sibling[id] = first_child[context->parent];
         first_child[context->parent] = (uint32_t)id;

@@ -11,7 +11,7 @@ struct replay_function {
     uint64_t address, offset; /* Of its entry, if it `has_entry`. */
     uint8_t role;             /* enum replay_role */
     bool has_entry, has_name, in_kernel, in_dynamic_linker, selected;
-    VECTOR(const struct replay_block *) blocks; /* By slot. Under the lock. */
+    id_vector blocks; /* Their ids, by slot. Under the lock. */
 };
 
 struct replay {
@@ -127,7 +127,6 @@ const struct recent_call *context_find(struct replay_thread *thread, const struc
 /* The index in `cells` of the slot's counter, which is made if need be. */
 uint32_t context_counter(struct replay_thread *thread, uint32_t context, uint32_t slot);
 void context_carry(struct context_table *table, uint32_t cell);
-uint64_t context_cell_value(const struct context_table *table, uint32_t cell);
 /* Works out the edges and activities so far. From then on, frames keep them up to date. */
 void context_keep_totals(struct replay_thread *thread);
 void context_table_init(struct context_table *table);
@@ -198,6 +197,12 @@ static inline void count_cell(struct context_table *table, uint32_t *cells, uint
 {
     if (UNLIKELY(++cells[cell] == 0))
         context_carry(table, cell);
+}
+
+static inline uint64_t context_cell_value(const struct context_table *table, uint32_t cell)
+{
+    uint32_t carries = id_map_find(&table->carries, cell);
+    return id_pair(carries == NO_ID ? 0 : carries, table->cells.items[cell]);
 }
 
 static inline void context_enter_edge(struct context_table *table, uint32_t edge)

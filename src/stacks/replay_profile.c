@@ -1,9 +1,8 @@
 /* Turns the threads' contexts and counters into rows of the profile. */
 #include "profile/naming.h"
-#include "stacks/replay_internal.h"
+#include "stacks/replay_runs.h"
 
 #include <assert.h>
-#include <inttypes.h>
 
 static const struct context *context_at(const struct replay_thread *thread, uint32_t id)
 {
@@ -102,66 +101,6 @@ uint32_t replay_function_stack(struct replay_thread *thread)
     return context_at(thread, current_context(thread, true))->function_stack;
 }
 
-/* A part of a block whose instructions lie in the same inlined functions. */
-struct piece {
-    uint32_t location, instruction_count;
-};
-
-struct pieces {
-    VECTOR(struct piece) all;
-    id_vector first; /* By block id, and one more. */
-};
-
-static void add_instructions(struct profile *profile, const struct replay_code *code, id_vector *instructions)
-{
-    const char *text = code->disassembly;
-    for (size_t i = 0, at = 0; i < code->sizes.size; at += code->sizes.data[i++]) {
-        struct bytes bytes = bytes_slice(code->bytes, at, code->sizes.data[i]);
-        uint32_t id = profile_location(profile, code->module, code->offset + at, LOCATION_EXECUTING);
-        uint32_t known = profile->locations.items[id].code;
-        if (known && !bytes_equal(profile_bytes(profile, known), bytes)) { /* The code was rewritten. */
-            struct location rewritten = profile->locations.items[id];
-            id = profile_add_location(profile, rewritten);
-            known = 0;
-        }
-        vector_push(instructions, id);
-        struct location *location = &profile->locations.items[id];
-        size_t length = text ? strcspn(text, "\n") : 0;
-        if (!known) {
-            location->isa = (uint8_t)code->isa;
-            location->code = profile_intern_bytes(profile, bytes);
-            location->disassembly = profile_intern_bytes(profile, (struct bytes){(const uint8_t *)text, length});
-        }
-        if (text)
-            text += length + (text[length] != 0);
-    }
-}
-
-static bool same_functions(const struct profile *profile, uint32_t first, uint32_t second)
-{
-    const struct location *a = &profile->locations.items[first], *b = &profile->locations.items[second];
-    if (a->frame_count != b->frame_count)
-        return false;
-    for (uint32_t i = 0; i < a->frame_count; i++)
-        if (profile_frames_of(profile, a)[i].function != profile_frames_of(profile, b)[i].function)
-            return false;
-    return true;
-}
-
-static void split_blocks(struct replay *replay, const id_vector *instructions, struct pieces *pieces)
-{
-    const uint32_t *next = instructions->items;
-    vector_for_each (block, &replay->blocks) {
-        vector_push(&pieces->first, (uint32_t)pieces->all.count);
-        for (uint32_t left = (*block)->instruction_count, count; left; left -= count, next += count) {
-            for (count = 1; count < left && same_functions(replay->profile, next[0], next[count]);)
-                count++;
-            vector_push(&pieces->all, (struct piece){profile_add_run(replay->profile, next, count), count});
-        }
-    }
-    vector_push(&pieces->first, (uint32_t)pieces->all.count);
-}
-
 /* Each edge's two locations, made before naming. */
 static void add_edge_locations(struct replay_thread *thread, id_vector *callees)
 {
@@ -179,26 +118,7 @@ static uint32_t method_call_stack(struct replay_thread *thread, uint32_t id)
     return stack_in(thread, id, replay_entry_location(thread->replay, edge_of(thread, id)->entry));
 }
 
-static void add_block_costs(struct replay_thread *thread, uint32_t id, const struct pieces *pieces, uint32_t block,
-                            uint64_t count)
-{
-    struct profile *profile = thread->replay->profile;
-    bool plain = !is_method(thread, id) || thread->replay->options.methods_beneath;
-    for (uint32_t i = pieces->first.items[block]; i < pieces->first.items[block + 1]; i++) {
-        struct piece piece = pieces->all.items[i];
-        profile_add_cost(
-            profile, (struct cost){
-                         .thread = thread->profile_thread,
-                         .stack = plain ? profile_add_stack(profile, context_at(thread, id)->callers, piece.location)
-                                        : stack_in(thread, id, piece.location),
-                         .metric = thread->replay->options.metric,
-                         .value = (int64_t)(count * piece.instruction_count),
-                     });
-    }
-}
-
-static void add_context_rows(struct replay_thread *thread, uint32_t id, const struct pieces *pieces,
-                             const uint32_t *callees)
+static void add_context_rows(struct replay_thread *thread, uint32_t id, struct run_maker *runs, const uint32_t *callees)
 {
     struct profile *profile = thread->replay->profile;
     const struct context_table *table = &thread->table;
@@ -209,14 +129,13 @@ static void add_context_rows(struct replay_thread *thread, uint32_t id, const st
                                                : profile_add_stack(profile, context->callers, callees[context->edge]);
         vector_push(&profile->call_counts, (struct call_count){thread->profile_thread, stack, calls});
     }
-    const struct replay_function *function = edge_of(thread, id)->entry->function;
-    for (uint32_t page = 0; page < context->page_count; page++) {
-        uint32_t first = table->cells.items[context->directory + page];
-        for (uint32_t i = 0; first && i < PAGE_SLOTS; i++) {
-            uint64_t count = context_cell_value(table, first + i);
-            if (count)
-                add_block_costs(thread, id, pieces, function->blocks.items[page * PAGE_SLOTS + i]->id, count);
-        }
+    run_maker_find_costs(runs, table, context);
+    bool is_plain = !is_method(thread, id) || thread->replay->options.methods_beneath;
+    vector_for_each (cost, &runs->costs) {
+        uint32_t stack = is_plain ? profile_add_stack(profile, context->callers, cost->location)
+                                  : stack_in(thread, id, cost->location);
+        profile_add_cost(profile, (struct cost){thread->profile_thread, stack, thread->replay->options.metric,
+                                                .value = (int64_t)cost->value});
     }
 }
 
@@ -295,15 +214,14 @@ void replay_finish(struct replay *replay)
                            (int64_t)(*thread)->deepest, true);
     }
 
-    AUTO_VECTOR id_vector instructions = {0};
-    for (size_t i = 0; has_counts && i < replay->blocks.count; i++)
-        add_instructions(profile, &replay->blocks.items[i]->code, &instructions);
+    CLEANUP(run_maker_deinit) struct run_maker runs = {0};
+    if (has_counts)
+        run_maker_init(&runs, replay);
     profile_name_locations(profile);
     if (replay->options.lists_never_ran)
         list_never_ran(profile);
-    struct pieces pieces = {0};
     if (has_counts)
-        split_blocks(replay, &instructions, &pieces);
+        run_maker_split_blocks(&runs);
 
     /* Callers come first, so that the far more numerous leaves need no hashing. */
     vector_for_each (thread, &threads)
@@ -313,17 +231,10 @@ void replay_finish(struct replay *replay)
     size_t first_callee = 0;
     vector_for_each (thread, &threads) {
         for (uint32_t id = STACK_ROOT_COUNT; id < (*thread)->table.contexts.count; id++)
-            add_context_rows(*thread, id, &pieces, callees.items + first_callee);
+            add_context_rows(*thread, id, &runs, callees.items + first_callee);
         if (has_merged && !profile->window.active && (*thread)->table.edges.count)
             add_edges_and_totals(*thread, callees.items + first_callee);
         first_callee += (*thread)->table.edges.count;
         context_table_deinit(&(*thread)->table);
     }
-    if (has_merged)
-        profile_add_note(profile, false,
-                         "The budget of %" PRIu64 " calling contexts ran out, so later ones have no callers. Counts "
-                         "for each instruction, function and call edge are still exact.",
-                         replay->options.max_contexts);
-    vector_deinit(&pieces.all);
-    vector_deinit(&pieces.first);
 }
