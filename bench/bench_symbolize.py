@@ -21,7 +21,7 @@ def binaries() -> dict[str, Path]:
     templates = WORK / "symbolize_templates"
     if not templates.exists():
         source = WORK / "symbolize_templates.cpp"
-        source.write_text('#include <regex>\nint main(int, char **w) { return regex_search(w[1], std::regex(w[2])); }\n')
+        source.write_text('#include <regex>\nint main(int, char **w) { return regex_match(*w, std::regex(w[1])); }\n')
         run(["g++", "-O2", "-g", source, "-o", templates])
     library = "import sysconfig; print(*sysconfig.get_config_vars('LIBDIR', 'INSTSONAME'), sep='/')"
     return {"libpython": Path(output_of("python3", "-c", library).strip()),

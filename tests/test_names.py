@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from binaries import address_of, line_of, own_copy, profile_of
 from perf_file import KERNEL_MODE, PerfFile, build_id, padded, symbols
-from support import PROGRAMS, build, folded, info, needs, report, rows, run, sonde
+from support import BUILT, PROGRAMS, build, folded, info, needs, report, rows, run, sonde
 
 SPOT_STACK = {("outer", "middle", "inner"): 1}
 
@@ -90,7 +90,7 @@ def test_private_cxx_functions():
     program = build("names/private.cpp", "-O2", "-g")
     shown = names(profile_of(program, every_address(program)))
     assert "(anonymous namespace)::geometry::Shape::only_inlined" in shown
-    assert [name for name in shown if "also_outlined" in name] == ["(anonymous namespace)::geometry::also_outlined(int)"]
+    assert [name for name in shown if "outlined" in name] == ["(anonymous namespace)::geometry::also_outlined(int)"]
     assert any(re.fullmatch(r"main::\{lambda:\d+\}::operator\(\)", name) for name in shown)
     assert {"Widget::Widget()", "Widget::overloaded(int)", "Widget::overloaded(double)"} <= set(shown)
     assert "_ZN6Widget10overloadedEi" in names("perf.data", "--no-demangle")
@@ -113,6 +113,17 @@ def test_rust(flags):
     shown = names(profile_of(library, every_address(library)))
     assert shown.count("generic::entry") == 1 and any(name.startswith("generic::scramble") for name in shown)
     assert len(shown) == len(set(shown)) and not [name for name in shown if re.search(r"^_[RZ]|::h[0-9a-f]{16}", name)]
+
+
+@needs("go")
+@pytest.mark.parametrize("mode", ["exe", "pie"])
+def test_go_keeps_its_names_when_stripped(mode):
+    run("go", "build", f"-buildmode={mode}", "-o", "app", PROGRAMS / "names/program.go",
+        env={"GOCACHE": str(BUILT / "go-cache"), "GOTOOLCHAIN": "local"})
+    data = profile_of(Path("app").resolve(), [symbols("app")["main.cold"][0]], identity=b"")
+    assert names(data, "--sysroot", "/") == ["main.cold"]
+    run("strip", "app")
+    assert names(data, "--sysroot", "/") == ["main.cold"]
 
 
 def test_a_rebuilt_binary_is_refused_until_the_right_one_is_found():
@@ -181,9 +192,9 @@ def test_long_names_are_demangled_and_exploding_ones_are_left():
 
 def kernel_profile(text_address, addresses, identity=b""):
     data = PerfFile()
-    header = data.pack("iiQQQ", -1, 0, text_address, 1 << 26, text_address) + data.pack("B3x20s", len(identity), identity)
-    data.add_with_trailer(10, header + data.pack("II", 5, 2) + padded("[kernel.kallsyms]_text"), -1,
-                          misc=KERNEL_MODE | bool(identity) << 14)
+    header = data.pack("iiQQQ", -1, 0, text_address, 1 << 26, text_address)
+    header += data.pack("B3x20sII", len(identity), identity, 5, 2)
+    data.add_with_trailer(10, header + padded("[kernel.kallsyms]_text"), -1, misc=KERNEL_MODE | bool(identity) << 14)
     for address in addresses:
         data.sample(1, [], kernel=[address])
     return data.write()

@@ -209,7 +209,8 @@ def test_damaged_binaries_do_no_harm(flag):
     for _ in range(60):
         damaged = bytearray(contents)
         for _ in range(chance.choice((2, 10, 50))):
-            damaged[chance.choice((chance.randrange(0x400), -chance.randrange(1, 7000)))] = chance.choice(b"\0\1\x80\xff")
+            place = chance.choice((chance.randrange(0x400), -chance.randrange(1, 7000)))  # Headers, or DWARF.
+            damaged[place] = chance.choice(b"\0\1\x80\xff")
         Path("damaged").write_bytes(damaged)
         result = sonde("symbolize", "-fiC", "-e", "damaged", *addresses, status=None)
         assert result.returncode in (0, 1) and "Sanitizer" not in result.stderr and "runtime error" not in result.stderr

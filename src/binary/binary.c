@@ -97,8 +97,8 @@ const struct symbol_table *binary_symbol_table(struct binary *binary)
     for (size_t i = 0; i < ARRAY_COUNT(sources); i++)
         if (sources[i] && sources[i]->format)
             sources[i]->format->read_symbols(sources[i], &binary->symbols);
-    if (image->format && image->format->read_stubs)
-        image->format->read_stubs(image, &binary->symbols);
+    if (image->format && image->format->infer_symbols)
+        image->format->infer_symbols(image, &binary->symbols);
     unwind_ranges_read(image, &binary->unwind_ranges);
     symbol_table_finish(&binary->symbols, &image->layout, &binary->unwind_ranges);
     once_end(&binary->symbols_once);

@@ -1,6 +1,7 @@
 #include "binary/elf_image.h"
 
 #include "binary/encoding.h"
+#include "binary/symbol_table.h"
 
 #include <pthread.h>
 
@@ -177,10 +178,13 @@ static bool is_elf(struct bytes contents)
     return bytes_start_with(contents, ELFMAG);
 }
 
-static void read_stubs(const struct image *image, struct symbol_table *table)
+static void infer_symbols(const struct image *image, struct symbol_table *table)
 {
-    elf_name_vdso_bodies(image, table);
+    if (!table->complete) {
+        elf_name_vdso_bodies(image, table);
+        elf_read_go_functions(image, table);
+    }
     elf_read_plt(image, table);
 }
 
-const struct image_format elf_image_format = {is_elf, read_elf_layout, elf_read_symbols, read_stubs};
+const struct image_format elf_image_format = {is_elf, read_elf_layout, elf_read_symbols, infer_symbols};

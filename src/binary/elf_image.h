@@ -25,4 +25,5 @@ bool elf_symbol_at(const struct image *image, const struct binary_section *table
                    struct elf_symbol *out);
 void elf_read_symbols(const struct image *image, struct symbol_table *table);
 void elf_read_plt(const struct image *image, struct symbol_table *table);
+void elf_read_go_functions(const struct image *image, struct symbol_table *table);
 void elf_name_vdso_bodies(const struct image *image, struct symbol_table *table);

@@ -21,7 +21,7 @@ static uint64_t target_of_jump(const struct image *image, const struct symbol_en
 
 void elf_name_vdso_bodies(const struct image *image, struct symbol_table *table)
 {
-    if (image->layout.isa != ISA_X86_64 || table->complete)
+    if (image->layout.isa != ISA_X86_64)
         return;
     AUTO_VECTOR struct range_index ranges = {0};
     for (size_t i = 0, count = table->entries.count; i < count; i++) {

@@ -23,7 +23,7 @@ struct error *binary_open(struct binary_finder *finder, const char *path, struct
  * where debug files are looked for. */
 struct error *binary_open_fd(struct binary_finder *finder, int fd, const char *path, struct binary **out);
 /* Copies an image that has no file, such as the vDSO. */
-struct error *binary_open_memory(struct binary_finder *finder, struct bytes image, const char *name,
+struct error *binary_open_memory(struct binary_finder *finder, struct bytes contents, const char *name,
                                  struct binary **out);
 /* A binary that has only names, and whose offsets are its addresses. The symbols are copied and may be in any order.
  * One of size 0 reaches to the next; one with a NULL name only ends the one before it. */

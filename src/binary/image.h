@@ -14,8 +14,8 @@ struct image_format {
     /* Fills in `layout`. DWARF is found by its ELF section names, so a format with none makes them up. */
     struct error *(*read_layout)(struct image *image);
     void (*read_symbols)(const struct image *image, struct symbol_table *table);
-    /* Adds the stubs for imported functions, once all other symbols are in. May be NULL. */
-    void (*read_stubs)(const struct image *image, struct symbol_table *table);
+    /* Adds what no symbol table lists, such as stubs for imported functions, once those are in. May be NULL. */
+    void (*infer_symbols)(const struct image *image, struct symbol_table *table);
 };
 
 extern const struct image_format elf_image_format;

@@ -7,7 +7,7 @@ struct binary *profile_module_binary(struct profile *profile, uint32_t module);
 
 /* Starts reading the module's names on another thread, so that naming finds them ready. Call it when a module gets its
  * first location, once its build id is known. */
-void profile_prefetch_module(struct profile *profile, uint32_t module);
+void profile_prefetch_module(struct profile *profile, uint32_t id);
 
 /* A MODULE_KERNEL module's offsets are run-time addresses. It is named from this machine if it has `trust_path`, which
  * here means this boot, or if the build id of KERNEL_MODULE_PATH is the running kernel's. */

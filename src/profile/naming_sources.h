@@ -9,7 +9,7 @@ struct name_source {
     bool has_kernel_modules; /* The running kernel's modules lie where they did during the run. */
 };
 
-struct name_source profile_name_source(struct profile *profile, uint32_t module);
+struct name_source profile_name_source(struct profile *profile, uint32_t id);
 /* False when the offset lies in no segment. */
 bool name_source_address(const struct name_source *source, const struct module *module, uint64_t offset,
                          uint64_t *elf_addr);

@@ -22,7 +22,7 @@ struct line_table {
 };
 
 /* The whole path; NULL if there is no such file. */
-const char *unit_file_path(struct dwarf_unit *unit, uint64_t file);
+const char *unit_file_path(struct dwarf_unit *unit, uint64_t number);
 const struct line_table *unit_lines(struct dwarf_unit *unit);
 /* NULL if no row covers the address. */
 const struct line_row *line_table_find(const struct line_table *table, uint64_t elf_addr);
