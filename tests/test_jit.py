@@ -109,7 +109,8 @@ def test_node():
     script = """function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
                 function outer() { while (process.cpuUsage().user < 400000) fib(22); }
                 outer(); console.log(process.pid);"""
-    os.remove(f"/tmp/perf-{int(record_with('sonde', 'node', '--perf-basic-prof', '-e', script))}.map")
+    flags = ["--perf-basic-prof", "--interpreted-frames-native-stack"]
+    os.remove(f"/tmp/perf-{int(record_with('sonde', 'node', *flags, '-e', script))}.map")
     stacks = {stack: weight for stack, weight in folded("out").items() if "fib" in stack[-1]}
     assert share(stacks, lambda stack: stack[0] == "_start" and any("outer" in name for name in stack)) > 0.8
 
