@@ -6,13 +6,15 @@ set(trace_dir ${PROJECT_SOURCE_DIR}/runtime/trace)
 file(GLOB trace_sources CONFIGURE_DEPENDS ${trace_dir}/*.c)
 list(FILTER trace_sources EXCLUDE REGEX "/interposed[^/]*$")
 
-add_library(trace_runtime OBJECT ${trace_sources} ${trace_dir}/entry.S src/stacks/context_tree.c)
+add_library(trace_runtime OBJECT ${trace_sources} ${trace_dir}/entry.S ${trace_dir}/fast_path_x86_64.S
+            src/stacks/context_tree.c)
 add_library(sonde-trace MODULE $<TARGET_OBJECTS:trace_runtime> ${trace_dir}/interposed.c ${trace_dir}/interposed.S)
 add_library(sonde-gcc-hooks STATIC ${trace_dir}/gcc_hooks.S)
 foreach(target trace_runtime sonde-trace)
   # No vector registers, and no call to the C library that the source does not show.
   target_compile_options(${target} PRIVATE -fPIC $<$<COMPILE_LANGUAGE:C>:-O2 -fvisibility=hidden -mgeneral-regs-only
                          -fno-builtin -fno-stack-protector -fno-lto -fno-strict-aliasing -U_FORTIFY_SOURCE>)
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:C,GNU>:-fno-instrument-functions>)
 endforeach()
 set_target_properties(sonde-trace PROPERTIES PREFIX "")
 target_link_options(sonde-trace PRIVATE -Wl,-z,now,-z,defs)

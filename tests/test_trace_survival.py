@@ -157,8 +157,7 @@ def test_a_malloc_with_hooks(tmp_path, recipe):
     program = build_traced("own_malloc.c", recipe)
     output = sonde("trace", "--", program, cwd=tmp_path).stdout
     assert output == run(program).stdout
-    if "-static" not in recipe:  # There, the C library allocates before the runtime can start.
-        assert rows(tmp_path / "profile.sonde")["carve"]["calls"] == int(output.split()[1])
+    assert rows(tmp_path / "profile.sonde")["carve"]["calls"] == int(output.split()[1])
 
 
 @pytest.mark.parametrize("recipe", ["gcc -O2 flags", "clang -O2 flags", "gcc -O0 plain"])

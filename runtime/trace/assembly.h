@@ -23,6 +23,12 @@
     .size \name, . - \name
 .endm
 
+.macro ALIAS name, function
+    .globl \name
+    .hidden \name
+    .set \name, \function
+.endm
+
 #if defined(__x86_64__)
 .macro SAVE registers:vararg
     .irp register, \registers

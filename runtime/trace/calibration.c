@@ -2,16 +2,21 @@
  * drifts with the CPU's speed and its neighbours, so this is done again and again as the program runs. */
 #include "call_cache.h"
 
-enum { ROUNDS = 5, CALLS_A_ROUND = 64, FIRST_INTERVAL = 1 << 12, INTERVAL = 1 << 17 };
+#include "base/clock.h"
 
-static void (*volatile const enter_hook)(const void *, const void *) = hook_enter;
-static void (*volatile const exit_hook)(const void *, const void *) = hook_exit;
+#include <sys/resource.h>
+
+enum { ROUNDS = 5, CALLS_A_ROUND = 64, FIRST_INTERVAL = 1 << 12, INTERVAL = 1 << 17 };
+enum { NO_STRETCH = 1 << 10, MOST_STRETCH = 32 * NO_STRETCH };
+
+static void (*volatile const enter_hook)(uint64_t, uint64_t) = hook_enter;
+static void (*volatile const exit_hook)(uint64_t, uint64_t) = hook_exit;
 static struct trace_node *probe_node;
 
 static __attribute__((noinline)) void empty_function_with_cyg(void)
 {
-    enter_hook((const void *)empty_function_with_cyg, __builtin_return_address(0));
-    exit_hook((const void *)empty_function_with_cyg, __builtin_return_address(0));
+    enter_hook((uint64_t)empty_function_with_cyg, (uint64_t)__builtin_return_address(0));
+    exit_hook((uint64_t)empty_function_with_cyg, (uint64_t)__builtin_return_address(0));
     __asm__ volatile("");
 }
 
@@ -38,10 +43,11 @@ static bool measure(struct trace_lane *lane, enum trace_hook_kind kind, struct t
     (void)kind;
 #endif
     uint32_t inner[ROUNDS], whole[ROUNDS];
-    uint64_t epoch = this_thread.gate = __atomic_load_n(&process_page.epoch, __ATOMIC_RELAXED);
+    uint64_t epoch = __atomic_load_n(&process_page.epoch, __ATOMIC_RELAXED);
+    this_thread.gate = lane->open_gate = epoch | runtime.gate_bits;
     lane->top = stack_bottom(current_stack(lane));
     lane->top->sp = (uint64_t)inner;
-    lane->calls_until_calibration = UINT64_MAX;
+    lane->calls_until_calibration = INT64_MAX;
     if (lane->spans)
         lane->spans->count = 0;
     for (int round = 0; round < ROUNDS; round++) {
@@ -58,14 +64,8 @@ static bool measure(struct trace_lane *lane, enum trace_hook_kind kind, struct t
     return epoch == __atomic_load_n(&process_page.epoch, __ATOMIC_RELAXED);
 }
 
-struct request {
-    struct trace_lane *lane;
-    enum trace_hook_kind kind;
-};
-
-static void calibrate(void *context)
+static void remeasure(struct trace_lane *lane, enum trace_hook_kind kind)
 {
-    const struct request *request = context;
     if (!process_page.calibration_lane) {
         probe_node = shared_allocate(sizeof *probe_node);
         process_page.calibration_lane = probe_node ? lane_create() : NULL;
@@ -74,26 +74,61 @@ static void calibrate(void *context)
         return;
     struct this_thread saved = this_thread;
     this_thread.lane = process_page.calibration_lane;
-    struct trace_hook_cost new, *cost = &request->lane->hook_costs[request->kind];
-    if (measure(this_thread.lane, request->kind, &new)) {
+    struct trace_hook_cost new, *cost = &lane->measured_costs[kind];
+    if (measure(this_thread.lane, kind, &new)) {
         *cost = cost->whole ? (struct trace_hook_cost){cost->inner / 2 + new.inner / 2, cost->whole / 2 + new.whole / 2}
                             : new;
-        runtime.state->hook_costs[request->kind] = *cost;
+        runtime.state->hook_costs[kind] = *cost;
     }
     this_thread = saved;
 }
 
-void calibration_refresh(struct trace_lane *lane, enum trace_hook_kind kind)
+/* On a busy machine a thread also waits for a CPU while it is in the hooks, and that is their cost too. This gives
+ * the ratio of time passed to time on a CPU since the last call, if the thread never slept. */
+static uint64_t measure_stretch(struct trace_lane *lane)
 {
-    struct trace_hook_cost *cost = &lane->hook_costs[kind];
-    if (LIKELY(cost->whole && lane->calls_until_calibration))
-        return;
-    bool is_due = cost->whole;
-    lane->calls_until_calibration = is_due ? INTERVAL : FIRST_INTERVAL;
-    if (!is_due)
-        *cost = runtime.state->hook_costs[kind];
-    if ((is_due || !cost->whole) && !__atomic_test_and_set(&process_page.calibrating, __ATOMIC_ACQUIRE)) {
-        run_guarded(calibrate, &(struct request){lane, kind});
+    struct rusage counts = {0};
+    getrusage(RUSAGE_THREAD, &counts);
+    struct trace_usage old = lane->usage;
+    lane->usage = (struct trace_usage){clock_now_ns(CLOCK_MONOTONIC), clock_now_ns(CLOCK_THREAD_CPUTIME_ID),
+                                       (uint64_t)counts.ru_nvcsw};
+    if (!old.wall_ns || lane->usage.sleeps != old.sleeps || lane->usage.cpu_ns <= old.cpu_ns)
+        return NO_STRETCH;
+    uint64_t stretch = (lane->usage.wall_ns - old.wall_ns) * NO_STRETCH / (lane->usage.cpu_ns - old.cpu_ns);
+    return MAX(NO_STRETCH, MIN(stretch, MOST_STRETCH));
+}
+
+struct request {
+    struct trace_lane *lane;
+    enum trace_hook_kind kind;
+    bool is_due;
+};
+
+/* The waiting in one interval is taken out of the next, which has as many calls. */
+static void calibrate(void *context)
+{
+    const struct request *request = context;
+    struct trace_lane *lane = request->lane;
+    if (!__atomic_test_and_set(&process_page.calibrating, __ATOMIC_ACQUIRE)) {
+        remeasure(lane, request->kind);
         __atomic_clear(&process_page.calibrating, __ATOMIC_RELEASE);
     }
+    uint64_t stretch = request->is_due ? measure_stretch(lane) : NO_STRETCH;
+    for (size_t kind = 0; kind < HOOK_KIND_COUNT; kind++) {
+        struct trace_hook_cost measured = lane->measured_costs[kind];
+        lane->hook_costs[kind] = (struct trace_hook_cost){(uint32_t)(measured.inner * stretch / NO_STRETCH),
+                                                          (uint32_t)(measured.whole * stretch / NO_STRETCH)};
+    }
+}
+
+void calibration_refresh(struct trace_lane *lane, enum trace_hook_kind kind)
+{
+    bool is_known = lane->hook_costs[kind].whole;
+    if (LIKELY(is_known && lane->calls_until_calibration >= 0))
+        return;
+    lane->calls_until_calibration = is_known ? INTERVAL : FIRST_INTERVAL;
+    if (!is_known)
+        lane->hook_costs[kind] = lane->measured_costs[kind] = runtime.state->hook_costs[kind];
+    if (is_known || !lane->hook_costs[kind].whole)
+        run_guarded(calibrate, &(struct request){lane, kind, is_known});
 }

@@ -11,14 +11,16 @@ struct cached_call {
     uint32_t cfa_offset, place;
 };
 
+enum { PARENT_FACTOR = 32 * 9 };
 #define CACHE_SLOW_ONLY ((uint64_t)1 << 63)
 
-/* The two entries, on one cache line, in which a call may be. */
+/* The two entries, on one cache line, in which a call may be. Functions that lie side by side and have one caller
+ * get neighbouring lines, which suits the CPU's caches and makes collisions rarer than chance would. */
 ALWAYS_INLINE struct cached_call *cache_pair(const struct trace_lane *lane, uint64_t site, uint32_t parent,
                                              int64_t distance)
 {
-    uint64_t hash = (site + ((uint64_t)parent << 17) + ((uint64_t)distance << 7)) * 0x9e3779b97f4a7c15;
-    return lane->cache + 2 * (hash >> lane->cache_shift);
+    uint32_t hash = 2 * ((uint32_t)site + (uint32_t)distance + PARENT_FACTOR * parent);
+    return (struct cached_call *)((char *)lane->cache + (hash & lane->cache_mask));
 }
 
 ALWAYS_INLINE const struct cached_call *cache_find(const struct trace_lane *lane, const struct trace_frame *top,
@@ -27,7 +29,7 @@ ALWAYS_INLINE const struct cached_call *cache_find(const struct trace_lane *lane
     uint32_t parent = top->context.node;
     int64_t distance = (int64_t)(top->sp - sp);
     const struct cached_call *entry = cache_pair(lane, site, parent, distance);
-    if (LIKELY(entry->site == site && entry->parent == parent && entry->distance == distance))
+    if (LIKELY(entry->site == site) && LIKELY(entry->parent == parent) && LIKELY(entry->distance == distance))
         return entry;
     entry++;
     return entry->site == site && entry->parent == parent && entry->distance == distance ? entry : NULL;

@@ -1,36 +1,7 @@
-/* The hooks that compilers call. Each passes on its caller's stack pointer, address and frame pointer. */
+/* What the runtime needs that C cannot say. */
 #include "assembly.h"
 
 #if defined(__x86_64__)
-
-.macro CYG_HOOK name, alias, body
-FUNCTION \name, default
-    .globl \alias
-    .hidden \alias
-\alias:
-    lea 8(%rsp), %rdx
-    mov (%rsp), %rcx
-    mov %rbp, %r8
-    jmp \body
-END_FUNCTION \name
-.endm
-
-/* gcc calls these before the prologue and after the epilogue, and expects every register to survive. */
-.macro GCC_HOOK name, body
-FUNCTION \name
-    SAVE rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11
-    xor %edi, %edi
-    lea 80(%rsp), %rdx
-    mov (%rdx), %rsi
-    mov -8(%rdx), %rcx
-    call \body
-    RESTORE r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
-    ret
-END_FUNCTION \name
-.endm
-
-GCC_HOOK hook_fentry, fast_enter
-GCC_HOOK hook_return, fast_exit
 
 /* For calibration. It reaches the hooks as gcc_hooks.S does. */
 FUNCTION empty_function_with_fentry
@@ -82,19 +53,18 @@ END_FUNCTION call_saving_vectors
 
 #else
 
-.macro CYG_HOOK name, alias, body
+/* Each hook passes on its caller's stack pointer, address and frame pointer. */
+.macro HOOK name, alias, body
 FUNCTION \name, default
-    .globl \alias
-    .hidden \alias
-\alias:
     mov x2, sp
     mov x3, x30
     mov x4, x29
     b \body
 END_FUNCTION \name
+ALIAS \alias, \name
 .endm
 
-#endif
+HOOK __cyg_profile_func_enter, hook_enter, hook_enter_portably
+HOOK __cyg_profile_func_exit, hook_exit, hook_exit_portably
 
-CYG_HOOK __cyg_profile_func_enter, hook_enter, fast_enter
-CYG_HOOK __cyg_profile_func_exit, hook_exit, fast_exit
+#endif

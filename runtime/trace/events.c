@@ -8,7 +8,7 @@
 
 #include <signal.h>
 
-enum { MOST_LANES = 6, SMALLEST_SIGNAL_FRAME = 1000, ABOVE_BASE = 4096, MOST_ZONES_HANDED_ON = 16 };
+enum { MOST_LANES = 6, SMALLEST_SIGNAL_FRAME = 900, ABOVE_BASE = 4096, MOST_ZONES_HANDED_ON = 16 };
 
 /* Calls. */
 
@@ -35,6 +35,8 @@ static bool make_room(const struct event *event)
 static void enter_function(struct event *event)
 {
     struct trace_lane *lane = event->lane;
+    if (has_overflowed(event) && !make_room(event))
+        return;
     const struct trace_frame *top = lane->top;
     uint64_t sp = event->sp;
     const struct cached_call *known =
@@ -112,7 +114,8 @@ static void exit_function(struct event *event)
         zones[zone_count].place = (uint32_t)~last->function;
         if ((zones[zone_count++].counted = !(zone->flags & (FRAME_UNCOUNTED | FRAME_UNTRACED))))
             ((struct context_node *)shared_at(zone->node))->calls--;
-        zone->flags |= FRAME_UNCOUNTED;
+        /* Unless it has made calls here, it leaves no trace under this function. */
+        zone->flags |= last->children || (zone->flags & FRAME_MERGED) ? FRAME_UNCOUNTED : FRAME_UNTRACED;
     }
     frames_unwind(event, last);
     while (lane->top > frame)
@@ -178,14 +181,14 @@ void event_begin(struct event *event, struct trace_lane *lane)
 {
     event->lane = lane;
     uint64_t pause_state = __atomic_load_n(&process_page.record->pause_state, __ATOMIC_ACQUIRE);
-    uint64_t wall = runtime.settings->timed ? trace_read_clock(runtime.settings) : lane->merged_calls;
+    uint64_t wall = runtime.timed ? trace_read_clock(runtime.settings) : lane->merged_calls;
     event->paused = pause_state & 1;
-    if (runtime.settings->timed) {
+    if (runtime.timed) {
         uint64_t paused = trace_time_paused(pause_state, wall);
         lane->deducted += paused - lane->paused;
         lane->paused = paused;
     }
-    event->left = event->now = (struct moment){wall, wall - lane->deducted - lane->stolen};
+    event->left = event->now = (struct moment){wall, wall - lane->deducted};
     if (this_thread.switched_at && !lane->outer) {
         if (!event->paused)
             event->left =
@@ -213,8 +216,11 @@ static void start_inner_lane(const struct event *event)
 static void finish_inner_lane(struct trace_lane *lane)
 {
     struct trace_lane *outer = lane->outer;
-    if (runtime.settings->timed && outer->interrupted_at && !(process_page.record->pause_state & 1))
-        outer->stolen += trace_read_clock(runtime.settings) - outer->interrupted_at;
+    if (runtime.timed && outer->interrupted_at && !(process_page.record->pause_state & 1)) {
+        uint64_t taken = trace_read_clock(runtime.settings) - outer->interrupted_at;
+        outer->deducted += taken;
+        outer->stolen += taken;
+    }
     outer->interrupted_at = 0;
 }
 
@@ -256,7 +262,7 @@ static struct trace_lane *claim_lane(uint64_t sp, uint64_t **claimed_gate)
 {
     struct trace_lane *lane = thread_first_lane();
     uint64_t *gate = &this_thread.gate;
-    for (int level = 1; lane && (*gate & 1) && *gate != GATE_CLOSED; level++) {
+    for (int level = 1; lane && gate_is_busy(*gate); level++) {
         if (hook_was_abandoned(lane, *gate, sp)) {
             run_guarded(reclaim, lane);
             break;
@@ -267,7 +273,7 @@ static struct trace_lane *claim_lane(uint64_t sp, uint64_t **claimed_gate)
             gate = &lane->gate;
     }
     if (lane)
-        *(*claimed_gate = gate) = sp | 1;
+        *(*claimed_gate = gate) = sp & ~(uint64_t)GATE_BITS;
     KEEP_ORDER();
     return lane;
 }
@@ -290,19 +296,20 @@ static void handle(struct event *event, void (*work)(struct event *event), bool 
         lane->unloads_seen = unloads;
     if (lane->outer && is_empty(lane))
         start_inner_lane(event);
-    if (runtime.settings->timed)
+    if (runtime.timed)
         calibration_refresh(lane, event_hook_kind(event));
 
     work(event);
 
     /* Calibration accounts for one reading of the clock in each hook, and this makes a second. */
-    if (runtime.settings->timed && !event->paused)
+    if (runtime.timed && !event->paused)
         lane->deducted +=
             trace_read_clock(runtime.settings) - began + lane->hook_costs[event_hook_kind(event)].whole / 2;
     if (lane->outer && is_empty(lane))
         finish_inner_lane(lane);
+    lane->open_gate = event->paused || lane->outer ? GATE_CLOSED : epoch | runtime.gate_bits;
     KEEP_ORDER();
-    *gate = event->paused || lane->outer ? GATE_CLOSED : epoch;
+    *gate = lane->open_gate;
 }
 
 static bool is_calibrating(void)
@@ -314,6 +321,7 @@ static void aim_gcc_hooks(void (**targets)(void))
 {
 #if defined(__x86_64__)
     if (process_join()) {
+        runtime.has_gcc_hooks = true;
         targets[0] = hook_fentry;
         targets[1] = hook_return;
     }
@@ -343,8 +351,7 @@ void event_exit(uint64_t function, uint64_t call_site, uint64_t sp, uint64_t sit
 void event_land(uint64_t sp, uint64_t site, bool is_catch)
 {
     /* A jump out of a handler that interrupted a hook is left for the next hook, which knows where it came down. */
-    bool is_in_hook = (this_thread.gate & 1) && this_thread.gate != GATE_CLOSED;
-    if (this_thread.lane && !is_in_hook)
+    if (this_thread.lane && !gate_is_busy(this_thread.gate))
         handle(&(struct event){.function = 1, .sp = sp, .site = site}, is_catch ? land_in_catch : land_after_jump,
                false);
 }

@@ -1,136 +1,104 @@
 /* What the hooks do nearly every time: a call that has been seen before, and the return from the top frame.
- * Everything else goes to events.c. Each mode has its own copy, so that none tests for another's work. */
-#include "call_cache.h"
+ * Everything else goes to events.c. On x86-64 this serves only the system's clock, and for the rest
+ * fast_path_x86_64.S takes the same steps. */
+#include "offsets.h"
 
-#pragma GCC visibility push(hidden)
-void fast_enter(uint64_t function, uint64_t call_site, uint64_t sp, uint64_t site, uint64_t fp);
-void fast_exit(uint64_t function, uint64_t call_site, uint64_t sp, uint64_t site, uint64_t fp);
-#pragma GCC visibility pop
+/* A hook's arguments and its place on the stack, as in struct trace_frame. */
+struct hook {
+    uint64_t function, call_site, sp, site;
+    enum trace_hook_kind kind;
+};
 
-ALWAYS_INLINE uint64_t read_clock(enum hook_mode mode)
+ALWAYS_INLINE bool try_enter(struct trace_lane *lane, struct hook hook)
 {
-    return mode == MODE_SYSTEM_CLOCK ? trace_read_clock(runtime.settings) : trace_read_counter();
-}
-
-ALWAYS_INLINE bool keeps_timeline(enum hook_mode mode)
-{
-    return mode == MODE_SYSTEM_CLOCK ? runtime.settings->timeline : mode == MODE_COUNTER_TIMELINE;
-}
-
-ALWAYS_INLINE bool try_enter(struct trace_lane *lane, enum hook_mode mode, uint64_t function, uint64_t call_site,
-                             uint64_t sp, uint64_t site)
-{
-    struct trace_frame *top = lane->top, *frame = top + 1;
-    const struct cached_call *known = cache_find(lane, top, site, sp);
-    if (UNLIKELY(!known || frame >= lane->limit))
+    struct trace_frame *frame = lane->top + 1;
+    if (UNLIKELY(frame >= lane->limit))
         return false;
-    struct trace_context context = known->context;
-    frame->sp = sp;
-    frame->cfa = sp + known->cfa_offset;
-    frame->site = site;
-    frame->function = function;
-    frame->call_site = call_site;
-    frame->context = context;
-    if (LIKELY(!context.flags)) {
-        if (mode != MODE_COUNTS) {
-            uint64_t behind = lane->deducted + lane->stolen - lane->hook_costs[function ? HOOK_CYG : HOOK_FENTRY].inner;
+    frame->function = hook.function;
+    frame->call_site = hook.call_site;
+    frame->sp = hook.sp;
+    frame->site = hook.site;
+    const struct cached_call *known = cache_find(lane, frame - 1, hook.site, hook.sp);
+    if (UNLIKELY(!known))
+        return false;
+    frame->cfa = hook.sp + known->cfa_offset;
+    frame->context = known->context;
+    if (LIKELY(!known->context.flags)) {
+        ((struct context_node *)shared_at(known->context.node))->calls++;
+        if (runtime.timed) {
             frame->children = 0;
-            uint64_t wall = read_clock(mode);
-            frame->start = wall - behind;
-            if (keeps_timeline(mode))
-                frame->wall_start = wall;
+            frame->wall_start = trace_read_clock(runtime.settings);
+            frame->start = frame->wall_start + lane->hook_costs[hook.kind].inner - lane->deducted;
         }
-        ((struct context_node *)shared_at(context.node))->calls++;
     }
     KEEP_ORDER();
     lane->top = frame;
     return true;
 }
 
-ALWAYS_INLINE bool try_exit(struct trace_lane *lane, enum hook_mode mode, uint64_t function, uint64_t call_site,
-                            uint64_t sp, uint64_t site)
+ALWAYS_INLINE bool try_timed_exit(struct trace_lane *lane, struct trace_frame *frame, struct hook hook)
 {
-    struct trace_frame *frame = lane->top;
-    /* A compiler may jump to the hook once the frame is gone. The hook then returns where the function would. */
-    if (UNLIKELY(frame->function != function || (site == call_site ? frame->cfa : frame->sp) != sp))
+    if (UNLIKELY(--lane->calls_until_calibration < 0))
         return false;
-    if (UNLIKELY(frame->context.flags)) {
-        if (frame->context.flags != FRAME_UNTRACED)
-            return false;
-        lane->top = frame - 1;
-        return true;
-    }
-    if (mode == MODE_COUNTS) {
-        lane->top = frame - 1;
-        return true;
-    }
+    uint64_t wall = trace_read_clock(runtime.settings);
     struct trace_spans *spans = lane->spans;
-    if (UNLIKELY((keeps_timeline(mode) && spans->count >= TRACE_SPANS_CAPACITY) || !lane->calls_until_calibration))
-        return false;
-    lane->calls_until_calibration--;
-
-    uint64_t deducted = lane->deducted, start = frame->start + deducted + lane->stolen;
-    struct trace_times *times = &((struct trace_node *)shared_at(frame->context.node))->times;
-    uint64_t wall = read_clock(mode);
-    int64_t total = (int64_t)(wall - start), self = total - frame->children;
-    lane->top = frame - 1;
-    KEEP_ORDER();
-    lane->deducted = deducted + lane->hook_costs[function ? HOOK_CYG : HOOK_FENTRY].whole;
-    frame[-1].children += total;
-    times->self += self;
-    trace_times_add_call(times, total, self);
-    if (keeps_timeline(mode) && wall - frame->wall_start >= runtime.settings->min_span) {
+    if (UNLIKELY(spans) && wall - frame->wall_start >= runtime.settings->min_span) {
+        if (UNLIKELY(spans->count >= TRACE_SPANS_CAPACITY))
+            return false;
         spans->spans[spans->count] = (struct trace_span){frame->wall_start, wall, frame->context.node};
         KEEP_ORDER();
         spans->count++;
     }
+    lane->top = frame - 1;
+    KEEP_ORDER();
+    int64_t total = (int64_t)(wall - lane->deducted - frame->start), self = total - frame->children;
+    lane->deducted += lane->hook_costs[hook.kind].whole;
+    frame[-1].children += total;
+    struct trace_times *times = &((struct trace_node *)shared_at(frame->context.node))->times;
+    times->self += self;
+    trace_times_add_call(times, total, self);
     return true;
 }
 
-ALWAYS_INLINE void run_hook(enum hook_mode mode, bool entering, uint64_t function, uint64_t call_site, uint64_t sp,
-                            uint64_t site, uint64_t fp)
+ALWAYS_INLINE bool try_exit(struct trace_lane *lane, struct hook hook)
+{
+    struct trace_frame *frame = lane->top;
+    /* A compiler may jump to the hook once the frame is gone. The hook then returns where the function would. */
+    bool is_jump = hook.kind == HOOK_CYG && hook.site == hook.call_site;
+    if (UNLIKELY(frame->function != hook.function) || UNLIKELY((is_jump ? frame->cfa : frame->sp) != hook.sp))
+        return false;
+    if (UNLIKELY(frame->context.flags)) {
+        if (frame->context.flags != FRAME_UNTRACED)
+            return false;
+    } else if (runtime.timed) {
+        return try_timed_exit(lane, frame, hook);
+    }
+    lane->top = frame - 1;
+    return true;
+}
+
+ALWAYS_INLINE bool try_hook(bool entering, uint64_t function, uint64_t call_site, uint64_t sp, uint64_t site)
 {
     uint64_t gate = this_thread.gate;
-    if (LIKELY(gate == __atomic_load_n(&process_page.epoch, __ATOMIC_RELAXED))) {
-        this_thread.gate = sp | 1;
-        KEEP_ORDER();
-        bool done = entering ? try_enter(this_thread.lane, mode, function, call_site, sp, site)
-                             : try_exit(this_thread.lane, mode, function, call_site, sp, site);
-        KEEP_ORDER();
-        this_thread.gate = gate;
-        if (LIKELY(done))
-            return;
-    }
-    (entering ? event_enter : event_exit)(function, call_site, sp, site, fp);
+    if (UNLIKELY(gate != (__atomic_load_n(&process_page.epoch, __ATOMIC_RELAXED) | runtime.gate_bits)))
+        return false;
+    this_thread.gate = sp;
+    KEEP_ORDER();
+    struct hook hook = {function, call_site, sp, site, function ? HOOK_CYG : HOOK_FENTRY};
+    bool is_done = entering ? try_enter(this_thread.lane, hook) : try_exit(this_thread.lane, hook);
+    KEEP_ORDER();
+    this_thread.gate = gate;
+    return is_done;
 }
 
-/* Apart, so that the other modes need no frame. */
-static __attribute__((noinline)) void run_hook_with_system_clock(uint64_t function, uint64_t call_site, uint64_t sp,
-                                                                 uint64_t site, uint64_t fp, bool entering)
+void hook_enter_portably(uint64_t function, uint64_t call_site, uint64_t sp, uint64_t site, uint64_t fp)
 {
-    run_hook(MODE_SYSTEM_CLOCK, entering, function, call_site, sp, site, fp);
+    if (!try_hook(true, function, call_site, sp, site))
+        event_enter(function, call_site, sp, site, fp);
 }
 
-ALWAYS_INLINE void run_hook_in_mode(bool entering, uint64_t function, uint64_t call_site, uint64_t sp, uint64_t site,
-                                    uint64_t fp)
+void hook_exit_portably(uint64_t function, uint64_t call_site, uint64_t sp, uint64_t site, uint64_t fp)
 {
-    enum hook_mode mode = runtime.mode;
-    if (mode == MODE_COUNTS)
-        run_hook(MODE_COUNTS, entering, function, call_site, sp, site, fp);
-    else if (mode == MODE_COUNTER)
-        run_hook(MODE_COUNTER, entering, function, call_site, sp, site, fp);
-    else if (mode == MODE_COUNTER_TIMELINE)
-        run_hook(MODE_COUNTER_TIMELINE, entering, function, call_site, sp, site, fp);
-    else
-        run_hook_with_system_clock(function, call_site, sp, site, fp, entering);
-}
-
-void fast_enter(uint64_t function, uint64_t call_site, uint64_t sp, uint64_t site, uint64_t fp)
-{
-    run_hook_in_mode(true, function, call_site, sp, site, fp);
-}
-
-void fast_exit(uint64_t function, uint64_t call_site, uint64_t sp, uint64_t site, uint64_t fp)
-{
-    run_hook_in_mode(false, function, call_site, sp, site, fp);
+    if (!try_hook(false, function, call_site, sp, site))
+        event_exit(function, call_site, sp, site, fp);
 }

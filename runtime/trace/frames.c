@@ -26,6 +26,9 @@ struct trace_context frames_find_context(struct trace_lane *lane, uint32_t place
         __atomic_add_fetch(&runtime.state->lost_calls, 1, __ATOMIC_RELAXED);
         return untraced(NODE_LEFT_OUT);
     }
+    struct trace_node *new = shared_at(node);
+    if (settings->timed && !new->context.calls)
+        new->times.total_min = new->times.self_min = TRACE_LONGEST;
     return (struct trace_context){node, context_is_merged(&runtime.memory, node) ? FRAME_MERGED : 0,
                                   MIN(caller.depth + 1, MAX_DEPTH)};
 }
@@ -62,7 +65,7 @@ void frames_push(const struct event *event, const struct trace_frame *model, boo
     struct trace_frame *frame = lane->top + 1;
     *frame = *model;
     frame->start = event->now.on_lane + (counted ? lane->hook_costs[event_hook_kind(event)].inner : 0);
-    frame->wall_start = event->now.wall;
+    frame->wall_start = lane->spans ? trace_read_clock(runtime.settings) : 0; /* After the tracer's own work. */
     frame->children = 0;
     if (!(frame->context.flags & FRAME_UNTRACED)) {
         if (counted) {
@@ -102,7 +105,7 @@ void frames_pop(const struct event *event, struct moment when)
     struct trace_context caller = frame[-1].context;
     bool caller_is_whole = caller.node >= CONTEXT_ROOT_COUNT && !(caller.flags & FRAME_MERGED);
     trace_frame_close(frame, shared_at(frame->context.node), caller_is_whole ? shared_at(caller.node) : NULL,
-                      runtime.settings->timed, when.on_lane);
+                      runtime.timed, when.on_lane);
     if (frame->context.flags & FRAME_MERGED)
         context_tree_leave(&runtime.memory, frame->context.node);
     frames_add_span(event, frame, when.wall);

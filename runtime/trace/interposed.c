@@ -20,12 +20,14 @@ static int (*real_dlclose)(void *handle);
 
 __attribute__((visibility("hidden"))) void *hear_call(const void *argument, unsigned index, uint64_t sp, uint64_t site);
 
-/* Early, since these are called from signal handlers. A C program has no __cxa_begin_catch to find. */
+extern void end_catch(void) __asm__("__cxa_end_catch") __attribute__((weak, visibility("default")));
+
+/* Early, since these are called from signal handlers, and dlsym forgets what dlerror would say. */
 static void find_real_functions(void *unused)
 {
     (void)unused;
     for (size_t i = 0; i < ARRAY_COUNT(functions); i++)
-        if (functions[i].effect != CATCHES)
+        if (functions[i].effect != CATCHES || end_catch)
             functions[i].real = dlsym(RTLD_NEXT, functions[i].name);
     real_dlclose = (int (*)(void *))dlsym(RTLD_NEXT, "dlclose");
 }
@@ -60,7 +62,7 @@ static void *find_real(unsigned index, uint64_t site)
 
 static void note_switch(void)
 {
-    if (this_thread.lane && runtime.settings->timed && !(this_thread.gate & 1)) {
+    if (this_thread.lane && runtime.timed && !gate_is_busy(this_thread.gate) && !this_thread.switched_at) {
         this_thread.switched_at = trace_read_clock(runtime.settings);
         KEEP_ORDER();
         this_thread.gate = GATE_CLOSED;

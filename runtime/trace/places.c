@@ -32,9 +32,30 @@ struct image {
     const char *name; /* As the loader knows it; "" for the program. */
 };
 
+static const Elf64_Phdr *headers_of(const Elf64_Ehdr *header)
+{
+    return (const Elf64_Phdr *)((const char *)header + header->e_phoff);
+}
+
+/* In a static binary, the program's own malloc runs before the loader's tables exist. */
+static bool find_in_own_program(uint64_t address, struct image *image)
+{
+    extern const Elf64_Ehdr own_header __asm__("__ehdr_start") __attribute__((visibility("hidden")));
+    *image = (struct image){headers_of(&own_header), own_header.e_phnum, .name = ""};
+    bool is_inside = false;
+    for (const Elf64_Phdr *header = image->headers; header < image->headers + image->header_count; header++) {
+        if (header->p_type == PT_LOAD && header->p_offset == 0)
+            image->bias = (uint64_t)&own_header - header->p_vaddr;
+        is_inside |= header->p_type == PT_LOAD && address - image->bias - header->p_vaddr < header->p_memsz;
+    }
+    return is_inside && (uint64_t)image->headers == getauxval(AT_PHDR);
+}
+
 static bool find_image(uint64_t address, struct image *image)
 {
     struct dl_find_object found;
+    if (find_in_own_program(address, image))
+        return true;
     if (_dl_find_object((void *)address, &found) != 0)
         return false;
     const struct link_map *map = found.dlfo_link_map;
@@ -42,7 +63,7 @@ static bool find_image(uint64_t address, struct image *image)
     if (!*image->name)
         return true;
     const Elf64_Ehdr *header = found.dlfo_map_start;
-    image->headers = (const Elf64_Phdr *)((const char *)header + header->e_phoff);
+    image->headers = headers_of(header);
     image->header_count = header->e_phnum;
     return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0;
 }

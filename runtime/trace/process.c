@@ -42,16 +42,16 @@ void run_guarded(void (*work)(void *context), void *context)
     }
     uint64_t all = UINT64_MAX, mask;
     system_call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&all, (long)&mask, sizeof mask);
-    if (!(this_thread.gate & 1))
+    if (!gate_is_busy(this_thread.gate))
         this_thread.gate = GATE_CLOSED;
     this_thread.guarded = true;
     struct guarded_work guarded = {work, context};
 #if defined(__x86_64__)
-    /* The vectors matter only in gcc's own hooks, and those are not aimed here until the settings are known. */
-    call_saving_vectors(run_keeping_errno, &guarded, runtime.settings && runtime.settings->has_xsave);
-#else
-    run_keeping_errno(&guarded);
+    if (runtime.has_gcc_hooks)
+        call_saving_vectors(run_keeping_errno, &guarded, runtime.settings->has_xsave);
+    else
 #endif
+        run_keeping_errno(&guarded);
     this_thread.guarded = false;
     system_call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask);
 }
@@ -69,7 +69,8 @@ void process_unlock(void)
 
 void process_advance_epoch(void)
 {
-    __atomic_store_n(&process_page.epoch, __atomic_add_fetch(&last_epoch, 2, __ATOMIC_ACQ_REL), __ATOMIC_RELEASE);
+    uint64_t epoch = __atomic_add_fetch(&last_epoch, GATE_BITS + 1, __ATOMIC_ACQ_REL) | GATE_OPEN;
+    __atomic_store_n(&process_page.epoch, epoch, __ATOMIC_RELEASE);
 }
 
 /* The mapping keeps the file open, and with it the lock by which the launcher knows that someone is left. So no
@@ -120,10 +121,8 @@ static void attach(const struct trace_settings *settings)
     runtime.state = (struct trace_state *)((char *)settings + TRACE_SETTINGS_SIZE);
     runtime.memory = (struct context_memory){(char *)settings, allocate_for_tree, release_for_tree,
                                              &runtime.state->context_budget, trace_node_size(settings)};
-    runtime.mode = !settings->timed         ? MODE_COUNTS
-                   : !settings->use_counter ? MODE_SYSTEM_CLOCK
-                   : settings->timeline     ? MODE_COUNTER_TIMELINE
-                                            : MODE_COUNTER;
+    runtime.timed = settings->timed;
+    runtime.gate_bits = settings->timed && !settings->use_counter ? GATE_AJAR : 0;
     runtime.makecontext_return = find_makecontext_return();
     is_paused = settings->start_paused;
     madvise(&process_page, sizeof process_page, MADV_WIPEONFORK);

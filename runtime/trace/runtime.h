@@ -39,25 +39,32 @@ static inline long system_call(long number, long first, long second, long third,
 
 /* The kernel zeroes this page in a forked child, however the fork was made. */
 struct process_page {
-    _Alignas(LARGEST_PAGE) uint64_t epoch; /* Even. It changes when every thread must look up from the fast path. */
+    _Alignas(
+        LARGEST_PAGE) uint64_t epoch; /* It has GATE_OPEN, and changes when every thread must leave the fast path. */
     struct trace_process *record;
     bool locked, calibrating;
     struct trace_lane *calibration_lane;
 };
 
-enum hook_mode { MODE_COUNTS, MODE_COUNTER, MODE_COUNTER_TIMELINE, MODE_SYSTEM_CLOCK };
-
 struct runtime {
-    enum hook_mode mode;
+    bool timed;
+    uint64_t gate_bits; /* What an open gate has besides the epoch. */
     struct context_memory memory;
     const struct trace_settings *settings; /* NULL unless the process is traced. */
     struct trace_state *state;
+    bool has_gcc_hooks;          /* Which, unlike ordinary calls, must keep the vector registers. */
     uint32_t unloads;            /* Counts calls to dlclose. */
     uint64_t makecontext_return; /* Where the function of a new context returns to. */
 };
 
-/* A gate is the epoch while the fast path is open, GATE_CLOSED, or the odd stack pointer of a running hook. */
-enum { GATE_CLOSED = 1 };
+/* A gate is one of three things, which its low bits tell apart: the epoch, while the fast path is open; the stack
+ * pointer of a running hook; or GATE_CLOSED. With GATE_AJAR, it is open only to the portable fast path. */
+enum { GATE_CLOSED = 1, GATE_OPEN = 2, GATE_AJAR = 4, GATE_BITS = 7 };
+
+static inline bool gate_is_busy(uint64_t gate)
+{
+    return !(gate & GATE_BITS);
+}
 
 struct this_thread {
     uint64_t gate;
@@ -213,10 +220,12 @@ void calibration_refresh(struct trace_lane *lane, enum trace_hook_kind kind);
 /* The slow path of the lane that calibration runs on. */
 void calibration_enter(const struct event *event);
 
-/* entry.S */
+/* fast_path.c, and the assembly files */
 
-void hook_enter(const void *function, const void *call_site);
-void hook_exit(const void *function, const void *call_site);
+void hook_enter_portably(uint64_t function, uint64_t call_site, uint64_t sp, uint64_t site, uint64_t fp);
+void hook_exit_portably(uint64_t function, uint64_t call_site, uint64_t sp, uint64_t site, uint64_t fp);
+void hook_enter(uint64_t function, uint64_t call_site);
+void hook_exit(uint64_t function, uint64_t call_site);
 #if defined(__x86_64__)
 void hook_fentry(void);
 void hook_return(void);

@@ -123,7 +123,7 @@ static void inherit_stack(struct event *event, const struct copied_stack *copy)
     for (uint32_t i = 1; i <= copy->stack.top && frames_make_room(lane); i++) {
         struct trace_frame frame = copy->frames[i];
         if (!(frame.context.flags & FRAME_UNTRACED)) {
-            uint32_t place = (uint32_t)((const struct context_node *)shared_at(frame.context.node))->key;
+            uint32_t place = ((const struct context_node *)shared_at(frame.context.node))->function;
             uint32_t roles = frame.context.flags & (FRAME_ZONE | FRAME_ZONE_ENDED | FRAME_ENDS_ZONE);
             frame.context = frames_find_context(lane, place);
             frame.context.flags |= roles;

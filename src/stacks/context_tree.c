@@ -5,7 +5,7 @@
 enum { FIRST_INDEX_BITS = 4, FIRST_BLOCK_SIZE = 256, MAX_DEPTH = (1 << 29) - 1 };
 
 struct node_key {
-    uint64_t key;
+    uint32_t function;
     uint32_t parent;
     enum context_kind kind;
 };
@@ -34,12 +34,12 @@ static size_t index_slots(uint64_t index)
 static uint32_t *find_slot(const struct context_memory *memory, uint64_t index, struct node_key wanted)
 {
     uint32_t *slots = context_at(memory, index_id(index));
-    uint64_t hash = (wanted.key * 0x9e3779b97f4a7c15 + wanted.parent + wanted.kind) * 0xd6e8feb86659fd93;
+    uint64_t hash = (wanted.function * 0x9e3779b97f4a7c15 + wanted.parent + wanted.kind) * 0xd6e8feb86659fd93;
     for (size_t slot = hash >> (64 - (index & 0xff));; slot = (slot + 1) & (index_slots(index) - 1)) {
         if (!slots[slot])
             return &slots[slot];
         const struct context_node *node = node_at(memory, slots[slot]);
-        if (node->key == wanted.key && node->parent == wanted.parent && node->kind == wanted.kind)
+        if (node->function == wanted.function && node->parent == wanted.parent && node->kind == wanted.kind)
             return &slots[slot];
     }
 }
@@ -72,7 +72,7 @@ static bool grow_index(struct context_tree *tree, const struct context_memory *m
         for (uint32_t i = 0; i < block->count; i++) {
             uint32_t id = context_block_node(block_id, i, memory->node_size);
             const struct context_node *node = node_at(memory, id);
-            *find_slot(memory, index, (struct node_key){node->key, node->parent, node->kind}) = id;
+            *find_slot(memory, index, (struct node_key){node->function, node->parent, node->kind}) = id;
         }
         block_id = block->next;
     }
@@ -109,7 +109,7 @@ static uint32_t add_node(struct context_tree *tree, const struct context_memory 
     struct context_block *block = context_at(memory, block_id);
     uint32_t id = context_block_node(block_id, block->count, memory->node_size);
     struct context_node *node = node_at(memory, id);
-    node->key = key.key;
+    node->function = key.function;
     node->parent = key.parent;
     node->kind = key.kind;
     node->depth = MIN(depth_of(memory, key.parent) + 1, MAX_DEPTH);
@@ -128,9 +128,9 @@ static uint32_t intern_node(struct context_tree *tree, const struct context_memo
 
 /* 0 once the budget is spent. Outermost calls are always whole: there are no more of them than functions. */
 static uint32_t whole_context(struct context_tree *tree, const struct context_memory *memory, uint32_t parent,
-                              uint64_t key)
+                              uint32_t function)
 {
-    struct node_key wanted = {key, parent, CONTEXT_WHOLE};
+    struct node_key wanted = {function, parent, CONTEXT_WHOLE};
     uint32_t id = find_node(tree, memory, wanted);
     if (id)
         return id;
@@ -141,9 +141,9 @@ static uint32_t whole_context(struct context_tree *tree, const struct context_me
 
 /* Merging. */
 
-static uint32_t tally_of(struct context_tree *tree, const struct context_memory *memory, uint64_t key)
+static uint32_t tally_of(struct context_tree *tree, const struct context_memory *memory, uint32_t function)
 {
-    return intern_node(tree, memory, (struct node_key){(uint32_t)key, 0, CONTEXT_TALLY});
+    return intern_node(tree, memory, (struct node_key){function, 0, CONTEXT_TALLY});
 }
 
 static struct context_node *edge_of(const struct context_memory *memory, uint32_t merged)
@@ -152,16 +152,17 @@ static struct context_node *edge_of(const struct context_memory *memory, uint32_
     return node->kind == CONTEXT_EDGE ? node : node_at(memory, node->parent);
 }
 
-/* The edge along which `parent` calls `key`. Outermost calls hang from the tally of no function. */
+/* The edge along which `parent` calls `function`. Outermost calls hang from the tally of no function. */
 static uint32_t intern_edge(struct context_tree *tree, const struct context_memory *memory, uint32_t parent,
-                            uint64_t key)
+                            uint32_t function)
 {
-    uint32_t caller = context_is_merged(memory, parent)
-                          ? edge_of(memory, parent)->link
-                          : tally_of(tree, memory, parent < CONTEXT_ROOT_COUNT ? NO_ID : node_at(memory, parent)->key);
-    uint32_t id = caller ? intern_node(tree, memory, (struct node_key){key, caller, CONTEXT_EDGE}) : 0;
+    uint32_t caller =
+        context_is_merged(memory, parent)
+            ? edge_of(memory, parent)->link
+            : tally_of(tree, memory, parent < CONTEXT_ROOT_COUNT ? NO_ID : node_at(memory, parent)->function);
+    uint32_t id = caller ? intern_node(tree, memory, (struct node_key){function, caller, CONTEXT_EDGE}) : 0;
     if (id && !node_at(memory, id)->link)
-        node_at(memory, id)->link = tally_of(tree, memory, key);
+        node_at(memory, id)->link = tally_of(tree, memory, function);
     return id && node_at(memory, id)->link ? id : 0;
 }
 
@@ -181,7 +182,7 @@ static void move_anchor(struct context_tree *tree, const struct context_memory *
         uint32_t *side = leaving ? &old : &new;
         struct context_node *node = node_at(memory, *side);
         if (!leaving && !node->link)
-            node->link = intern_edge(tree, memory, node->parent, node->key);
+            node->link = intern_edge(tree, memory, node->parent, node->function);
         if (node->link)
             count_edge(memory, node_at(memory, node->link), leaving ? -1 : 1);
         *side = node->parent;
@@ -190,21 +191,21 @@ static void move_anchor(struct context_tree *tree, const struct context_memory *
 }
 
 uint32_t context_tree_enter(struct context_tree *tree, const struct context_memory *memory, uint32_t parent,
-                            uint64_t key)
+                            uint32_t function)
 {
     if (!context_is_merged(memory, parent)) {
-        uint32_t whole = whole_context(tree, memory, parent, key);
+        uint32_t whole = whole_context(tree, memory, parent, function);
         if (whole || parent < CONTEXT_ROOT_COUNT)
             return whole;
         move_anchor(tree, memory, parent);
     }
-    uint32_t id = intern_edge(tree, memory, parent, key);
+    uint32_t id = intern_edge(tree, memory, parent, function);
     if (!id)
         return 0;
     struct context_node *edge = node_at(memory, id);
     if (node_at(memory, edge->link)->active)
-        id =
-            intern_node(tree, memory, (struct node_key){key, id, edge->active ? CONTEXT_IN_EDGE : CONTEXT_IN_FUNCTION});
+        id = intern_node(tree, memory,
+                         (struct node_key){function, id, edge->active ? CONTEXT_IN_EDGE : CONTEXT_IN_FUNCTION});
     if (id)
         count_edge(memory, edge, 1);
     return id;
@@ -227,7 +228,7 @@ uint32_t context_tree_copy(struct context_tree *tree, const struct context_memor
                            uint32_t fallback)
 {
     if (context_is_merged(memory, foreign))
-        return whole_context(tree, memory, fallback, node_at(memory, foreign)->key) ?: fallback;
+        return whole_context(tree, memory, fallback, node_at(memory, foreign)->function) ?: fallback;
 
     /* Climbs to the nearest node that has a copy. `active` chains the way back down, as there is no stack to use. */
     uint32_t copy = foreign, pending = 0;
@@ -246,10 +247,10 @@ uint32_t context_tree_copy(struct context_tree *tree, const struct context_memor
     }
     for (; pending; pending = node_at(memory, pending)->active) {
         struct context_node *memo = node_at(memory, pending);
-        uint64_t key = node_at(memory, (uint32_t)memo->key)->key;
-        copy = memo->link = whole_context(tree, memory, copy, key);
+        uint32_t function = node_at(memory, memo->function)->function;
+        copy = memo->link = whole_context(tree, memory, copy, function);
         if (!copy)
-            return whole_context(tree, memory, fallback, node_at(memory, foreign)->key) ?: fallback;
+            return whole_context(tree, memory, fallback, node_at(memory, foreign)->function) ?: fallback;
     }
     return copy;
 }

@@ -24,7 +24,7 @@ enum context_kind {
 
 /* The tree's user counts `calls` and `total`, and may keep more after them. All start as zero. */
 struct context_node {
-    uint64_t key; /* The function, never NO_ID, in the low half. The high half is the user's, for a call site. */
+    uint32_t function; /* Any number but NO_ID. */
     uint32_t parent;
     uint32_t kind : 3, depth : 29;
     uint32_t link;   /* Of a whole context, its edge, once needed; of an edge, its callee's tally. */
@@ -75,7 +75,7 @@ static inline bool context_is_merged(const struct context_memory *memory, uint32
 /* The node to charge for a call from `parent`, or 0 if memory has run out. A whole context is the answer for ever,
  * and may be cached. A merged one is the answer for this call alone, and needs context_tree_leave. */
 uint32_t context_tree_enter(struct context_tree *tree, const struct context_memory *memory, uint32_t parent,
-                            uint64_t key);
+                            uint32_t function);
 /* Call when a merged call ends, and for each merged frame of a stack that is put aside. */
 void context_tree_leave(const struct context_memory *memory, uint32_t merged);
 /* Call for each merged frame of a stack that runs again, outermost first. */

@@ -161,13 +161,16 @@ static uint32_t new_location(struct session *session, uint32_t id)
         AUTO_FREE char *name = zone_name(session, id);
         return profile_named_location(session->profile, "[zones]", MODULE_INTERPRETED, *name ? name : "[zone]");
     }
-    const struct traced_module *module = code_module(session, place.module);
+    struct traced_module *module = code_module(session, place.module);
     if (!module)
         return profile_named_location(session->profile, "", MODULE_UNKNOWN, "[unknown]");
     struct symbol function;
     if (module->binary && binary_find_function(module->binary, place.elf_addr, &function))
         place.elf_addr = function.elf_addr;
-    return profile_location(session->profile, module->profile_module, place.elf_addr, LOCATION_FUNCTION);
+    size_t known = session->profile->locations.count;
+    uint32_t location = profile_location(session->profile, module->profile_module, place.elf_addr, LOCATION_FUNCTION);
+    module->functions += location == known;
+    return location;
 }
 
 uint32_t code_location(struct session *session, uint32_t place)
@@ -202,6 +205,10 @@ void code_add_segments(struct session *session, uint32_t id)
 
 void code_finish(struct session *session)
 {
+    vector_for_each (module, &session->modules)
+        if (module->functions)
+            profile_add_figure(session->profile, OWNER_MODULE, module->profile_module, "functions", "count",
+                               (int64_t)module->functions, false);
     vector_for_each (filter, &session->filters)
         if (!filter->has_matched)
             profile_add_note(session->profile, false, "%s '%s' matched no function that was reached.",

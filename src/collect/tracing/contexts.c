@@ -23,11 +23,10 @@ static uint32_t merged_stack(struct session *session, struct context_node node)
 {
     struct context_node tally;
     if ((node.kind != CONTEXT_EDGE && !read_context(session, node.parent, &node)) ||
-        !read_context(session, node.parent, &tally) || tally.key == NO_ID)
+        !read_context(session, node.parent, &tally) || tally.function == NO_ID)
         return NO_ID;
-    uint32_t caller =
-        profile_stack(session->profile, STACK_CONTEXTS_MERGED, code_location(session, (uint32_t)tally.key));
-    return profile_stack(session->profile, caller, code_location(session, (uint32_t)node.key));
+    uint32_t caller = profile_stack(session->profile, STACK_CONTEXTS_MERGED, code_location(session, tally.function));
+    return profile_stack(session->profile, caller, code_location(session, node.function));
 }
 
 /* Climbs to a node whose stack is known, then comes down again. Depths must fall, so no loop can hold it. */
@@ -45,7 +44,7 @@ static uint32_t whole_stack(struct session *session, uint32_t id)
             stack = STACK_BAD_FRAME;
             break;
         }
-        vector_push(&path, (struct step){id, (uint32_t)node.key});
+        vector_push(&path, (struct step){id, node.function});
         depth = node.depth;
         id = node.parent;
     }
@@ -98,9 +97,9 @@ static void set_times(struct shared_memory *memory, const struct trace_node *nod
     row->shortfall = (int64_t)shared_memory_duration_ns(memory, (int64_t) - (uint64_t)times->self);
     row->merged_total = (int64_t)shared_memory_duration_ns(memory, node->context.total);
     row->extremes = (struct call_extremes){
-        .total_min = shared_memory_duration_ns(memory, TRACE_LONGEST - MAX(times->total_min_below, 0)),
+        .total_min = shared_memory_duration_ns(memory, times->total_min),
         .total_max = shared_memory_duration_ns(memory, times->total_max),
-        .self_min = shared_memory_duration_ns(memory, TRACE_LONGEST - MAX(times->self_min_below, 0)),
+        .self_min = shared_memory_duration_ns(memory, times->self_min),
         .self_max = shared_memory_duration_ns(memory, times->self_max),
     };
 }
@@ -110,7 +109,7 @@ static void add_row(struct session *session, uint32_t id, row_vector *rows)
     struct trace_node node = {0};
     shared_memory_copy(&session->memory, id, &node, trace_node_size(&session->memory.settings));
     const struct context_node *context = &node.context;
-    bool is_unused_edge = context->kind != CONTEXT_WHOLE && !context->calls && !node.times.self;
+    bool is_unused_edge = context->kind != CONTEXT_WHOLE && !context->calls && !context->total && !node.times.self;
     uint32_t stack = holds_calls(context) && !is_unused_edge ? contexts_stack(session, id) : NO_ID;
     if (stack == NO_ID)
         return;
@@ -152,7 +151,20 @@ static void tree_sums_deinit(struct tree_sums *sums)
     free(sums->parents);
 }
 
-static struct tree_sums sum_rows(const row_vector *rows)
+/* The hooks' cost is better known as a whole than in its parts inside and outside a call. What could not be taken out
+ * of a callee must be in its caller. */
+static void pass_on_shortfalls(row_vector *rows, const uint32_t *parents)
+{
+    for (size_t i = 0; i < rows->count; i++) {
+        if (parents[i] == NO_ID)
+            continue;
+        int64_t passed = MIN(rows->items[i].shortfall, rows->items[parents[i]].self);
+        rows->items[i].shortfall -= passed;
+        rows->items[parents[i]].self -= passed;
+    }
+}
+
+static struct tree_sums sum_rows(row_vector *rows)
 {
     struct tree_sums sums = {memory_zeroed(rows->count, sizeof *sums.totals), memory_no_ids(rows->count)};
     CLEANUP(id_map_deinit) struct id_map row_of_node = {0};
@@ -162,6 +174,7 @@ static struct tree_sums sum_rows(const row_vector *rows)
         sums.parents[i] = id_map_find(&row_of_node, rows->items[i].parent);
         id_map_set(&row_of_node, rows->items[i].id, i);
     }
+    pass_on_shortfalls(rows, sums.parents);
     for (size_t i = rows->count; i--;) {
         const struct context_row *row = &rows->items[i];
         sums.totals[i] =

@@ -15,15 +15,25 @@ static void add_mark(struct session *session, uint32_t id)
     vector_push(&session->profile->marks, mark);
 }
 
-void messages_add_span(struct session *session, struct traced_thread *thread, struct trace_span span)
+/* False if the span's node stands for no calls. */
+static inline bool convert_span(struct session *session, struct traced_thread *thread, struct trace_span span,
+                                struct span *out)
 {
     uint32_t stack = id_map_find(&session->stacks, span.node);
     if (UNLIKELY(stack == NO_ID) && (stack = contexts_stack(session, span.node)) == NO_ID)
-        return;
+        return false;
     uint64_t start = shared_memory_time_ns(&session->memory, span.start);
     uint64_t end = shared_memory_time_ns(&session->memory, span.end);
     thread->last_span_end = span.end;
-    profile_add_span(session->profile, &(struct span){end, end - MIN(start, end), thread->profile_thread, stack});
+    *out = (struct span){end, end - MIN(start, end), thread->profile_thread, stack};
+    return true;
+}
+
+void messages_add_span(struct session *session, struct traced_thread *thread, struct trace_span span)
+{
+    struct span converted;
+    if (convert_span(session, thread, span, &converted))
+        profile_add_span(session->profile, &converted);
 }
 
 void messages_add_spans(struct session *session, uint32_t id)
@@ -33,8 +43,16 @@ void messages_add_spans(struct session *session, uint32_t id)
     if (!thread)
         return;
     uint32_t count = __atomic_load_n(&chunk->count, __ATOMIC_ACQUIRE);
-    for (uint32_t i = 0; i < MIN(count, TRACE_SPANS_CAPACITY); i++)
-        messages_add_span(session, thread, chunk->spans[i]);
+    count = MIN(count, TRACE_SPANS_CAPACITY);
+    /* In batches, since copying a span that has only just been written stalls the CPU. */
+    for (uint32_t next = 0; next < count;) {
+        struct span batch[128];
+        size_t size = 0;
+        for (; next < count && size < ARRAY_COUNT(batch); next++)
+            size += convert_span(session, thread, chunk->spans[next], &batch[size]);
+        for (size_t i = 0; i < size; i++)
+            profile_add_span(session->profile, &batch[i]);
+    }
     session->has_unflushed_spans = true;
 }
 

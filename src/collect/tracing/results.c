@@ -44,10 +44,11 @@ static int64_t close_stack(struct open_lane *open, const struct trace_stack *sta
     struct shared_memory *memory = &open->session->memory;
     const struct trace_frame *frames =
         shared_memory_at(memory, stack->frames, ((uint64_t)stack->top + 1) * sizeof *frames);
-    if (!frames || stack->top >= stack->capacity) {
+    if (!frames || stack->top >= stack->capacity || stack->top > open->session->frames_left) {
         open->session->is_damaged = true;
         return 0;
     }
+    open->session->frames_left -= stack->top;
     struct trace_frame pair[2] = {frames[stack->top]};
     pair[0].children = cost_add(pair[0].children, children);
     for (uint32_t i = stack->top; i > 0; i--) {
@@ -91,8 +92,7 @@ static void close_open_calls(struct open_lane *open)
     uint64_t now = lane->merged_calls - lane->deducted;
     if (memory->settings.timed) {
         uint64_t stopped = lane->interrupted_at ? lane->interrupted_at : open->end;
-        now = stopped - lane->deducted - lane->stolen -
-              (trace_time_paused(open->process.pause_state, stopped) - lane->paused);
+        now = stopped - lane->deducted - (trace_time_paused(open->process.pause_state, stopped) - lane->paused);
     }
     if (open->thread->last_span_end && later(open->thread->last_span_end, open->end))
         open->end = open->thread->last_span_end;
@@ -187,6 +187,7 @@ void results_collect(struct session *session)
 {
     struct open_lane open;
     bool has_merged = false;
+    session->frames_left = shared_memory_touched(&session->memory) / sizeof(struct trace_frame);
     /* From the newest, so that a signal handler's calls end before those that it interrupted. */
     for (size_t i = session->lanes.count; i--;)
         if (open_lane_init(&open, session, session->lanes.items[i]))
@@ -196,7 +197,7 @@ void results_collect(struct session *session)
             continue;
         const struct trace_lane *lane = &open.lane;
         has_merged |= contexts_add_tree(session, open.thread, &lane->tree);
-        int64_t overhead = (int64_t)(lane->deducted - lane->paused - lane->shifted);
+        int64_t overhead = (int64_t)(lane->deducted - lane->paused - lane->shifted - lane->stolen);
         open.thread->overhead_ns =
             cost_add(open.thread->overhead_ns, (int64_t)shared_memory_duration_ns(&session->memory, overhead));
     }

@@ -8,6 +8,7 @@ struct traced_module {
     uint32_t profile_module;
     struct binary *binary; /* NULL if the file was not to be had. */
     struct binary_cfi *cfi;
+    uint64_t functions; /* That were called. */
 };
 
 struct traced_process {
@@ -47,9 +48,14 @@ struct session {
     /* From ids in the shared memory to rows here, or in the profile. */
     struct id_map module_rows, process_rows, thread_rows, locations, stacks;
     struct id_map newest_process_of_pid;
+    uint64_t frames_left; /* How many more open calls the memory could hold. */
     bool has_unflushed_spans;
     bool is_damaged; /* Something in the shared memory made no sense. */
 };
+
+/* Call session_deinit even if it fails. */
+struct error *session_init(struct session *session, struct recording *recording, const struct trace_options *options);
+void session_deinit(struct session *session);
 
 /* code.c: modules, and the places in them. */
 

@@ -78,7 +78,7 @@ enum trace_fact {
 
 enum trace_frame_rule { FRAME_RULE_UNKNOWN, FRAME_RULE_SP, FRAME_RULE_FP };
 
-/* An address in a module, or a zone's name. The id of a place in a function is the key of its contexts. */
+/* An address in a module, or a zone's name. The id of a place in a function stands for it in contexts. */
 struct trace_place {
     uint32_t next;
     uint32_t module;
@@ -99,7 +99,7 @@ struct trace_place {
 struct trace_times {
     int64_t self;
     int64_t total_max, self_max;
-    int64_t total_min_below, self_min_below; /* Below TRACE_LONGEST, so that 0 means that no call has ended. */
+    int64_t total_min, self_min; /* TRACE_LONGEST until a call has ended. */
 };
 
 #define TRACE_LONGEST ((int64_t)1 << 62)
@@ -201,19 +201,18 @@ struct trace_thread {
 struct trace_lane {
     struct trace_record record;
     uint32_t thread;
-    uint32_t cache_shift;
+    uint32_t cache_mask;             /* Gives the offset in bytes of a pair of entries. */
     struct trace_frame *top, *limit; /* Of the current stack. */
     struct cached_call *cache;
-    /* The lane's clock is the real one less these. */
-    uint64_t deducted;
-    uint64_t stolen; /* By the next lane, which alone writes it. */
-    uint64_t calls_until_calibration;
+    uint64_t open_gate; /* What a hook sets its thread's gate back to. */
+    uint64_t deducted;  /* The lane's clock is the real one less this. */
+    int64_t calls_until_calibration;
     struct trace_hook_cost hook_costs[HOOK_KIND_COUNT];
     struct trace_spans *spans;
 
-    uint64_t paused, shifted; /* The parts of `deducted` that are not overhead. */
-    uint64_t interrupted_at;  /* When the inner lane's open calls began, or 0. */
-    uint64_t merged_calls;    /* The clock of a run that is not timed. */
+    uint64_t paused, shifted, stolen; /* The parts of `deducted` that are not overhead. The inner lane steals. */
+    uint64_t interrupted_at;          /* When the inner lane's open calls began, or 0. */
+    uint64_t merged_calls;            /* The clock of a run that is not timed. */
     struct context_tree tree;
     uint32_t stack, thread_stack, other_stacks;
     uint32_t deepest_frames;
@@ -221,8 +220,12 @@ struct trace_lane {
 
     /* The rest is of no use to the launcher. */
     struct trace_lane *outer, *inner;
-    uint64_t gate;        /* Of an inner lane. */
-    uint64_t overflow_sp; /* Calls from here down found no room. */
+    uint64_t gate;                                          /* Of an inner lane. */
+    uint64_t overflow_sp;                                   /* Calls from here down found no room. */
+    struct trace_hook_cost measured_costs[HOOK_KIND_COUNT]; /* `hook_costs` while the thread has a CPU. */
+    struct trace_usage {
+        uint64_t wall_ns, cpu_ns, sleeps;
+    } usage; /* At the last calibration. */
     uint32_t cache_fills, unloads_seen, last_mapping;
 };
 
@@ -301,16 +304,14 @@ static inline uint64_t trace_time_paused(uint64_t pause_state, uint64_t now)
 static inline __attribute__((always_inline)) void trace_times_add_call(struct trace_times *times, int64_t total,
                                                                        int64_t self)
 {
-    int64_t total_below = (int64_t)((uint64_t)TRACE_LONGEST - (uint64_t)total);
-    int64_t self_below = (int64_t)((uint64_t)TRACE_LONGEST - (uint64_t)self);
     if (UNLIKELY(total > times->total_max))
         times->total_max = total;
     if (UNLIKELY(self > times->self_max))
         times->self_max = self;
-    if (UNLIKELY(total_below > times->total_min_below))
-        times->total_min_below = total_below;
-    if (UNLIKELY(self_below > times->self_min_below))
-        times->self_min_below = self_below;
+    if (UNLIKELY(total < times->total_min))
+        times->total_min = total;
+    if (UNLIKELY(self < times->self_min))
+        times->self_min = self;
 }
 
 /* Books a traced call that ends at `now` on its lane's clock. `caller` is NULL unless it is a whole context. */

@@ -9,6 +9,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -153,6 +154,12 @@ void shared_memory_deinit(struct shared_memory *memory)
     if (memory->base)
         munmap(memory->base, memory->size);
     file_close_variable(&memory->fd);
+}
+
+uint64_t shared_memory_touched(const struct shared_memory *memory)
+{
+    struct stat status;
+    return fstat(memory->fd, &status) == 0 ? (uint64_t)status.st_blocks * DEV_BSIZE : memory->size;
 }
 
 /* Each process holds a shared lock for as long as it has the mapping. */

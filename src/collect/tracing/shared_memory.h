@@ -23,6 +23,8 @@ struct error *shared_memory_init(struct shared_memory *memory, struct trace_sett
 void shared_memory_stop_listening(struct shared_memory *memory);
 void shared_memory_deinit(struct shared_memory *memory);
 
+/* How many bytes have been used. Reading further would only make the kernel supply more. */
+uint64_t shared_memory_touched(const struct shared_memory *memory);
 /* Whether any other process still has it. */
 bool shared_memory_is_in_use(const struct shared_memory *memory);
 /* Returns once the doorbell differs from `seen`, a signal comes, or the time is up. */

@@ -180,6 +180,15 @@ CALLED void outlives_tracer(void)
     puts("done");
 }
 
+/* Leaves a child that lives until its input ends. */
+CALLED void lingers(void)
+{
+    if (fork() == 0) {
+        leaf();
+        getchar();
+    }
+}
+
 #define SCENARIO(name) \
     { \
 #name, name \
@@ -192,7 +201,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } scenarios[] = {
         SCENARIO(times),  SCENARIO(tiny_calls), SCENARIO(nested),    SCENARIO(is_killed),       SCENARIO(zones),
-        SCENARIO(pauses), SCENARIO(bushy),      SCENARIO(scribbles), SCENARIO(outlives_tracer),
+        SCENARIO(pauses), SCENARIO(bushy),      SCENARIO(scribbles), SCENARIO(outlives_tracer), SCENARIO(lingers),
     };
     for (size_t i = 0; argc > 1 && i < sizeof scenarios / sizeof *scenarios; i++)
         if (strcmp(argv[1], scenarios[i].name) == 0)

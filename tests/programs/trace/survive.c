@@ -116,6 +116,7 @@ CALLED void fibers(void)
 
 /* Signals. */
 
+enum { STORM_STACK = 8 << 20 }; /* siglongjmp lets the next signal in before it has left this stack. */
 static volatile long handled;
 static volatile int jump_from_handler;
 
@@ -133,10 +134,10 @@ CALLED void handler(int number)
     STAY();
 }
 
-UNTRACED static void handle(int number, char *stack)
+UNTRACED static void handle(int number, char *stack, size_t size)
 {
     if (stack)
-        sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = FIBER_STACK}, NULL);
+        sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = size}, NULL);
     sigaction(number, &(struct sigaction){.sa_handler = handler, .sa_flags = stack ? SA_ONSTACK : 0}, NULL);
 }
 
@@ -147,7 +148,7 @@ UNTRACED static void tick_every(long microseconds)
 
 CALLED void storm(void)
 {
-    handle(SIGALRM, arguments[2] ? malloc(FIBER_STACK) : NULL);
+    handle(SIGALRM, arguments[2] ? malloc(STORM_STACK) : NULL, STORM_STACK);
     tick_every(100);
     while (handled < 300)
         leaf();
@@ -158,7 +159,7 @@ CALLED void storm(void)
 
 CALLED void storm_of_jumps(void)
 {
-    handle(SIGALRM, arguments[2] ? malloc(FIBER_STACK) : NULL);
+    handle(SIGALRM, arguments[2] ? malloc(STORM_STACK) : NULL, STORM_STACK);
     jump_from_handler = 1;
     if (!sigsetjmp(landing, 1))
         tick_every(100);
@@ -180,7 +181,7 @@ CALLED void signal_stacks(void)
 {
     char own[FIBER_STACK], *const stacks[] = {NULL, malloc(FIBER_STACK), own};
     for (volatile int i = 0; i < 6; i++) {
-        handle(SIGUSR1, stacks[i / 2]);
+        handle(SIGUSR1, stacks[i / 2], FIBER_STACK);
         jump_from_handler = i % 2;
         if (!sigsetjmp(landing, 1))
             raiser();
