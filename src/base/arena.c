@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 
 enum { SMALLEST_BLOCK = 4096, LARGEST_USUAL_BLOCK = 1 << 20 };
@@ -37,12 +36,8 @@ char *arena_copy(struct arena *arena, struct bytes bytes)
 
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
-    AUTO_FREE char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    return arena_copy(arena, bytes_of_string(memory_require(length < 0 ? NULL : text)));
+    FORMATTED_TEXT(text, format);
+    return arena_copy(arena, bytes_of_string(text));
 }
 
 void arena_deinit(struct arena *arena)

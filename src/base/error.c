@@ -3,38 +3,25 @@
 #include "base/memory.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
-#define FORMAT_ARGUMENTS(text, format) \
-    do { \
-        va_list arguments; \
-        va_start(arguments, format); \
-        if (vasprintf(&(text), format, arguments) < 0) \
-            (text) = memory_require(NULL); \
-        va_end(arguments); \
-    } while (0)
-
-static struct error *error_allocate(enum error_kind kind)
+static struct error *error_of_kind(enum error_kind kind, const char *message)
 {
     struct error *error = memory_zeroed(1, sizeof *error);
-    error->kind = kind;
+    *error = (struct error){kind, .message = memory_printf("%s", message)};
     return error;
 }
 
 struct error *error_create(const char *format, ...)
 {
-    struct error *error = error_allocate(ERROR_FAILURE);
-    FORMAT_ARGUMENTS(error->message, format);
-    return error;
+    FORMATTED_TEXT(message, format);
+    return error_of_kind(ERROR_FAILURE, message);
 }
 
 struct error *error_usage(const char *format, ...)
 {
-    struct error *error = error_allocate(ERROR_USAGE);
-    FORMAT_ARGUMENTS(error->message, format);
-    return error;
+    FORMATTED_TEXT(message, format);
+    return error_of_kind(ERROR_USAGE, message);
 }
 
 static const char *cure_for(int code)
@@ -62,8 +49,7 @@ static const char *cure_for(int code)
 struct error *error_errno(const char *format, ...)
 {
     int code = errno;
-    AUTO_FREE char *context;
-    FORMAT_ARGUMENTS(context, format);
+    FORMATTED_TEXT(context, format);
     struct error *error = error_create("%s: %s%s", context, strerror(code), cure_for(code));
     error->system_code = code;
     return error;
@@ -73,8 +59,7 @@ struct error *error_wrap(struct error *error, const char *format, ...)
 {
     if (!error)
         return NULL;
-    AUTO_FREE char *context;
-    FORMAT_ARGUMENTS(context, format);
+    FORMATTED_TEXT(context, format);
     AUTO_FREE char *cause = error->message;
     error->message = memory_printf("%s: %s", context, cause);
     return error;

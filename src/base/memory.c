@@ -1,7 +1,6 @@
 #include "base/memory.h"
 
 #include <malloc.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -46,14 +45,19 @@ void *memory_resize(void *pointer, size_t count, size_t size)
     return with_huge_pages(memory_require(reallocarray(pointer, MAX(count, 1), MAX(size, 1))), count * size);
 }
 
-char *memory_printf(const char *format, ...)
+char *memory_vprintf(const char *format, va_list arguments)
 {
     char *text;
+    return memory_require(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
+char *memory_printf(const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = memory_vprintf(format, arguments);
     va_end(arguments);
-    return memory_require(length < 0 ? NULL : text);
+    return text;
 }
 
 uint32_t *memory_no_ids(size_t count)

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fts.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 #define SYSTEM_DEBUG_DIRECTORY "/usr/lib/debug"
@@ -19,11 +18,7 @@ void places_deinit(struct places *places)
 
 void places_add(struct places *places, const char *format, ...)
 {
-    AUTO_FREE char *path = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    memory_require(vasprintf(&path, format, arguments) < 0 ? NULL : path);
-    va_end(arguments);
+    FORMATTED_TEXT(path, format);
     vector_for_each (known, &places->paths)
         if (strcmp(*known, path) == 0)
             return;

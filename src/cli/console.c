@@ -4,7 +4,6 @@
 #include "base/progress.h"
 #include "render/text.h"
 
-#include <stdarg.h>
 #include <unistd.h>
 
 static const uint64_t QUIET_START_NS = 500 * NS_PER_MS, REDRAW_NS = 100 * NS_PER_MS;
@@ -51,13 +50,8 @@ void console_clear_progress(void)
 
 void console_message(const char *format, ...)
 {
-    AUTO_FREE char *message = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&message, format, arguments);
-    va_end(arguments);
+    FORMATTED_TEXT(message, format);
     console_clear_progress();
-    terminal_print(&(struct terminal){.out = stderr}, STYLE_PLAIN, "sonde: %s",
-                   (char *)memory_require(length < 0 ? NULL : message));
+    terminal_print(&(struct terminal){.out = stderr}, STYLE_PLAIN, "sonde: %s", message);
     fputc('\n', stderr);
 }

@@ -1,7 +1,9 @@
+#include "base/file.h"
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/manual.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -21,6 +23,14 @@ static int exit_status_of(enum error_kind kind)
 static void exit_out_of_memory(void)
 {
     fputs("sonde: out of memory\n", stderr);
+    _exit(exit_status_of(ERROR_FAILURE));
+}
+
+/* Files are mapped, and reading past the end of one that has shrunk is a fault. */
+static void exit_on_shrunken_file(int signal_number)
+{
+    (void)signal_number;
+    file_write_all(STDERR_FILENO, bytes_of_string("sonde: a file was cut short while it was being read; try again\n"));
     _exit(exit_status_of(ERROR_FAILURE));
 }
 
@@ -70,6 +80,7 @@ static struct error *dispatch(int argc, char **argv, struct invocation *invocati
 int main(int argc, char **argv)
 {
     memory_set_exhausted_handler(exit_out_of_memory);
+    sigaction(SIGBUS, &(struct sigaction){.sa_handler = exit_on_shrunken_file}, NULL);
     setvbuf(stderr, NULL, _IOLBF, 0);
     struct invocation invocation = {0};
     struct error *error = dispatch(argc, argv, &invocation);

@@ -4,7 +4,6 @@
 #include "isa/isa.h"
 
 #include <dirent.h>
-#include <stdarg.h>
 #include <unistd.h>
 
 enum { FUNCTION_ALIGNMENT = 16, LONGEST_SWEEP = 1 << 16 };
@@ -138,18 +137,14 @@ bool recorded_image_find_symbol(struct binary *binary, uint64_t address, struct 
     if (!binary || !binary_find_symbol(binary, address, out))
         return false;
     bool has_only_exports = binary_is_pe(binary) && binary_knowledge(binary) == BINARY_STRIPPED;
-    return !has_only_exports || address - out->elf_addr < FUNCTION_ALIGNMENT || code_reaches(binary, out->elf_addr, address);
+    return !has_only_exports || address - out->elf_addr < FUNCTION_ALIGNMENT ||
+           code_reaches(binary, out->elf_addr, address);
 }
 
 void location_set_unnamed(struct profile *profile, uint32_t location, const char *format, ...)
 {
-    AUTO_FREE char *name = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&name, format, arguments);
-    va_end(arguments);
-    struct function function = {profile_intern(profile, memory_require(length < 0 ? NULL : name)),
-                                profile->locations.items[location].module,
+    FORMATTED_TEXT(name, format);
+    struct function function = {profile_intern(profile, name), profile->locations.items[location].module,
                                 .address = profile->locations.items[location].address, .flags = FUNCTION_UNNAMED};
     profile_set_frames(profile, location, &(struct frame){profile_function(profile, function)}, 1);
 }

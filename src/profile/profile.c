@@ -3,8 +3,6 @@
 #include "base/file.h"
 
 #include <assert.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 static void forget_stack_indexes(struct profile_indexes *indexes)
 {
@@ -287,27 +285,17 @@ void profile_add_figure(struct profile *profile, enum figure_owner owner_kind, u
                                                    profile_intern(profile, unit), is_maximum, value});
 }
 
-static uint32_t PRINTF_LIKE(2, 0) intern_formatted(struct profile *profile, const char *format, va_list arguments)
-{
-    AUTO_FREE char *text = NULL;
-    return profile_intern(profile, memory_require(vasprintf(&text, format, arguments) < 0 ? NULL : text));
-}
-
 void profile_add_property(struct profile *profile, const char *name, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    uint32_t value = intern_formatted(profile, format, arguments);
-    va_end(arguments);
+    FORMATTED_TEXT(formatted, format);
+    uint32_t value = profile_intern(profile, formatted);
     vector_push(&profile->properties, (struct property){profile_intern(profile, name), value});
 }
 
 void profile_add_note(struct profile *profile, bool is_loss, const char *format, ...)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    uint32_t text = intern_formatted(profile, format, arguments);
-    va_end(arguments);
+    FORMATTED_TEXT(formatted, format);
+    uint32_t text = profile_intern(profile, formatted);
     vector_for_each (note, &profile->notes)
         if (note->text == text)
             return;

@@ -4,7 +4,6 @@
 #include <locale.h>
 #include <math.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 #include <wchar.h>
@@ -38,13 +37,9 @@ void terminal_print(const struct terminal *terminal, enum text_style style, cons
 {
     static const char *const codes[] = {[STYLE_BOLD] = "1",    [STYLE_DIM] = "2",    [STYLE_RED] = "31",
                                         [STYLE_YELLOW] = "33", [STYLE_GREEN] = "32", [STYLE_CYAN] = "36"};
-    AUTO_FREE char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
+    FORMATTED_TEXT(text, format);
     AUTO_VECTOR struct buffer safe = {0};
-    text_append_safe(&safe, memory_require(length < 0 ? NULL : text));
+    text_append_safe(&safe, text);
     if (terminal->colour && style != STYLE_PLAIN)
         fprintf(terminal->out, "\033[%sm%s\033[m", codes[style], buffer_string(&safe));
     else

@@ -4,7 +4,6 @@
 #include "binary/internals.h"
 
 #include <dwarf.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 enum { MOST_PROBLEMS_TOLD = 2, MOST_UNITS_TRIED = 16 };
@@ -13,11 +12,7 @@ enum { SMALL_UNITS_SIZE = 64 << 10 };
 
 void dwarf_add_problem(struct dwarf *dwarf, const char *format, ...)
 {
-    AUTO_FREE char *text = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    memory_require(vasprintf(&text, format, arguments) < 0 ? NULL : text);
-    va_end(arguments);
+    FORMATTED_TEXT(text, format);
     pthread_mutex_lock(&dwarf->problems_lock);
     if (!strstr(buffer_string(&dwarf->problems), text) && dwarf->problem_count++ < MOST_PROBLEMS_TOLD)
         buffer_printf(&dwarf->problems, "%s%s", dwarf->problems.count ? "; " : "", text);
