@@ -130,7 +130,8 @@ def perf_record(*arguments, path="perf.data"):
     """Runs the real perf, and skips the test where that is absent or not allowed. Returns the program's output."""
     if not shutil.which("perf"):
         pytest.skip("not installed: perf")
-    result = run("perf", "record", "-q", "-N", "-e", "cpu-clock:u", "-c", "1000000", "-o", path, *arguments,
+    # The buffer holds a whole run, so that a busy machine loses no record.
+    result = run("perf", "record", "-q", "-N", "-m", "8M", "-e", "cpu-clock:u", "-c", "1000000", "-o", path, *arguments,
                  status=None)
     if result.returncode != 0:
         pytest.skip(f"perf cannot record here: {result.stderr}")

@@ -2,6 +2,7 @@
 import collections
 import dataclasses
 import os
+import platform
 import socket
 import struct
 import subprocess
@@ -10,6 +11,8 @@ import time
 import pytest
 from perf_file import REGS_USER, STACK_USER, PerfFile, build_id, symbols
 from support import build, folded, needs
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs compilers that make x86-64 code")
 
 GDB_SIGUSR1 = 30
 OWN = {"main", "tour", "leaf", "leaf_with_locals", "tail_caller", "many_registers", "variable_frame", "realigned",

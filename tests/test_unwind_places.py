@@ -8,22 +8,19 @@ from support import GO_CACHE, build, folded, needs, report, run, share
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
 
 
-def through(stacks, function):
-    found = [stack for stack in stacks if function in stack]
-    assert found, f"no stack holds {function}"
-    return found
-
-
 def callers(stacks, function):
-    return {stack[:stack.index(function)] for stack in through(stacks, function)}
+    """The paths to the function. A few stacks may be truncated: those taken while the kernel grows the stack."""
+    found = {stack: weight for stack, weight in stacks.items() if function in stack}
+    assert found and share(found, lambda stack: stack[0] == "[truncated]") < 0.2, function
+    return {stack[:stack.index(function)] for stack in found if stack[0] != "[truncated]"}
 
 
 def check_places(stacks):
     main, = callers(stacks, "main")
     assert main[0] == "_start"
     assert callers(stacks, "in_child") == callers(stacks, "in_vdso") == {(*main, "main")}
-    assert all(path[0] != "[truncated]" and path[1:] == ("fiber_main",) for path in callers(stacks, "in_fiber"))
-    assert all(len(path) == 2 and path[0] != "[truncated]" for path in callers(stacks, "in_thread"))
+    assert all(path[1:] == ("fiber_main",) for path in callers(stacks, "in_fiber"))
+    assert all(len(path) == 2 for path in callers(stacks, "in_thread"))
 
 
 @pytest.mark.parametrize("recorder", ["perf", "sonde"])
@@ -87,7 +84,7 @@ def test_rust(tmp_path):
     if run("rustc", "-O", "app.rs", status=None).returncode != 0:
         pytest.skip("rustc is too old")
     record_with("sonde", "./app")
-    assert all(path[0] != "[truncated]" and len(path) > 2 for path in callers(folded("out"), "app::spin"))
+    assert all(len(path) > 2 for path in callers(folded("out"), "app::spin"))
 
 
 @needs("go")
