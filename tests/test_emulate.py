@@ -117,7 +117,7 @@ def test_only_counts_inside_the_named_functions():
 def test_functions_that_never_ran():
     emulate("--", scenarios(), "cold")
     names = set(rows(PROFILE, "--never-run"))
-    assert {"unused_function", "fib"} <= names and not {"split", "complain", "main", "printf"} & names
+    assert {"unused_function", "fib"} <= names and not {"split", "complain", "main", "inlined_function", "printf"} & names
 
 
 def test_a_timeline_agrees_with_the_counts():
@@ -228,3 +228,20 @@ def test_firmware_stops_at_a_limit(firmware):
     assert "--duration" in sonde("emulate", "-d", "0.2", "--qemu-argument=-S", *firmware).stderr
     assert time.monotonic() - start >= 0.2
     assert "not Cortex-M firmware" in emulate("--machine", "mps2-an385", scenarios(), status=126).stderr
+
+
+@needs_firmware_tools
+@pytest.mark.parametrize("board, cpu, level", [("mps2-an385", "cortex-m3", "-O2"), ("mps2-an386", "cortex-m0", "-O0")])
+def test_nested_interrupts_and_tasks_that_share_their_code(board, cpu, level):
+    image = build("emulate/nested.c", f"-mcpu={cpu}", "-mthumb", "-mfloat-abi=soft", level, "-ffreestanding", "-fno-pie",
+                  "-nostdlib", "-static", "-Wl,--build-id=none", "-T", ROOT / "examples/firmware/firmware.ld",
+                  compiler="arm-linux-gnueabihf-gcc")
+    emulate("--machine", board, image, status=7)
+    stacks, table = folded(PROFILE), rows(PROFILE)
+    tasks = "(first|second)( shared( spin)?)?"
+    switch, service, tick = "( on_switch( choose)?)?", "( on_service( serve( spin)?)?)?", "( on_tick( count_tick)?)?"
+    assert all(re.fullmatch(f"(reset( prepare)?|{tasks}( leave)?){switch}{service}{tick}", " ".join(stack))
+               for stack in stacks)
+    assert any("on_service" in stack and "on_tick" in stack for stack in stacks)
+    assert stacks["second", "shared", "spin"] == stacks["first", "shared", "spin"]
+    assert (table["on_service"]["calls"], table["spin"]["calls"], table["shared"]["calls"]) == (600, 1200, 2)

@@ -4,6 +4,8 @@
 enum {
     /* How far below its entry a function's stack pointer is taken to be when it jumps to an unnamed part. */
     LIVE_FRAME_SIZE = 8192,
+    /* How far from its entry it is at a tail call, in runtimes that add or drop arguments on the way. */
+    MOVED_ARGUMENTS = 1024,
 };
 
 static bool in_stub(const struct replay_frame *frame)
@@ -113,44 +115,63 @@ static void start_afresh(struct replay_thread *thread, const struct replay_block
     fibers_begin(thread, block, sp);
 }
 
-/* An indirect jump, or a return that does not go back to the call. */
-static bool jump_far(struct replay_thread *thread, const struct replay_block *block, uint32_t sp)
+/* An indirect jump or a return to the start of a function is a tail call, or else the start of a fiber. */
+static bool is_tail_call(const struct fiber *fiber, const struct replay_block *block, uint32_t sp, bool is_return)
 {
-    struct fiber *fiber = &thread->fiber;
     const struct replay_frame *top = top_frame(fiber);
+    bool is_near = block->function->has_name ? sp_distance(sp, top->entry_sp) < MOVED_ARGUMENTS
+                                             : top->entry_sp - sp < LIVE_FRAME_SIZE;
+    return sp == top->entry_sp || (is_near && !is_return) ||
+           (block->starts_program && owner_frame(fiber, fiber->frames.count - 1) == 0);
+}
+
+/* An indirect jump or a return to the middle of another function. */
+static bool land(struct replay_thread *thread, const struct replay_block *block, uint32_t sp, bool is_return)
+{
+    const struct replay_frame *top = top_frame(&thread->fiber);
     bool has_sp = thread->replay->options.has_stack_pointer;
-    bool is_return = fiber->last->flow == FLOW_RETURN && !in_stub(top);
     bool frame_is_live = top->entry_sp - sp < LIVE_FRAME_SIZE;
-    size_t owner = owner_frame(fiber, fiber->frames.count - 1);
-    if (!is_return && block->function == top->entry->function)
-        return false;
-    uint8_t owner_kind = fiber->frames.items[owner].kind;
-    bool began_here =
-        owner_kind == FRAME_INTERRUPT || (owner_kind == FRAME_ROOT && fiber->root == STACK_WHOLE && has_sp);
-    if (is_return && began_here && returns_with_sp(top, sp)) {
-        replace_frame(thread, owner, block); /* The trampoline that ends a signal or a fiber. */
-        return false;
-    }
-    if (in_stub(top) || is_stub(block) || block->function->role == ROLE_LABEL)
+    bool may_be_start = !is_return && !block->function->has_entry; /* As in a JIT's code. */
+    if (has_sp && frame_is_live && may_be_start)
         return jump(thread, block, sp);
-    if (block->starts_function) {
-        bool is_part = frame_is_live && !block->function->has_name && !is_return;
-        if (sp == top->entry_sp || is_part || (block->starts_program && owner == 0))
-            return jump(thread, block, sp);
-        fibers_begin(thread, block, sp);
-        return true;
-    }
     if (has_sp && frame_is_live && top->entry_sp != sp && back_into_tail_chain(thread, block))
         return false;
     if (fibers_land(thread, block, sp))
         return false;
     if (block->address == top->return_address && sp_distance(top->entry_sp, sp) < LIVE_FRAME_SIZE)
         return return_to(thread, block, sp); /* The callee has moved its caller's stack pointer. */
-    if (frame_is_live && !is_return && (has_sp || !block->function->has_entry))
+    if (has_sp && is_return && top->return_address && returns_with_sp(top, sp))
+        return return_to(thread, block, sp); /* It has changed its return address. */
+    if ((has_sp && frame_is_live && !is_return) || (may_be_start && sp_distance(top->entry_sp, sp) < MOVED_ARGUMENTS))
         return jump(thread, block, sp);
     if (!frame_is_live || (is_return && !has_sp) || !back_into_tail_chain(thread, block))
         start_afresh(thread, block, sp);
     return false;
+}
+
+/* An indirect jump, or a return that does not go back to the call. */
+static bool jump_far(struct replay_thread *thread, const struct replay_block *block, uint32_t sp)
+{
+    struct fiber *fiber = &thread->fiber;
+    const struct replay_frame *top = top_frame(fiber);
+    bool is_return = fiber->last->flow == FLOW_RETURN && !in_stub(top);
+    if (!is_return && block->function == top->entry->function)
+        return false;
+    size_t owner = owner_frame(fiber, fiber->frames.count - 1);
+    uint8_t kind = fiber->frames.items[owner].kind;
+    bool began_fiber = kind == FRAME_ROOT && fiber->root == STACK_WHOLE && thread->replay->options.has_stack_pointer;
+    if (is_return && (kind == FRAME_INTERRUPT || began_fiber) && returns_with_sp(top, sp)) {
+        replace_frame(thread, owner, block); /* The trampoline that ends a signal or a fiber. */
+        return false;
+    }
+    if (in_stub(top) || is_stub(block) || block->function->role == ROLE_LABEL)
+        return jump(thread, block, sp);
+    if (!block->starts_function)
+        return land(thread, block, sp, is_return);
+    if (is_tail_call(fiber, block, sp, is_return))
+        return jump(thread, block, sp);
+    fibers_begin(thread, block, sp);
+    return true;
 }
 
 static void push_callee(struct replay_thread *thread, const struct replay_block *block, uint32_t sp, bool interrupts)

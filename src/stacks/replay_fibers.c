@@ -6,8 +6,9 @@ enum {
     BLOCK_SP_REACH = 4096,
     /* A call that moves it by less than this is too small to have been a signal, which saves every register. */
     SIGNAL_FRAME_SIZE = 512,
-    /* A landing may find more on the stack than the last call did: the arguments of setjmp. */
+    /* On i386, a landing may find more on the stack than the last call did: the arguments of setjmp. */
     PUSHED_ARGUMENTS = 128,
+    SMALLEST_TASK_STACK = 256,
     /* Frames farther apart than this are on different stacks. */
     FRAME_SIZE_LIMIT = 1 << 20,
 };
@@ -58,11 +59,12 @@ static void switch_to(struct replay_thread *thread, size_t index)
  * A callee may be on another stack. */
 static bool holds_sp(const struct replay_frame *frame, const struct replay_frame *callee, uint32_t sp)
 {
+    int32_t pushed = frame->entry->code.isa == ISA_X86_32 ? PUSHED_ARGUMENTS : 0;
     if (!callee)
         return frame->entry_sp - sp < SIGNAL_FRAME_SIZE;
     if (callee->kind == FRAME_INTERRUPT || sp_distance(callee->entry_sp, callee->site_sp) > FRAME_SIZE_LIMIT)
         return (int32_t)(frame->entry_sp - sp) >= 0 && (int32_t)(sp - callee->site_sp) > -BLOCK_SP_REACH;
-    return (int32_t)(frame->entry_sp - sp) >= 0 && (int32_t)(sp - callee->entry_sp) >= -PUSHED_ARGUMENTS;
+    return (int32_t)(frame->entry_sp - sp) >= 0 && (int32_t)(sp - callee->entry_sp) >= -pushed;
 }
 
 /* How many frames stay when control lands in this block, or 0 if it cannot on this fiber. */
@@ -131,11 +133,14 @@ bool fibers_land(struct replay_thread *thread, const struct replay_block *block,
 void fibers_begin(struct replay_thread *thread, const struct replay_block *block, uint32_t sp)
 {
     frames_detach(thread, 0);
-    if (thread->replay->options.has_stack_pointer)
+    bool has_sp = thread->replay->options.has_stack_pointer;
+    if (has_sp)
         store_fiber(thread, thread->fiber);
     else
         vector_deinit(&thread->fiber.frames);
-    thread->fiber = (struct fiber){.root = block->starts_function ? STACK_WHOLE : STACK_BEGAN_EARLIER};
+    /* With a stack pointer, a frame that is not found is on a stack that has moved, or come from another thread. */
+    enum stack_end unknown = has_sp ? STACK_BAD_FRAME : STACK_BEGAN_EARLIER;
+    thread->fiber = (struct fiber){.root = block->starts_function ? STACK_WHOLE : unknown};
     frames_append(thread, (struct replay_frame){.entry = block, .entry_sp = sp, .kind = FRAME_ROOT});
 }
 
@@ -160,7 +165,7 @@ static bool fiber_can_reach(const struct fiber *fiber, const struct replay_block
     if (last->direct)
         return block->address == last->target;
     if (last->flow == FLOW_CALL)
-        return fiber->last_sp - sp < SIGNAL_FRAME_SIZE;
+        return fiber->last_sp - sp < SIGNAL_FRAME_SIZE && (block->starts_function || !block->function->has_entry);
     const struct replay_frame *top = top_frame(fiber);
     if (block->address == top->return_address && returns_with_sp(top, sp))
         return true;
@@ -179,8 +184,9 @@ void replay_switch_task(struct replay_thread *thread, const struct replay_block 
     if (!thread->fiber.last)
         return;
     /* Tasks may run the same code, so the one whose stack pointer was nearest is the one. */
+    uint32_t reach = block->starts_function ? SMALLEST_TASK_STACK : BLOCK_SP_REACH;
     uint32_t own_distance = sp_distance(thread->fiber.last_sp, sp);
-    uint32_t nearest = fiber_can_reach(&thread->fiber, block, sp) ? MIN(own_distance, BLOCK_SP_REACH) : BLOCK_SP_REACH;
+    uint32_t nearest = fiber_can_reach(&thread->fiber, block, sp) ? MIN(own_distance, reach) : reach;
     size_t best = SIZE_MAX;
     for (size_t i = 0; i < thread->suspended.count; i++) {
         const struct fiber *fiber = &thread->suspended.items[i];
@@ -192,12 +198,12 @@ void replay_switch_task(struct replay_thread *thread, const struct replay_block 
     if (best != SIZE_MAX) {
         switch_to(thread, best);
         frames_settle(thread, false);
-    } else if (nearest == BLOCK_SP_REACH && block->starts_function) {
+    } else if (nearest == reach && block->starts_function) {
         frames_detach(thread, 0);
         store_fiber(thread, thread->fiber);
         thread->fiber = (struct fiber){.root = STACK_WHOLE};
         thread->counting = false;
-    } else if (nearest == BLOCK_SP_REACH && block->function != thread->fiber.last->function) {
+    } else if (nearest == reach && block->function != thread->fiber.last->function) {
         if (!fibers_land(thread, block, sp))
             fibers_begin(thread, block, sp);
         thread->fiber.last = replay_block_prefix(thread->replay, block, 0);

@@ -132,6 +132,11 @@ void context_keep_totals(struct replay_thread *thread);
 void context_table_init(struct context_table *table);
 void context_table_deinit(struct context_table *table);
 
+/* replay_never_ran.c */
+
+/* Every instruction that ran must have a named location. */
+void replay_list_never_ran(struct profile *profile);
+
 /* replay_frames.c */
 
 /* Gives every frame a context, if the top one is being counted. `is_call` is about the top one. */

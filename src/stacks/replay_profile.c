@@ -164,38 +164,6 @@ static void add_edges_and_totals(struct replay_thread *thread, const uint32_t *c
     }
 }
 
-/* The program's own functions that no instruction's names mention, inlined or not. */
-static void list_never_ran(struct profile *profile)
-{
-    struct id_map ran = {0};
-    vector_for_each (location, &profile->locations) {
-        struct binary *binary = profile->modules.items[location->module].binary;
-        struct symbol symbol;
-        if (location->kind == LOCATION_RUN || location->kind == LOCATION_EXECUTING)
-            if (profile->modules.items[location->module].kind == MODULE_PROGRAM && binary &&
-                binary_find_symbol(binary, location->address, &symbol))
-                id_map_set(&ran, hash_pair(location->module, symbol.elf_addr), 0);
-    }
-    for (uint32_t module = 0; module < profile->modules.count; module++) {
-        struct binary *binary = profile->modules.items[module].binary;
-        size_t count = 0;
-        const struct symbol *symbols =
-            binary && profile->modules.items[module].kind == MODULE_PROGRAM ? binary_symbols(binary, &count) : NULL;
-        for (size_t i = 0; i < count; i++) {
-            const struct symbol *symbol = &symbols[i];
-            if (!symbol->name || (symbol->flags & (SYMBOL_PLT | SYMBOL_VENEER | SYMBOL_COLD)) ||
-                id_map_find(&ran, hash_pair(module, symbol->elf_addr)) != NO_ID)
-                continue;
-            profile_function(profile, (struct function){.name = profile_intern(profile, symbol->name),
-                                                        .module = module,
-                                                        .address = symbol->elf_addr,
-                                                        .size = symbol->size,
-                                                        .flags = FUNCTION_NEVER_RAN});
-        }
-    }
-    id_map_deinit(&ran);
-}
-
 void replay_finish(struct replay *replay)
 {
     struct profile *profile = replay->profile;
@@ -215,11 +183,11 @@ void replay_finish(struct replay *replay)
     }
 
     CLEANUP(run_maker_deinit) struct run_maker runs = {0};
-    if (has_counts)
+    if (has_counts || replay->options.lists_never_ran)
         run_maker_init(&runs, replay);
     profile_name_locations(profile);
     if (replay->options.lists_never_ran)
-        list_never_ran(profile);
+        replay_list_never_ran(profile);
     if (has_counts)
         run_maker_split_blocks(&runs);
 

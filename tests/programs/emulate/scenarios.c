@@ -219,8 +219,15 @@ APART void split(int n)
     NO_TAIL_CALL;
 }
 
+/* Its out-of-line copy never runs. */
+void inlined_function(void)
+{
+    sink ^= 1;
+}
+
 APART void run_cold(void)
 {
+    inlined_function();
     for (int i = 0; i < 20; i++) {
         split(i);
         sink += (int)strtol(arguments[1], NULL, 36);
