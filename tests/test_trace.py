@@ -70,6 +70,11 @@ def test_counts_have_no_times(trace, figures):
     assert "total_max" not in leaf
 
 
+def test_counts_read_no_clock(trace):
+    program = build_traced("figures.c", "gcc -O2 flags")
+    assert rows(trace("--counts", program, "forbids_the_counter"))["leaf"]["calls"] == 2
+
+
 def test_open_calls_end_when_the_program_is_killed(trace, figures):
     path = trace("--timeline", figures, "is_killed", status=137)
     assert rows(path)["is_killed"]["self_max"] >= 49 * MS

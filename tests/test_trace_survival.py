@@ -66,6 +66,9 @@ SCENARIOS = {
     "execs": {"leaf": 1, "run_again": 1, "/main": 2, "/main in_child": 1, "/main in_child leaf": 1},
     "descriptors": {"leaf": 1, "after": 1},
 }
+if platform.machine() == "x86_64":
+    SCENARIOS["own_fibers"] = {"/own_fiber": 50, "/own_fiber with_buffer": 150, "/own_fiber with_buffer leaf": 150,
+                               "leaf": 150}
 
 
 @pytest.fixture(params=BUILDS)

@@ -2,8 +2,6 @@
  * drifts with the CPU's speed and its neighbours, so this is done again and again as the program runs. */
 #include "call_cache.h"
 
-#include "base/clock.h"
-
 #include <sys/resource.h>
 
 enum { ROUNDS = 5, CALLS_A_ROUND = 64, FIRST_INTERVAL = 1 << 12, INTERVAL = 1 << 17 };
@@ -90,7 +88,7 @@ static uint64_t measure_stretch(struct trace_lane *lane)
     struct rusage counts = {0};
     getrusage(RUSAGE_THREAD, &counts);
     struct trace_usage old = lane->usage;
-    lane->usage = (struct trace_usage){clock_now_ns(CLOCK_MONOTONIC), clock_now_ns(CLOCK_THREAD_CPUTIME_ID),
+    lane->usage = (struct trace_usage){kernel_clock_ns(CLOCK_MONOTONIC), kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID),
                                        (uint64_t)counts.ru_nvcsw};
     if (!old.wall_ns || lane->usage.sleeps != old.sleeps || lane->usage.cpu_ns <= old.cpu_ns)
         return NO_STRETCH;

@@ -301,10 +301,8 @@ static void handle(struct event *event, void (*work)(struct event *event), bool 
 
     work(event);
 
-    /* Calibration accounts for one reading of the clock in each hook, and this makes a second. */
     if (runtime.timed && !event->paused)
-        lane->deducted +=
-            trace_read_clock(runtime.settings) - began + lane->hook_costs[event_hook_kind(event)].whole / 2;
+        lane->deducted += trace_read_clock(runtime.settings) - began;
     if (lane->outer && is_empty(lane))
         finish_inner_lane(lane);
     lane->open_gate = event->paused || lane->outer ? GATE_CLOSED : epoch | runtime.gate_bits;

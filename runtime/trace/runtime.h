@@ -29,6 +29,13 @@ static inline long system_call(long number, long first, long second, long third,
 #endif
 }
 
+static inline uint64_t kernel_clock_ns(clockid_t clock)
+{
+    struct timespec now = {0};
+    system_call(SYS_clock_gettime, clock, (long)&now, 0, 0);
+    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
 /* process.c: the process, and its link to the launcher. */
 
 #if defined(__x86_64__)

@@ -1,8 +1,6 @@
 /* The beginning and end of threads, and the calls that a forked child inherits. */
 #include "call_cache.h"
 
-#include "base/clock.h"
-
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -160,8 +158,8 @@ static struct trace_thread *announce_thread(void)
     thread->process = shared_id(process_page.record);
     thread->tid = gettid();
     prctl(PR_GET_NAME, thread->name);
-    thread->start_ns = clock_now_ns(CLOCK_MONOTONIC);
-    thread->start_cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+    thread->start_ns = kernel_clock_ns(CLOCK_MONOTONIC);
+    thread->start_cpu_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     process_page.record->has_threads = true;
     channel_publish(&thread->record, RECORD_THREAD);
     return thread;
@@ -225,8 +223,8 @@ static void end_thread(void *unused)
     this_thread.lane = NULL;
     this_thread.gate = GATE_CLOSED;
     prctl(PR_GET_NAME, thread->name);
-    thread->end_cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
-    thread->end_ns = clock_now_ns(CLOCK_MONOTONIC);
+    thread->end_cpu_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    thread->end_ns = kernel_clock_ns(CLOCK_MONOTONIC);
     if (thread->end_ns - thread->start_ns > SHORT_LIFE_NS)
         channel_ask(ASK_WATCH_THREAD, thread, 0);
 }

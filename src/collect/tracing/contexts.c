@@ -206,7 +206,7 @@ bool contexts_add_tree(struct session *session, struct traced_thread *thread, co
     vector_for_each (row, &rows) {
         has_merged |= row->kind != CONTEXT_WHOLE;
         thread->calls += row->calls;
-        thread->profiled_ns = cost_add(thread->profiled_ns, row->self);
+        thread->cost = cost_add(thread->cost, row->self);
         thread->overhead_ns = cost_add(thread->overhead_ns, -row->shortfall);
         if (row->self)
             profile_add_cost(session->profile,
@@ -333,6 +333,11 @@ void contexts_add_totals(struct session *session, const struct traced_thread *th
         else if (sums.parents[row] == NO_ID)
             add_subtree(&totals, &rows, &sums, first_child, next_sibling, row);
     }
+    /* Times below zero were raised to it one by one, which can make a part exceed the whole. */
+    for (size_t row = totals.first_function; row < profile->totals.count; row++)
+        profile->totals.items[row].total = MIN(profile->totals.items[row].total, thread->cost);
+    for (size_t row = totals.first_edge; row < profile->edges.count; row++)
+        profile->edges.items[row].total = MIN(profile->edges.items[row].total, thread->cost);
     id_map_deinit(&totals.function_rows);
     id_map_deinit(&totals.edge_rows);
     vector_deinit(&totals.functions_active);

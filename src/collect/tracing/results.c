@@ -139,7 +139,7 @@ static void add_thread_totals(struct session *session, struct traced_thread *thr
     struct open_lane open = {.session = session, .thread = thread};
     thread->overhead_ns = MAX(thread->overhead_ns, 0);
     if (session->memory.settings.timed) {
-        add_thread_figure(&open, "profiled_time", "ns", (uint64_t)thread->profiled_ns, false);
+        add_thread_figure(&open, "profiled_time", "ns", (uint64_t)thread->cost, false);
         add_thread_figure(&open, "overhead", "ns", (uint64_t)thread->overhead_ns, false);
     }
     lives_finish_thread(session, thread);
@@ -211,9 +211,7 @@ void results_collect(struct session *session)
             contexts_add_totals(session, open.thread, &open.lane.tree);
     }
     if (has_merged)
-        profile_add_note(session->profile, false,
-                         "There were more calling contexts than --max-contexts, so the rest show only their caller. "
-                         "Each function's and each edge's figures are still exact.");
+        profile_add_note(session->profile, false, "The run had more calling contexts than --max-contexts allows.");
     report_overhead(session);
     report_losses(session);
     code_finish(session);

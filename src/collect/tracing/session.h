@@ -25,7 +25,7 @@ struct traced_thread {
     uint64_t usage_ns, cpu_ns, waiting_ns; /* What the kernel said of it, and when; 0 if it never has. */
     uint64_t last_span_end;
     uint64_t calls;
-    int64_t profiled_ns, overhead_ns;
+    int64_t cost, overhead_ns;
 };
 
 struct filter_pattern {

@@ -5,7 +5,9 @@
 #include "stacks/context_tree.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 /* Holds the path by which a process opens the memory. */
 #define TRACE_MEMORY_VARIABLE "SONDE_TRACE_MEMORY"
@@ -290,7 +292,10 @@ static inline uint64_t trace_read_clock(const struct trace_settings *settings)
     if (settings->use_counter)
         return trace_read_counter();
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    if (settings->timed)
+        clock_gettime(CLOCK_MONOTONIC, &now);
+    else /* Only for marks and ends. The vDSO would read the counter, which a program can forbid. */
+        syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
     return ((uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec) << TRACE_TIME_SHIFT;
 }
 

@@ -120,7 +120,7 @@ struct error *shared_memory_init(struct shared_memory *memory, struct trace_sett
     TRY(map(memory));
     memory->settings.magic = TRACE_MAGIC;
     memory->settings.size = memory->size;
-    memory->settings.use_counter = !system_clock && counter_is_invariant();
+    memory->settings.use_counter = settings.timed && !system_clock && counter_is_invariant();
     memory->settings.has_xsave = has_xsave();
     memory->ns_per_tick = memory->settings.use_counter ? 0 : 1.0 / (1 << TRACE_TIME_SHIFT);
     read_both_clocks(memory, &memory->first_reading, &memory->first_reading_ns);

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -180,6 +181,14 @@ CALLED void outlives_tracer(void)
     puts("done");
 }
 
+CALLED void forbids_the_counter(void)
+{
+    prctl(PR_SET_TSC, PR_TSC_SIGSEGV);
+    sonde_mark("forbidden");
+    pauses();
+    STAY();
+}
+
 /* Leaves a child that lives until its input ends. */
 CALLED void lingers(void)
 {
@@ -200,8 +209,17 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        SCENARIO(times),  SCENARIO(tiny_calls), SCENARIO(nested),    SCENARIO(is_killed),       SCENARIO(zones),
-        SCENARIO(pauses), SCENARIO(bushy),      SCENARIO(scribbles), SCENARIO(outlives_tracer), SCENARIO(lingers),
+        SCENARIO(times),
+        SCENARIO(tiny_calls),
+        SCENARIO(nested),
+        SCENARIO(is_killed),
+        SCENARIO(zones),
+        SCENARIO(pauses),
+        SCENARIO(bushy),
+        SCENARIO(scribbles),
+        SCENARIO(outlives_tracer),
+        SCENARIO(lingers),
+        SCENARIO(forbids_the_counter),
     };
     for (size_t i = 0; argc > 1 && i < sizeof scenarios / sizeof *scenarios; i++)
         if (strcmp(argv[1], scenarios[i].name) == 0)

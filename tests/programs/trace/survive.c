@@ -114,6 +114,36 @@ CALLED void fibers(void)
     STAY();
 }
 
+#ifdef __x86_64__
+void switch_stacks(void **from, void *to);
+__asm__(".text; switch_stacks: push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15; mov %rsp, (%rdi);"
+        "mov %rsi, %rsp; pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret");
+static void *home_sp, *fiber_sps[50];
+static volatile int running;
+
+CALLED void own_fiber(void)
+{
+    for (;;) {
+        with_buffer();
+        switch_stacks(&fiber_sps[running], home_sp);
+    }
+}
+
+CALLED void own_fibers(void)
+{
+    for (int turn = 0; turn < 150; turn++) {
+        if ((running = turn % 50) == turn) {
+            void **base = (void **)((char *)calloc(1, FIBER_STACK) + FIBER_STACK);
+            base[-2] = own_fiber;
+            fiber_sps[running] = base - 8;
+        }
+        switch_stacks(&home_sp, fiber_sps[running]);
+        leaf();
+    }
+    STAY();
+}
+#endif
+
 /* Signals. */
 
 enum { STORM_STACK = 8 << 20 }; /* siglongjmp lets the next signal in before it has left this stack. */
@@ -473,6 +503,9 @@ int main(int argc, char **argv)
         SCENARIO(tail_calls), SCENARIO(shapes), SCENARIO(deep),     SCENARIO(threads),        SCENARIO(forks),
         SCENARIO(raw_fork),   SCENARIO(vforks), SCENARIO(execs),    SCENARIO(daemonizes),     SCENARIO(descriptors),
         SCENARIO(ends),       SCENARIO(values), SCENARIO(in_child),
+#ifdef __x86_64__
+        SCENARIO(own_fibers),
+#endif
     };
     arguments = argv;
     for (size_t i = 0; argc > 1 && i < sizeof scenarios / sizeof *scenarios; i++)
