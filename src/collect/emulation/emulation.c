@@ -2,10 +2,9 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/pattern.h"
-#include "binary/demangle.h"
 #include "collect/emulation/qemu.h"
 #include "collect/emulation/session.h"
+#include "collect/function_pattern.h"
 #include "collect/launch.h"
 #include "collect/shared/runtime_file.h"
 
@@ -41,9 +40,8 @@ struct emulation {
 static bool selects(void *context, const char *name)
 {
     struct selector *selector = context;
-    AUTO_FREE char *demangled = demangle(name);
     vector_for_each (pattern, &selector->patterns)
-        if (pattern_matches(pattern, name) || (demangled && pattern_matches(pattern, demangled)))
+        if (pattern_matches_function(pattern, name))
             return selector->has_matched = true;
     return false;
 }
@@ -52,6 +50,9 @@ static struct error *open_channel(struct emulation *run)
 {
     AUTO_FREE char *plugin = NULL;
     TRY(runtime_file_find("sonde-qemu.so", &plugin));
+    AUTO_FREE char *self = realpath("/proc/self", NULL);
+    if (!self)
+        return error_errno("emulation needs /proc");
     /* Nearly all of it is never touched, and so takes no memory. */
     size_t size = sizeof(struct channel);
     int fd = run->channel_fd = memfd_create("sonde-emulate", MFD_CLOEXEC);
@@ -67,7 +68,7 @@ static struct error *open_channel(struct emulation *run)
     channel->max_instructions = run->session.options->max_instructions;
     channel_show_life(&channel->sonde_lives);
     snprintf(channel->emulators.plugin, sizeof channel->emulators.plugin, "%s", plugin);
-    snprintf(channel->emulators.channel, sizeof channel->emulators.channel, "/proc/%d/fd/%d", getpid(), fd);
+    snprintf(channel->emulators.channel, sizeof channel->emulators.channel, "%s/fd/%d", self, fd);
     return NULL;
 }
 
@@ -198,13 +199,32 @@ static void add_notes(struct emulation *run)
     if (session->channel->threads_refused)
         profile_add_note(profile, true, "%" PRIu32 " threads were not counted: Sonde follows at most %d at once.",
                          (uint32_t)session->channel->threads_refused, MAX_STREAMS);
-    if (session->options->only.count && !run->selector.has_matched)
-        profile_add_note(profile, true,
-                         "No function that ran matches --only, so nothing was counted. It cannot match a function "
-                         "that was inlined everywhere.");
     if (run->timed_out || session->channel->outcome == PLUGIN_REACHED_LIMIT)
         profile_add_note(profile, false, "The firmware was stopped by %s.",
                          run->timed_out ? "--duration" : "--max-instructions");
+}
+
+/* Counting starts and stops at calls, so it misses a function's inlined copies in functions that do not match. */
+static void check_selection(struct profile *profile, struct selector *selector)
+{
+    if (!selector->has_matched)
+        profile_add_note(profile, true, "No function that was called matches --only, so nothing was counted.");
+    AUTO_FREE bool *matches = memory_zeroed(profile->functions.count, sizeof *matches);
+    for (size_t id = 0; id < profile->functions.count; id++)
+        matches[id] = selects(selector, profile_text(profile, profile->functions.items[id].name));
+    vector_for_each (location, &profile->locations) {
+        const struct frame *frames = profile_frames_of(profile, location);
+        for (uint32_t i = 1; i < location->frame_count && !matches[frames[0].function]; i++) {
+            if (!matches[frames[i].function])
+                continue;
+            profile_add_note(profile, true,
+                             "--only does not see the copy of %s that is inlined in %s. To count such copies, run "
+                             "without it and use `sonde report --focus`.",
+                             profile_function_name(profile, frames[i].function),
+                             profile_function_name(profile, frames[0].function));
+            return;
+        }
+    }
 }
 
 static struct error *check_outcome(const struct emulation *run)
@@ -238,6 +258,8 @@ static struct error *execute(struct emulation *run)
     run->recording->exit_status = run->timed_out ? 0 : run->launch.exit_status;
     add_notes(run);
     replay_finish(session->replay);
+    if (session->options->only.count)
+        check_selection(session->profile, &run->selector);
     return NULL;
 }
 

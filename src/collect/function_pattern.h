@@ -1,0 +1,7 @@
+/* How --only and --skip pick functions. */
+#pragma once
+#include "base/pattern.h"
+
+/* Tries the name as linked and demangled, and without its parameters or the suffix of a clone, so that ^name$ finds
+ * any of them. */
+bool pattern_matches_function(const struct pattern *pattern, const char *linkage_name);
