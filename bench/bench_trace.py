@@ -1,4 +1,5 @@
 """`sonde trace` against `uftrace record`, as whole commands."""
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -7,6 +8,7 @@ from harness import ROOT, SONDE, WORK, Command, check, compare, run, skip, time_
 
 ENOUGH = Path("/usr/share/doc/zlib1g-dev/examples/enough.c")
 CALLS = ROOT / "bench" / "programs" / "calls.c"
+CALL_COUNT = 12e6
 
 
 def build(source: Path, name: str, *flags: str) -> Path:
@@ -33,6 +35,19 @@ def against_uftrace(job: str, ours: Command, theirs: Command) -> None:
         shutil.rmtree(folder)
 
 
+def scaling(calls: Path) -> None:
+    """Each shape makes as many calls."""
+    added = {}
+    for shape in "", "wide", "threads":
+        command: Command = [calls, shape] if shape else [calls]
+        one_cpu = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+        alone, traced = time_in_turn([*one_cpu, *command], [*one_cpu, SONDE, "trace", "-o", "trace.sonde", *command])
+        added[shape] = (traced - alone) * 1e9 / CALL_COUNT
+    for shape, job in ("wide", "4096 callees"), ("threads", "64 threads"):
+        check(f"trace, {job}", f"{added[shape]:.1f} ns added to a call, against {added['']:.1f} ns with 3 callees on "
+              "one thread (target: at most a quarter more)", added[shape] <= 1.25 * added[""])
+
+
 def main() -> None:
     if not shutil.which("uftrace"):
         skip("trace", "uftrace is not installed")
@@ -42,8 +57,7 @@ def main() -> None:
     against_uftrace("short calls", [calls], [calls])
     against_uftrace("short calls, gcc's own hooks", [build(CALLS, "calls-flags", *flags.split())],
                     [build(CALLS, "calls-pg", "-pg")])
-    against_uftrace("4096 callees", [calls, "wide"], [calls, "wide"])
-    against_uftrace("64 threads", [calls, "threads"], [calls, "threads"])
+    scaling(calls)
     if ENOUGH.exists():
         enough: Command = [build(ENOUGH, "enough-instrumented", "-finstrument-functions"), "150", "9", "15"]
         against_uftrace("zlib's enough.c", enough, enough)

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from support import PROGRAMS, ROOT, SONDE, build, folded, info, needs, report, rows, run, sonde
-from test_trace_survival import build_traced, contexts, under
+from test_trace_survival import archive, build_traced, contexts, under
 
 MS = 1000000
 
@@ -156,7 +156,7 @@ def graph(path):
 
 
 @pytest.mark.parametrize("source, scenario", [("figures.c", "bushy"), ("survive.c", "fibers"), ("survive.c", "jumps"),
-                                              ("survive.c", "signal_stacks")])
+                                              ("survive.c", "signal_stacks"), ("survive.c", "tail_chains")])
 def test_merged_contexts_keep_totals_exact(trace, source, scenario):
     program = build_traced(source, "gcc -O2 flags")
     exact = graph(trace("--counts", program, scenario))
@@ -235,7 +235,7 @@ def test_flags_work_for_separate_steps_in_any_position(tmp_path, trace, compiler
 
 def test_the_runtime_alone_serves_a_static_binary(trace):
     flags = sonde("trace", "--flags", "static").stdout.split()
-    program = build("trace/figures.c", "-static", "-finstrument-functions", *flags)
+    program = build("trace/figures.c", "-static", "-finstrument-functions", *flags, archive(flags))
     assert rows(trace(program, "zones"))["leaf"]["calls"] == 6
 
 
@@ -251,6 +251,12 @@ def test_names_come_from_the_file_that_ran(tmp_path, trace):
     script = 'for name in first other; do mv $name plugin.so; "$0" ./plugin.so; rm plugin.so; done'
     path = trace("--counts", "sh", "-c", script, build("trace/host.c"), cwd=tmp_path)
     assert contexts(path) == {"run": 6, "run first": 3, "run other": 3}
+
+
+def test_a_program_that_was_deleted_has_names(tmp_path, trace):
+    shutil.copy(build_traced("figures.c", "gcc -O2 flags"), tmp_path / "app")
+    path = trace("--counts", "sh", "-c", "exec 3<app; rm app; exec /proc/self/fd/3 zones", cwd=tmp_path)
+    assert rows(path)["leaf"]["calls"] == 6
 
 
 def test_a_killed_tracer_leaves_a_readable_timeline(tmp_path):

@@ -11,13 +11,18 @@ BUILDS = ["gcc -O0 plain", "gcc -O2 plain", "gcc -O0 flags", "gcc -O2 flags", "c
           "clang -O2 flags", "gcc -O2 flags -static", "clang -O0 flags -static"]
 
 
+def archive(flags):
+    """Naming the runtime's file makes a test's static binary depend on it."""
+    return next(f"{flag[2:]}/libsonde-hooks.a" for flag in flags if flag.startswith("-L"))
+
+
 def build_traced(source, recipe, *extra, name=None):
     compiler, level, hooks, *more = recipe.split()
     flags = sonde("trace", "--flags", compiler).stdout.split() if hooks == "flags" else ["-finstrument-functions"]
     if source.endswith(".cpp"):
         compiler = {"gcc": "g++", "clang": "clang++"}[compiler]
-    archive = [f"{flag[2:]}/libsonde-hooks.a" for flag in flags if flag.startswith("-L") and "-static" in more]
-    return build(f"trace/{source}", level, "-w", *flags, *more, *extra, *archive, compiler=compiler, name=name)
+    more += [archive(flags)] if "-static" in more else []
+    return build(f"trace/{source}", level, "-w", *flags, *more, *extra, compiler=compiler, name=name)
 
 
 def contexts(path):
@@ -64,6 +69,8 @@ SCENARIOS = {
     "vforks": {"run_again": 1, "/main": 2, "/main in_child": 1, "/main in_child leaf": 1, "with_buffer": 1,
                "with_buffer leaf": 1, "after": 1},
     "execs": {"leaf": 1, "run_again": 1, "/main": 2, "/main in_child": 1, "/main in_child leaf": 1},
+    "tail_chains": {"ends_in_jump": 6, "ends_in_jump thrower": 3, "ends_in_jump ends_in_leaf": 3, "leaf": 6, "after": 1,
+                    "ends_in_jump ends_in_leaf ends_in_library": 3, "ends_in_jump ends_in_leaf leaf": 3},
     "descriptors": {"leaf": 1, "after": 1},
 }
 if platform.machine() == "x86_64":

@@ -1,7 +1,7 @@
 /* The slow path: finds the lane that an event may use, does its work, and takes the time for that out of the results.
  */
-#include "assembly.h"
 #include "call_cache.h"
+#include "tail_calls.h"
 
 #define SONDE_DISABLE
 #include "sonde.h"
@@ -32,6 +32,17 @@ static bool make_room(const struct event *event)
     return false;
 }
 
+/* A loop of tail calls takes no stack, so here too each function is in a chain of them only once. */
+static uint64_t locate_tail_caller(const struct event *event)
+{
+    struct trace_lane *lane = event->lane;
+    for (const struct trace_frame *frame = lane->top;
+         frame_made_tail_call(frame, event->sp) && !(frame->context.flags & FRAME_UNTRACED); frame--)
+        while (frame->site == event->site && lane->top >= frame)
+            frames_pop(event, event->now);
+    return event->sp + sizeof(void *);
+}
+
 static void enter_function(struct event *event)
 {
     struct trace_lane *lane = event->lane;
@@ -41,7 +52,10 @@ static void enter_function(struct event *event)
     uint64_t sp = event->sp;
     const struct cached_call *known =
         cache_find(lane, top, event->site, sp) ?: cache_find(lane, top, event->site | CACHE_SLOW_ONLY, sp);
-    uint64_t cfa = known ? sp + known->cfa_offset : locate_caller(event);
+    uint64_t cfa = frame_made_tail_call(top, sp) ? locate_tail_caller(event)
+                   : known                       ? sp + known->cfa_offset
+                                                 : locate_caller(event);
+    known = lane->top == top ? known : NULL;
     bool will_repeat = !known && lane->top == top && event->sp == sp;
     if (!make_room(event))
         return;
@@ -60,7 +74,7 @@ static void pop_with_ended_zones(const struct event *event)
     struct trace_lane *lane = event->lane;
     do
         frames_pop(event, event->now);
-    while (lane->top->context.flags & FRAME_ZONE_ENDED);
+    while ((lane->top->context.flags & FRAME_ZONE_ENDED) || frame_made_tail_call(lane->top, event->sp));
     lane->deducted += event->paused ? 0 : lane->hook_costs[event_hook_kind(event)].whole;
 }
 
@@ -101,6 +115,11 @@ static void exit_function(struct event *event)
     struct trace_frame *frame = has_overflowed(event) ? NULL : locate_returning(event);
     if (!frame)
         return;
+    if (!event->function && frame == lane->top && !(frame->context.flags & FRAME_ENDS_ZONE) &&
+        is_traced_tail_call(event->site)) {
+        lane_await_tail_call(lane, event->paused);
+        return;
+    }
     struct {
         uint32_t place;
         bool counted;

@@ -1,7 +1,8 @@
 /* What the hooks do nearly every time: a call that has been seen before, and the return from the top frame.
- * Everything else goes to events.c. On x86-64 this serves only the system's clock, and for the rest
+ * Everything else goes to events.c. On x86-64 this serves only the system's clock and tail calls, and for the rest
  * fast_path_x86_64.S takes the same steps. */
 #include "offsets.h"
+#include "tail_calls.h"
 
 /* A hook's arguments and its place on the stack, as in struct trace_frame. */
 struct hook {
@@ -36,15 +37,11 @@ ALWAYS_INLINE bool try_enter(struct trace_lane *lane, struct hook hook)
     return true;
 }
 
-ALWAYS_INLINE bool try_timed_exit(struct trace_lane *lane, struct trace_frame *frame, struct hook hook)
+ALWAYS_INLINE void book_top_frame(struct trace_lane *lane, uint64_t wall)
 {
-    if (UNLIKELY(--lane->calls_until_calibration < 0))
-        return false;
-    uint64_t wall = trace_read_clock(runtime.settings);
+    struct trace_frame *frame = lane->top;
     struct trace_spans *spans = lane->spans;
-    if (UNLIKELY(spans) && wall - frame->wall_start >= runtime.settings->min_span) {
-        if (UNLIKELY(spans->count >= TRACE_SPANS_CAPACITY))
-            return false;
+    if (spans && wall - frame->wall_start >= runtime.settings->min_span) {
         spans->spans[spans->count] = (struct trace_span){frame->wall_start, wall, frame->context.node};
         KEEP_ORDER();
         spans->count++;
@@ -52,12 +49,10 @@ ALWAYS_INLINE bool try_timed_exit(struct trace_lane *lane, struct trace_frame *f
     lane->top = frame - 1;
     KEEP_ORDER();
     int64_t total = (int64_t)(wall - lane->deducted - frame->start), self = total - frame->children;
-    lane->deducted += lane->hook_costs[hook.kind].whole;
     frame[-1].children += total;
     struct trace_times *times = &((struct trace_node *)shared_at(frame->context.node))->times;
     times->self += self;
     trace_times_add_call(times, total, self);
-    return true;
 }
 
 ALWAYS_INLINE bool try_exit(struct trace_lane *lane, struct hook hook)
@@ -65,15 +60,29 @@ ALWAYS_INLINE bool try_exit(struct trace_lane *lane, struct hook hook)
     struct trace_frame *frame = lane->top;
     /* A compiler may jump to the hook once the frame is gone. The hook then returns where the function would. */
     bool is_jump = hook.kind == HOOK_CYG && hook.site == hook.call_site;
-    if (UNLIKELY(frame->function != hook.function) || UNLIKELY((is_jump ? frame->cfa : frame->sp) != hook.sp))
+    uint32_t flags = frame->context.flags;
+    if (frame->function != hook.function || (is_jump ? frame->cfa : frame->sp) != hook.sp || (flags & ~FRAME_UNTRACED))
         return false;
-    if (UNLIKELY(frame->context.flags)) {
-        if (frame->context.flags != FRAME_UNTRACED)
-            return false;
-    } else if (runtime.timed) {
-        return try_timed_exit(lane, frame, hook);
+    uint32_t count = 1;
+    if (hook.kind == HOOK_FENTRY) {
+        if (is_traced_tail_call(hook.site)) {
+            lane_await_tail_call(lane, false);
+            return true;
+        }
+        for (; frame_made_tail_call(frame - count, hook.sp); count++)
+            if ((frame - count)->context.flags != flags)
+                return false;
     }
-    lane->top = frame - 1;
+    if (flags || !runtime.timed) {
+        lane->top = frame - count;
+        return true;
+    }
+    if (--lane->calls_until_calibration < 0 || (lane->spans && lane->spans->count + count > TRACE_SPANS_CAPACITY))
+        return false;
+    uint64_t wall = trace_read_clock(runtime.settings);
+    for (uint32_t i = 0; i < count; i++)
+        book_top_frame(lane, wall);
+    lane->deducted += lane->hook_costs[hook.kind].whole;
     return true;
 }
 

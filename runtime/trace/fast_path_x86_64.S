@@ -5,6 +5,8 @@
 
 #if defined(__x86_64__)
 
+#define RET 0xc3
+
 /* `saved` is the size of the registers that the hook has pushed. gcc's own hooks push five; the others, none. */
 .macro BEGIN_HOOK name, visibility, saved, lane, frame
     .text
@@ -166,6 +168,10 @@ END_HOOK \name, \saved, \lane, hook_enter_portably
 BEGIN_HOOK \name, \visibility, \saved, \lane, \frame
     mov FRAME_SP(\frame), %rax
     .if \saved
+    /* Tail calls, and returns from them, are left to C. */
+    mov \saved(%rsp), %rdx
+    cmpb $RET, (%rdx)
+    jne .Lgive_up_\name
     cmpq $0, FRAME_FUNCTION(\frame)
     .else
     cmp (%rsp), %rsi
@@ -176,6 +182,10 @@ BEGIN_HOOK \name, \visibility, \saved, \lane, \frame
     lea \saved + 8(%rsp), %rdx
     cmp %rax, %rdx
     jne .Lgive_up_\name
+    .if \saved
+    testb $TAIL_CALL_MARK, FRAME_SP - FRAME_SIZE(\frame)
+    jnz .Lgive_up_\name
+    .endif
     movzbl FRAME_FLAGS(\frame), %eax
     or runtime + RUNTIME_TIMED(%rip), %al
     jnz .Lmore_\name

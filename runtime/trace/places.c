@@ -91,20 +91,32 @@ static char *append_hex(char *out, uint64_t value)
     return out;
 }
 
-/* The loader's name may be relative to a directory that the program has since left. */
-static void read_path(const struct image *image, const Elf64_Phdr *code, char *path)
+/* Asks the kernel first, since the loader's name may be relative to a directory that the program has since left. */
+static void identify_file(const struct image *image, const Elf64_Phdr *code, struct trace_module *module)
 {
+    static const char own_folder[] = "/proc/self/";
+    char link[sizeof own_folder + sizeof module->link], *path = module->path;
     uint64_t page = getauxval(AT_PAGESZ), start = image->bias + code->p_vaddr;
-    char link[64] = "/proc/self/map_files/", *out = append_hex(link + strlen(link), start & -page);
-    *out++ = '-';
-    append_hex(out, (start + code->p_filesz + page - 1) & -page);
-    if (readlink(link, path, TRACE_MAX_PATH - 1) > 0 ||
-        (!*image->name && readlink("/proc/self/exe", path, TRACE_MAX_PATH - 1) > 0))
-        return;
-    if (*image->name != '/' && getcwd(path, TRACE_MAX_PATH - 1))
-        path[strlen(path)] = '/';
-    size_t length = strlen(path);
-    memcpy(path + length, image->name, strnlen(image->name, TRACE_MAX_PATH - 1 - length));
+    char *end = append_hex(stpcpy(module->link, "map_files/"), start & -page);
+    append_hex(stpcpy(end, "-"), (start + code->p_filesz + page - 1) & -page);
+    stpcpy(stpcpy(link, own_folder), module->link);
+    module->pid = getpid();
+
+    ssize_t length = readlink(link, path, TRACE_MAX_PATH - 1);
+    /* Anyone may open this link. It leads to the loader instead if that was run as the command. */
+    if (!*image->name && (length <= 0 || getauxval(AT_BASE) != 0)) {
+        stpcpy(stpcpy(link, own_folder), memcpy(module->link, "exe", sizeof "exe"));
+        length = length > 0 ? length : readlink(link, path, TRACE_MAX_PATH - 1);
+    }
+    if (length <= 0) {
+        end = *image->name != '/' && getcwd(path, TRACE_MAX_PATH - 1) ? stpcpy(path + strlen(path), "/") : path;
+        memcpy(end, image->name, strnlen(image->name, (size_t)(path + TRACE_MAX_PATH - 1 - end)));
+    }
+    struct stat status;
+    if (stat(link, &status) == 0 || stat(path, &status) == 0) {
+        module->inode = status.st_ino;
+        module->modified_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
+    }
 }
 
 static struct trace_module *intern_module(const struct trace_module *wanted)
@@ -142,14 +154,9 @@ static bool describe_image(const struct image *image, struct mapping *mapping)
         if (header->p_type != PT_LOAD || !(header->p_flags & PF_X))
             continue;
         if (!mapping->end)
-            read_path(image, header, wanted.module.path);
+            identify_file(image, header, &wanted.module);
         mapping->start = MIN(mapping->start, image->bias + header->p_vaddr);
         mapping->end = MAX(mapping->end, image->bias + header->p_vaddr + header->p_memsz);
-    }
-    struct stat status;
-    if (stat(wanted.module.path, &status) == 0) {
-        wanted.module.inode = status.st_ino;
-        wanted.module.modified_ns = (uint64_t)status.st_mtim.tv_sec * NS_PER_SECOND + (uint64_t)status.st_mtim.tv_nsec;
     }
     struct trace_module *module = mapping->end ? intern_module(&wanted.module) : NULL;
     if (module && !module->opened)

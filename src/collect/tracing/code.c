@@ -1,12 +1,16 @@
 /* Opens the modules that the runtime finds, and answers what it cannot find out for itself about their code. */
 #include "collect/tracing/session.h"
 
-#include "binary/demangle.h"
+#include "base/file.h"
+#include "binary/finder.h"
+#include "collect/function_pattern.h"
 #include "profile/naming.h"
 #include "stacks/unwind_dwarf.h"
 
 #define SONDE_DISABLE
 #include "sonde.h"
+
+#include <sys/stat.h>
 
 static struct error *add_filters(struct session *session, const string_vector *texts, bool skips)
 {
@@ -29,10 +33,22 @@ static uint32_t profile_module_of(struct profile *profile, const char *path, str
 {
     uint32_t id = profile_module(profile, path, build_id);
     struct module known = profile->modules.items[id];
-    if (!known.searched || build_id.size)
+    if (!(known.searched || known.binary) || build_id.size)
         return id;
     vector_push(&profile->modules, (struct module){.name = known.name, .path = known.path, .kind = known.kind});
     return (uint32_t)profile->modules.count - 1;
+}
+
+/* The file may be deleted, or in another mount namespace. NULL if the kernel does not allow this way to it. */
+static struct binary *open_through_process(struct profile *profile, const struct trace_module *facts, const char *path)
+{
+    AUTO_FREE char *link = memory_printf("/proc/%d/%.*s", facts->pid, (int)sizeof facts->link, facts->link);
+    AUTO_CLOSE int fd = file_open_regular(link);
+    struct stat status;
+    struct binary *binary = NULL;
+    if (fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == facts->inode)
+        error_destroy(binary_open_fd(profile->finder, fd, path, &binary));
+    return binary;
 }
 
 struct traced_module *code_module(struct session *session, uint32_t id)
@@ -52,6 +68,7 @@ struct traced_module *code_module(struct session *session, uint32_t id)
     uint32_t module_id = profile_module_of(profile, path, build_id);
     struct module *module = &profile->modules.items[module_id];
     module->isa = ISA_HOST;
+    module->binary = module->binary ? module->binary : open_through_process(profile, &facts, path);
     module->offsets_are_addresses = module->trust_path = true;
     vector_push(&session->modules, (struct traced_module){module_id, profile_module_binary(profile, module_id)});
     profile_prefetch_module(profile, module_id);
@@ -64,27 +81,10 @@ static char *zone_name(const struct session *session, uint32_t place)
     return shared_memory_text(&session->memory, place, offsetof(struct trace_place, name), SONDE_MAX_TEXT);
 }
 
-/* The name that reports will show, or NULL. */
-static char *shown_name(struct binary *binary, uint64_t elf_addr)
-{
-    struct symbol symbol;
-    if (!binary || !binary_find_symbol(binary, elf_addr, &symbol))
-        return NULL;
-    struct bytes base = symbol.flags & SYMBOL_CLONE ? symbol_base_name(symbol.name) : bytes_of_string(symbol.name);
-    char *name = memory_printf("%.*s", (int)base.size, (const char *)base.data), *demangled = demangle(name);
-    if (!demangled)
-        return name;
-    free(name);
-    return demangled;
-}
-
-/* A C++ function also goes by its name without the parameters, so that ^name$ finds it. */
 static void apply_filters(struct session *session, const char *name, struct trace_place *place)
 {
-    const char *parameters = strrchr(name, '(');
-    AUTO_FREE char *bare = parameters ? memory_printf("%.*s", (int)(parameters - name), name) : NULL;
     vector_for_each (filter, &session->filters)
-        if (pattern_matches(&filter->pattern, name) || (bare && pattern_matches(&filter->pattern, bare)))
+        if (pattern_matches_function(&filter->pattern, name))
             filter->has_matched = *(filter->skips ? &place->matches_skip : &place->matches_only) = true;
 }
 
@@ -139,10 +139,11 @@ void code_describe_place(struct session *session, uint32_t id, enum trace_fact f
     struct traced_module *module = code_module(session, place->module);
     struct binary *binary = module ? module->binary : NULL;
     struct symbol function;
-    if (fact == FACT_FILTER) {
-        AUTO_FREE char *name = place->module == TRACE_ZONES ? zone_name(session, id) : shown_name(binary, elf_addr);
-        if (name)
-            apply_filters(session, name, place);
+    if (fact == FACT_FILTER && place->module == TRACE_ZONES) {
+        AUTO_FREE char *name = zone_name(session, id);
+        apply_filters(session, name, place);
+    } else if (fact == FACT_FILTER && binary && binary_find_symbol(binary, elf_addr, &function)) {
+        apply_filters(session, function.name, place);
     } else if (fact == FACT_FUNCTION && binary && binary_find_function(binary, elf_addr, &function)) {
         place->function_start = function.elf_addr;
     } else if (fact == FACT_FRAME && binary) {

@@ -61,6 +61,8 @@ struct trace_module {
     uint32_t next;
     bool opened;    /* The launcher has the file, which may now be deleted. */
     bool has_hooks; /* One of its functions has been entered. */
+    int32_t pid;    /* Of the first process to load it, */
+    char link[48];  /* and the file's name under that process's folder in /proc. */
     uint64_t inode, modified_ns;
     uint32_t build_id_size;
     uint8_t build_id[TRACE_MAX_BUILD_ID];

@@ -234,6 +234,35 @@ CALLED int is_odd(int n)
     return n ? is_even(n - 1) : 0;
 }
 
+CALLED void ends_in_library(void)
+{
+    fflush(stdout);
+}
+
+CALLED void ends_in_leaf(void)
+{
+    ends_in_library();
+    leaf();
+}
+
+CALLED void ends_in_jump(int jumps)
+{
+    if (jumps)
+        thrower();
+    else
+        ends_in_leaf();
+}
+
+CALLED void tail_chains(void)
+{
+    for (volatile int i = 0; i < 6; i++) {
+        if (!sigsetjmp(landing, 0))
+            ends_in_jump(i % 2);
+        leaf();
+    }
+    after();
+}
+
 CALLED void tail_calls(void)
 {
     printf("%d\n", is_even(997 + three));
@@ -499,10 +528,11 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        SCENARIO(jumps),      SCENARIO(fibers), SCENARIO(storm),    SCENARIO(storm_of_jumps), SCENARIO(signal_stacks),
-        SCENARIO(tail_calls), SCENARIO(shapes), SCENARIO(deep),     SCENARIO(threads),        SCENARIO(forks),
-        SCENARIO(raw_fork),   SCENARIO(vforks), SCENARIO(execs),    SCENARIO(daemonizes),     SCENARIO(descriptors),
-        SCENARIO(ends),       SCENARIO(values), SCENARIO(in_child),
+        SCENARIO(jumps),         SCENARIO(fibers),      SCENARIO(storm),       SCENARIO(storm_of_jumps),
+        SCENARIO(signal_stacks), SCENARIO(tail_calls),  SCENARIO(shapes),      SCENARIO(deep),
+        SCENARIO(threads),       SCENARIO(forks),       SCENARIO(raw_fork),    SCENARIO(vforks),
+        SCENARIO(execs),         SCENARIO(daemonizes),  SCENARIO(descriptors), SCENARIO(ends),
+        SCENARIO(values),        SCENARIO(tail_chains), SCENARIO(in_child),
 #ifdef __x86_64__
         SCENARIO(own_fibers),
 #endif
