@@ -24,12 +24,12 @@ static void append_shell_word(struct buffer *out, const char *word)
 struct error *recording_init(struct recording *recording, const char *source, const char *path, char *const *argv,
                              struct binary_finder *finder)
 {
-    *recording = (struct recording){.start_ns = clock_now_ns(CLOCK_MONOTONIC)};
+    *recording = (struct recording){0};
     struct profile *profile = &recording->profile;
     profile_init(profile, finder);
     profile->keep_code = true;
     profile->run.source = profile_intern(profile, source);
-    profile->run.start_unix_ns = clock_now_ns(CLOCK_REALTIME);
+    recording_restart_clock(recording);
 
     AUTO_VECTOR struct buffer command = {0};
     for (; argv && *argv; argv++) {
@@ -51,6 +51,12 @@ struct error *recording_init(struct recording *recording, const char *source, co
     recording->writer = sonde_writer_create(profile, recording->output.fd, path);
     /* Finds a full disk while the earlier profile is still in place and the program has not begun. */
     return sonde_writer_flush(recording->writer);
+}
+
+void recording_restart_clock(struct recording *recording)
+{
+    recording->start_ns = clock_now_ns(CLOCK_MONOTONIC);
+    recording->profile.run.start_unix_ns = clock_now_ns(CLOCK_REALTIME);
 }
 
 struct error *recording_begin(struct recording *recording)

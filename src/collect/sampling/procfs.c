@@ -1,0 +1,138 @@
+#include "collect/sampling/procfs.h"
+
+#include "base/file.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <sys/uio.h>
+
+struct proc_path procfs_path(pid_t tid, const char *name)
+{
+    struct proc_path path;
+    snprintf(path.text, sizeof path.text, "/proc/%d/task/%d/%s", tid, tid, name);
+    return path;
+}
+
+static bool read_text(const char *path, struct buffer *out)
+{
+    out->count = 0;
+    struct error *error = file_read(path, out);
+    bool was_read = !error && out->count;
+    error_destroy(error);
+    return was_read;
+}
+
+bool procfs_read(pid_t tid, const char *name, struct buffer *out)
+{
+    return read_text(procfs_path(tid, name).text, out);
+}
+
+static void list_numbers(const char *path, pid_vector *out)
+{
+    DIR *directory = opendir(path);
+    if (!directory)
+        return;
+    for (struct dirent *entry; (entry = readdir(directory));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (id > 0)
+            vector_push(out, id);
+    }
+    closedir(directory);
+}
+
+void procfs_list_processes(pid_vector *out)
+{
+    list_numbers("/proc", out);
+}
+
+void procfs_list_threads(pid_t pid, pid_vector *out)
+{
+    AUTO_FREE char *path = memory_printf("/proc/%d/task", pid);
+    list_numbers(path, out);
+}
+
+long procfs_kernel_setting(const char *name, long if_absent)
+{
+    AUTO_FREE char *path = memory_printf("/proc/sys/kernel/%s", name);
+    AUTO_VECTOR struct buffer text = {0};
+    return read_text(path, &text) ? strtol(buffer_string(&text), NULL, 10) : if_absent;
+}
+
+/* What follows a label in a status file; "" if it has no such line. */
+static const char *field(const char *status, const char *label)
+{
+    const char *line = strstr(status, label);
+    return line ? line + strlen(label) : "";
+}
+
+static uint64_t decimal_field(const char *status, const char *label)
+{
+    return strtoull(field(status, label), NULL, 10);
+}
+
+/* The last number on the line, or `if_absent`. */
+static uint64_t last_number(const char *line, uint64_t if_absent)
+{
+    const char *tab = memrchr(line, '\t', strcspn(line, "\n"));
+    return tab ? strtoull(tab, NULL, 10) : if_absent;
+}
+
+bool procfs_status(pid_t tid, struct thread_status *out)
+{
+    AUTO_VECTOR struct buffer buffer = {0};
+    if (!procfs_read(tid, "status", &buffer))
+        return false;
+    const char *text = buffer_string(&buffer), *name = field(text, "Name:\t");
+    char state = *field(text, "\nState:\t");
+    *out = (struct thread_status){
+        .is_dead = state == 'Z' || state == 'X',
+        .pid = (pid_t)decimal_field(text, "\nTgid:"),
+        .parent_pid = (pid_t)decimal_field(text, "\nPPid:"),
+        .tracer = (pid_t)decimal_field(text, "\nTracerPid:"),
+        .uid = (uid_t)last_number(field(text, "\nUid:"), 0),
+        .gid = (gid_t)last_number(field(text, "\nGid:"), 0),
+        .blocked = strtoull(field(text, "\nSigBlk:"), NULL, 16),
+        .ignored = strtoull(field(text, "\nSigIgn:"), NULL, 16),
+        .caught = strtoull(field(text, "\nSigCgt:"), NULL, 16),
+        .capabilities = strtoull(field(text, "\nCapEff:"), NULL, 16),
+        .thread_count = decimal_field(text, "\nThreads:"),
+        .seccomp_filters = MAX(decimal_field(text, "\nSeccomp_filters:"), decimal_field(text, "\nSeccomp:") != 0),
+        .voluntary_switches = decimal_field(text, "\nvoluntary_ctxt_switches:"),
+        .mapped_kb = decimal_field(text, "\nVmSize:"),
+        .code_kb = decimal_field(text, "\nVmExe:") + decimal_field(text, "\nVmLib:"),
+        .gains_no_privileges = decimal_field(text, "\nNoNewPrivs:") != 0,
+        .has_shadow_stack = strstr(text, "\nx86_Thread_features:\tshstk") != NULL,
+    };
+    out->inner_pid = (pid_t)last_number(field(text, "\nNStgid:"), (uint64_t)out->pid);
+    out->inner_tid = (pid_t)last_number(field(text, "\nNSpid:"), (uint64_t)tid);
+    snprintf(out->name, sizeof out->name, "%.*s", (int)strcspn(name, "\n"), name);
+    return true;
+}
+
+bool procfs_stat(pid_t tid, struct thread_stat *out)
+{
+    enum { FIRST_AFTER_NAME = 3, USER_TIME = 14, SYSTEM_TIME = 15, STACK_START = 28 };
+    AUTO_VECTOR struct buffer buffer = {0};
+    char *name_end = procfs_read(tid, "stat", &buffer) ? strrchr(buffer_string(&buffer), ')') : NULL;
+    if (!name_end || !name_end[1])
+        return false;
+    uint64_t fields[STACK_START + 1] = {0};
+    char *rest = name_end + 2;
+    for (int i = FIRST_AFTER_NAME; i <= STACK_START && rest; i++)
+        fields[i] = strtoull(strsep(&rest, " "), NULL, 10);
+    *out = (struct thread_stat){fields[USER_TIME], fields[SYSTEM_TIME], fields[STACK_START]};
+    return true;
+}
+
+size_t process_memory_read(pid_t tid, uint64_t runtime_addr, void *out, size_t size)
+{
+    struct iovec local = {out, size}, remote = {(void *)runtime_addr, size};
+    ssize_t result = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+    return result > 0 ? (size_t)result : 0;
+}
+
+bool process_memory_write(pid_t tid, uint64_t runtime_addr, struct bytes bytes)
+{
+    struct iovec local = {(void *)bytes.data, bytes.size}, remote = {(void *)runtime_addr, bytes.size};
+    return process_vm_writev(tid, &local, 1, &remote, 1, 0) == (ssize_t)bytes.size;
+}

@@ -1,0 +1,254 @@
+/* The part of stop.h that depends on the processor. */
+#include "collect/sampling/procfs.h"
+#include "collect/sampling/stop.h"
+
+#include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+
+#if defined(__x86_64__)
+
+enum { CODE_SEGMENT_32 = 0x23, SYSCALL_INSTRUCTION_SIZE = 2, PAGE_BYTES = 4096 };
+enum { END_OF_CALLS = -1, END_AND_ADD = -2 };
+
+/* The stack holds, from its top: the calls, each a number and six arguments; END_OF_CALLS or END_AND_ADD; the
+ * registers that they overwrite; the pc; the calls' data; the red zone. */
+__asm__(".pushsection .rodata\n"
+        "remote_stub_64:\n"
+        "1:  mov %rax, %rcx\n"
+        "    pop %rax\n"
+        "    test %rax, %rax\n"
+        "    js 2f\n"
+        "    pop %rdi; pop %rsi; pop %rdx; pop %r10; pop %r8; pop %r9\n"
+        "    syscall\n"
+        "    jmp 1b\n"
+        "2:  inc %rax\n"
+        "    jz 3f\n"
+        "    test %rcx, %rcx\n"
+        "    js 3f\n"
+        "    add %rcx, (%rsp)\n"
+        "3:  pop %rax; pop %rdi; pop %rsi; pop %rdx; pop %r10; pop %r8; pop %r9; pop %rcx; pop %r11\n"
+        "    popfq\n"
+        "    ret $256\n"
+        ".org remote_stub_64 + 64\n"
+        ".code32\n"
+        "remote_stub_32:\n"
+        "1:  mov %eax, %ecx\n"
+        "    pop %eax\n"
+        "    test %eax, %eax\n"
+        "    js 2f\n"
+        "    pop %ebx; pop %ecx; pop %edx; pop %esi; pop %edi; pop %ebp\n"
+        "    int $0x80\n"
+        "    jmp 1b\n"
+        "2:  inc %eax\n"
+        "    jz 3f\n"
+        "    test %ecx, %ecx\n"
+        "    js 3f\n"
+        "    add %ecx, (%esp)\n"
+        "3:  pop %eax; pop %ebx; pop %ecx; pop %edx; pop %esi; pop %edi; pop %ebp\n"
+        "    popfl\n"
+        "    ret $256\n"
+        ".org remote_stub_32 + 64\n"
+        ".code64\n"
+        ".popsection\n");
+extern const uint8_t remote_stub_64[REMOTE_STUB_SIZE], remote_stub_32[REMOTE_STUB_SIZE];
+_Static_assert(RED_ZONE_SIZE + REMOTE_DATA_SIZE == 256 && REMOTE_STUB_SIZE == 64, "the stubs assume these sizes");
+
+bool stop_read_registers(struct stop *stop)
+{
+    return ptrace(PTRACE_GETREGS, stop->tid, 0, &stop->registers) == 0;
+}
+
+void stop_write_registers(const struct stop *stop)
+{
+    ptrace(PTRACE_SETREGS, stop->tid, 0, &stop->registers);
+}
+
+static bool is_32_bit(const struct stop *stop)
+{
+    return stop->registers.cs == CODE_SEGMENT_32;
+}
+
+static size_t argument_offset(const struct stop *stop, int index)
+{
+#define AT(name) offsetof(struct user_regs_struct, name)
+    static const size_t offsets[][CALL_ARGUMENT_COUNT] = {{AT(rdi), AT(rsi), AT(rdx), AT(r10), AT(r8), AT(r9)},
+                                                          {AT(rbx), AT(rcx), AT(rdx), AT(rsi), AT(rdi), AT(rbp)}};
+#undef AT
+    return offsets[is_32_bit(stop)][index];
+}
+
+struct system_call stop_call(const struct stop *stop)
+{
+    const struct user_regs_struct *registers = &stop->registers;
+    struct system_call call = {(int32_t)registers->orig_rax, is_32_bit(stop), .pc = registers->rip,
+                               .sp = registers->rsp};
+    call.result = call.is_32_bit ? (int32_t)registers->rax : (int64_t)registers->rax;
+    for (int i = 0; i < CALL_ARGUMENT_COUNT; i++)
+        call.arguments[i] = remote_word_read((const uint8_t *)registers + argument_offset(stop, i), 0, call.is_32_bit);
+    return call;
+}
+
+uint64_t stop_thread_pointer(const struct stop *stop)
+{
+    /* A C library's block starts with its own address. Go's does not, and has no stack below it. */
+    uint64_t pointer = stop->registers.fs_base, first_word = 0;
+    process_memory_read(stop->tid, pointer, &first_word, sizeof first_word);
+    return first_word == pointer ? pointer : 0;
+}
+
+void stop_set_argument(struct stop *stop, int index, uint64_t value)
+{
+    memcpy((uint8_t *)&stop->registers + argument_offset(stop, index), &value, sizeof value);
+    stop->is_changed = true;
+}
+
+void stop_set_result(struct stop *stop, int64_t result)
+{
+    stop->registers.rax = (uint64_t)result;
+    stop->is_changed = true;
+}
+
+/* The end of the vDSO's last page. Section headers come last in the image, so no code or data is ever there. */
+static uint64_t find_room_for_stub(const struct stop *stop)
+{
+    uint64_t base = remote_auxiliary_value(stop->tid, is_32_bit(stop), AT_SYSINFO_EHDR);
+    union {
+        Elf32_Ehdr narrow;
+        Elf64_Ehdr wide;
+    } header;
+    if (!base || process_memory_read(stop->tid, base, &header, sizeof header) != sizeof header)
+        return 0;
+    uint64_t size = is_32_bit(stop) ? header.narrow.e_shoff + header.narrow.e_shnum * sizeof(Elf32_Shdr)
+                                    : header.wide.e_shoff + header.wide.e_shnum * sizeof(Elf64_Shdr);
+    return size ? base + roundup(size, PAGE_BYTES) - REMOTE_STUB_SIZE : 0;
+}
+
+static uint64_t install_stub(const struct stop *stop)
+{
+    const uint8_t *stub = is_32_bit(stop) ? remote_stub_32 : remote_stub_64;
+    uint64_t runtime_addr = find_room_for_stub(stop);
+    uint8_t present[REMOTE_STUB_SIZE];
+    if (!runtime_addr || process_memory_read(stop->tid, runtime_addr, present, sizeof present) != sizeof present)
+        return 0;
+    if (memcmp(present, stub, sizeof present) == 0)
+        return runtime_addr;
+    for (size_t i = 0; i < REMOTE_STUB_SIZE / sizeof(uint64_t); i++)
+        if (ptrace(PTRACE_POKETEXT, stop->tid, runtime_addr + i * sizeof(uint64_t), remote_word_read(stub, i, false)))
+            return 0;
+    return runtime_addr;
+}
+
+/* The thread as it should be when the stub is done. A call that the kernel would start again is started from there. */
+static struct system_call state_to_restore(const struct stop *stop)
+{
+    struct system_call call = stop_call(stop);
+    if (call.number < 0) {
+        call.result = (int64_t)stop->registers.rax;
+    } else if (stop->kind == STOP_EXEC) {
+        call.result = 0;
+    } else if (stop->kind == STOP_CALL_ENTRY ||
+               (call.result <= -ERESTARTSYS && call.result >= -ERESTART_RESTARTBLOCK)) {
+        call.result = call.result == -ERESTART_RESTARTBLOCK ? call_number(CALL_RESTART, call.is_32_bit) : call.number;
+        call.pc -= SYSCALL_INSTRUCTION_SIZE;
+    }
+    return call;
+}
+
+struct stub_stack {
+    uint64_t words[REMOTE_MAX_CALLS * (1 + CALL_ARGUMENT_COUNT) + 12];
+    size_t count;
+};
+
+static void push_words(struct stub_stack *stack, const uint64_t *words, size_t count)
+{
+    memcpy(stack->words + stack->count, words, count * sizeof *words);
+    stack->count += count;
+}
+
+static struct stub_stack lay_out(const struct stop *stop, const struct remote_calls *calls)
+{
+    struct stub_stack stack = {0};
+    for (size_t i = 0; i < calls->count; i++) {
+        stack.words[stack.count++] = (uint64_t)calls->list[i].number;
+        push_words(&stack, calls->list[i].arguments, CALL_ARGUMENT_COUNT);
+    }
+    struct system_call saved = state_to_restore(stop);
+    push_words(&stack, (uint64_t[]){calls->adds_to_result ? END_AND_ADD : END_OF_CALLS, (uint64_t)saved.result}, 2);
+    push_words(&stack, saved.arguments, CALL_ARGUMENT_COUNT);
+    if (!saved.is_32_bit)
+        push_words(&stack, (uint64_t[]){stop->registers.rcx, stop->registers.r11}, 2);
+    push_words(&stack, (uint64_t[]){stop->registers.eflags, saved.pc}, 2);
+    return stack;
+}
+
+bool stop_queue_calls(struct stop *stop, uint64_t *stub_addr, const struct remote_calls *calls)
+{
+    if (stop->has_remote_calls || (!*stub_addr && !(*stub_addr = install_stub(stop))))
+        return false;
+    enum { CALL_WORDS = 1 + CALL_ARGUMENT_COUNT };
+    struct stub_stack stack = lay_out(stop, calls);
+    size_t word_size = is_32_bit(stop) ? 4 : 8, size = stack.count * word_size;
+    uint64_t sp = stop_scratch_addr(stop) - size;
+    uint8_t bytes[sizeof stack.words + REMOTE_DATA_SIZE];
+    for (size_t i = 0; i < stack.count; i++) {
+        bool is_link = i < calls->count * CALL_WORDS && stack.words[i] == REMOTE_NEXT_ARGUMENT;
+        uint64_t next_argument_addr = sp + ((i / CALL_WORDS + 1) * CALL_WORDS + 1) * word_size;
+        remote_word_write(bytes, i, is_32_bit(stop), is_link ? next_argument_addr : stack.words[i]);
+    }
+    memcpy(bytes + size, calls->data, REMOTE_DATA_SIZE);
+    if (!process_memory_write(stop->tid, sp, (struct bytes){bytes, size + REMOTE_DATA_SIZE}))
+        return false;
+    /* A call that is being entered cannot be left out without troubling seccomp, so it becomes a harmless one. */
+    stop->registers.orig_rax = stop->kind == STOP_CALL_ENTRY ? call_number(CALL_GETPID, is_32_bit(stop)) : -1;
+    stop->registers.rsp = sp;
+    stop->registers.rip = *stub_addr;
+    stop->is_changed = stop->has_remote_calls = true;
+    return true;
+}
+
+#else
+
+bool stop_read_registers(struct stop *stop)
+{
+    struct iovec registers = {&stop->registers, sizeof stop->registers};
+    return ptrace(PTRACE_GETREGSET, stop->tid, NT_PRSTATUS, &registers) == 0;
+}
+
+void stop_write_registers(const struct stop *stop)
+{
+    struct iovec registers = {(void *)&stop->registers, sizeof stop->registers};
+    ptrace(PTRACE_SETREGSET, stop->tid, NT_PRSTATUS, &registers);
+}
+
+struct system_call stop_call(const struct stop *stop)
+{
+    return (struct system_call){-1, .pc = stop->registers.pc, .sp = stop->registers.sp};
+}
+
+uint64_t stop_thread_pointer(const struct stop *stop)
+{
+    uint64_t pointer = 0;
+    ptrace(PTRACE_GETREGSET, stop->tid, NT_ARM_TLS, &(struct iovec){&pointer, sizeof pointer});
+    return pointer;
+}
+
+void stop_set_argument(struct stop *stop, int index, uint64_t value)
+{
+    stop->registers.regs[index] = value;
+    stop->is_changed = true;
+}
+
+void stop_set_result(struct stop *stop, int64_t result)
+{
+    stop_set_argument(stop, 0, (uint64_t)result);
+}
+
+/* No instruction here can jump back to an arbitrary pc without overwriting a register. */
+bool stop_queue_calls(struct stop *stop, uint64_t *stub_addr, const struct remote_calls *calls)
+{
+    (void)stop, (void)stub_addr, (void)calls;
+    return false;
+}
+
+#endif

@@ -1,0 +1,155 @@
+#include "collect/sampling/survey.h"
+
+#include "base/clock.h"
+#include "collect/sampling/tracer.h"
+#include "collect/sampling/triggers.h"
+
+enum {
+    PAUSE_FACTOR = 16, /* The pause after a survey is at least so many times its cost. */
+    BACKOFF_NS_PER_THREAD = 200000,
+};
+#define INTERVAL_NS (5 * NS_PER_MS) /* Unless waiting time is being measured. */
+#define EVENT_PATIENCE_NS (20 * NS_PER_MS)
+#define LONGEST_SILENCE_NS (100 * NS_PER_MS)
+
+void survey_add(struct targets *targets, pid_t tid)
+{
+    struct target *known = targets_find(targets, tid);
+    struct thread_status status;
+    if (known && known->is_traced)
+        return;
+    if (known)
+        targets_remove(targets, known);
+    if (!procfs_status(tid, &status))
+        return;
+    /* After an exec the process is another, whatever its old threads still say. */
+    targets_add(targets, status.pid, tid)->process->stack_start = 0;
+}
+
+/* Only a thread that uses the CPU is worth a trigger. A perf event stops it more gently, unless it never fires. */
+static bool needs_first_stop(const struct target *target, uint64_t now_ns)
+{
+    return target->is_traced && target->wanted_since_ns &&
+           (target->trigger == TRIGGER_NONE || now_ns > target->wanted_since_ns + EVENT_PATIENCE_NS);
+}
+
+static void see_running(struct targets *targets, struct target *target, uint64_t now_ns)
+{
+    if (targets->wall && target->seen != SEEN_RUNNING)
+        target_post(targets, target, MESSAGE_RUNNING, 0);
+    target->seen = SEEN_RUNNING;
+    if (needs_first_stop(target, now_ns) && !targets->is_ending)
+        tracer_interrupt(target);
+    /* A thread that has blocked its event's signal is better left to the kernel's samples. */
+    if (target->trigger == TRIGGER_EVENT &&
+        target->progress.cpu_ns > target->counted_cpu_ns + LONGEST_SILENCE_NS + 4 * target->period_ns)
+        trigger_settle(targets, target);
+}
+
+static bool has_run_since(struct targets *targets, struct target *target)
+{
+    struct progress progress;
+    return !target_read_progress(targets, target, &progress) || progress.turns != target->progress.turns ||
+           progress.cpu_ns != target->progress.cpu_ns;
+}
+
+static void post_waiting_place(struct targets *targets, struct target *target, const struct system_call *call)
+{
+    enum isa isa = call->is_32_bit && ISA_HOST == ISA_X86_64 ? ISA_X86_32 : ISA_HOST;
+    struct unwind_registers registers = unwind_registers_at(isa, call->pc, call->sp);
+    target_begin_snapshot(targets, target, MESSAGE_BLOCKED, 0, &registers);
+    if (has_run_since(targets, target)) {
+        mailbox_cancel(targets->mailbox);
+        return;
+    }
+    mailbox_end(targets->mailbox);
+    target->seen = SEEN_BLOCKED;
+}
+
+/* For a traced thread. Returns true if a stop has given, or is about to give, a better view of the wait. */
+static bool prepare_for_waking(struct targets *targets, struct target *target, const struct system_call *call,
+                               bool wants_stop)
+{
+    struct thread_status status;
+    bool is_fragile = call_has_fragile_timeout(call);
+    if (!(is_fragile || target->needs_registers || wants_stop) || !procfs_status(target->tid, &status) ||
+        has_run_since(targets, target))
+        return false;
+    if (is_fragile && !target->wait.is_followed && target->wait.switches != status.voluntary_switches) {
+        target->wait.start_ns = clock_now_ns(CLOCK_MONOTONIC);
+        target->wait.switches = status.voluntary_switches;
+    }
+    if (!wants_stop && (!target->needs_registers || target->registers_switches == status.voluntary_switches))
+        return target->needs_registers;
+    /* A time-out can be kept only if the wait was seen to begin. */
+    if (call_survives_waking(call, target->process->pid) || (is_fragile && target->was_seen_running && !wants_stop))
+        tracer_interrupt(target);
+    return target->was_interrupted;
+}
+
+static void see_blocked(struct targets *targets, struct target *target, const struct system_call *call, uint64_t now_ns)
+{
+    bool wants_stop = targets->is_ending ? target->trigger == TRIGGER_TIMER
+                                         : needs_first_stop(target, now_ns) && target->was_seen_running &&
+                                               (target->trigger == TRIGGER_NONE || target->process->hazard);
+    bool is_known = target->is_traced && prepare_for_waking(targets, target, call, wants_stop);
+    /* The stub has no unwind tables, and waits only on behalf of the call that was last seen. */
+    if (!targets->wall || is_known || call->pc - target->process->stub_addr < REMOTE_STUB_SIZE)
+        target->seen = SEEN_BLOCKED;
+    else if (!mailbox_is_full(targets->mailbox))
+        post_waiting_place(targets, target, call);
+}
+
+/* Returns false if the thread has ended. */
+static bool look_at(struct targets *targets, struct target *target, uint64_t now_ns)
+{
+    struct progress progress;
+    if (!target_read_progress(targets, target, &progress))
+        return false;
+    bool has_run = progress.turns != target->progress.turns || progress.cpu_ns != target->progress.cpu_ns;
+    if (has_run) {
+        target->was_seen_running = target->progress_ns != 0;
+        target->progress = progress;
+        target->progress_ns = now_ns;
+    }
+    if (target->is_group_stopped || (!has_run && target->seen == SEEN_BLOCKED))
+        return true;
+    struct system_call call;
+    bool is_blocked = target_read_call(targets, target, &call);
+    if (is_blocked && !call.sp)
+        return false;
+    /* Outside a system call, a traced thread is most likely stopped for a sample. */
+    if (is_blocked && (call.number >= 0 || !target->is_traced))
+        see_blocked(targets, target, &call, now_ns);
+    else
+        see_running(targets, target, now_ns);
+    return true;
+}
+
+static void see_end(struct targets *targets, struct target *target)
+{
+    if (!targets->perf)
+        target_post(targets, target, MESSAGE_EXIT, 0);
+    /* A first thread that ends before the others is reported to its tracer only with the last of them. */
+    if (target->is_traced)
+        target->next_look_ns = UINT64_MAX;
+    else
+        targets_remove(targets, target);
+}
+
+uint64_t survey_run(struct targets *targets)
+{
+    uint64_t start_cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID), now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    for (size_t i = targets->list.count; i-- > 0;) {
+        struct target *target = targets->list.items[i];
+        if (now_ns < target->next_look_ns)
+            continue;
+        if (!look_at(targets, target, now_ns))
+            see_end(targets, target);
+        else if (!targets->wall && target->tid != target->process->pid) /* Signals mostly wake the first thread. */
+            target->next_look_ns =
+                now_ns + MIN((now_ns - target->progress_ns) / 2, targets->list.count * BACKOFF_NS_PER_THREAD);
+    }
+    uint64_t cost_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;
+    return MAX(targets->wall ? targets->interval_ns : INTERVAL_NS, PAUSE_FACTOR * cost_ns);
+}

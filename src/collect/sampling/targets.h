@@ -1,0 +1,130 @@
+/* The threads that the collector looks at or stops, and what the parts of that machinery share:
+ *
+ *     tracer.h    serves their stops under ptrace, and attaches to them and lets them go
+ *     triggers.h  makes a thread's own use of the CPU stop it
+ *     waking.h    hides from the program that a system call was disturbed
+ *     hazards.h   recognises programs that cannot live under ptrace
+ *     survey.h    looks at threads without stopping them
+ *
+ * Only the collector's thread uses any of it. */
+#pragma once
+#include "collect/sampling/perf_sampler.h"
+#include "collect/sampling/stop.h"
+
+enum hazard { HAZARD_NONE, HAZARD_SANITIZER, HAZARD_DEBUGGER };
+
+struct target_process {
+    pid_t pid;
+    size_t thread_count;
+    uint64_t stack_start; /* 0 until needed. */
+    enum hazard hazard;
+    bool is_leaving; /* Each thread is let go at its next stop. */
+    uint64_t stub_addr;
+    VECTOR(int) dead_timers; /* Those of threads that have ended. */
+
+    struct known_maps {
+        uint64_t hash, mapped_kb, code_kb;
+        uint64_t read_ns, cost_ns;
+    } maps;
+};
+
+enum trigger { TRIGGER_NONE, TRIGGER_EVENT, TRIGGER_TIMER };
+
+/* What the scheduler says of a thread. It has not run while this stays the same. */
+struct progress {
+    uint64_t cpu_ns, turns;
+};
+
+struct target {
+    pid_t tid;
+    struct target_process *process;
+    int schedstat_fd, syscall_fd; /* Or -1. */
+    uint64_t name_hash;
+
+    /* Tracing. */
+    bool is_traced;
+    bool was_interrupted, is_group_stopped;
+    bool is_held;            /* At the entry to a call that must wait until other threads have been let go. */
+    uint32_t calls_to_watch; /* So many more system calls stop it. */
+
+    /* Sampling by stops. */
+    enum trigger trigger, wanted_trigger;
+    uint64_t wanted_since_ns;
+    int event_fd, event_signal, timer_id; /* -1 when there is none, or it is not yet known. */
+    bool is_sampled;                      /* Its stops account for its CPU time, so far up to `counted_cpu_ns`. */
+    uint64_t counted_cpu_ns;
+    uint64_t period_ns;
+    uint64_t hold_ns, needed_ns; /* With a hold, it is let go when its stack has not been deep for that long. */
+
+    /* Copying its stack. */
+    uint64_t thread_pointer;
+    uint64_t signalled_sp; /* Where its own stack was when it last took a signal there. */
+    uint64_t reach;        /* How much to copy of a stack whose top is unknown. */
+
+    /* Waiting. */
+    struct progress progress;
+    uint64_t progress_ns, next_look_ns;
+    enum { SEEN_NOTHING, SEEN_RUNNING, SEEN_BLOCKED } seen;
+    bool was_seen_running; /* Or to have run, since it was first looked at. */
+    bool needs_registers;
+    uint64_t registers_switches; /* Its count of voluntary switches while in the wait whose registers were read. */
+    struct timed_wait {
+        uint64_t start_ns; /* It began no later than this... */
+        uint64_t switches; /* ...if the thread has blocked just so many times, */
+        bool is_followed;  /* or if the thread has been watched since. */
+        bool is_shortened;
+        int argument;
+        uint64_t original_value;
+    } wait;
+};
+
+struct targets {
+    struct mailbox *mailbox;
+    struct perf_sampler *perf; /* NULL when stops are the only source, and must also tell of tasks and mappings. */
+    struct binary_finder *finder;
+    uint64_t interval_ns;
+    bool wall;
+    bool is_ending;
+
+    VECTOR(struct target *) list; /* By rising tid. */
+    size_t traced_count, spare_descriptors;
+    struct thread_status own_status;
+    struct id_map hazards;  /* By binary. */
+    uint64_t held_until_ns; /* 0 when no thread is held. */
+    struct buffer text;
+};
+
+void targets_init(struct targets *targets, const struct sampling_options *options, struct mailbox *mailbox,
+                  struct perf_sampler *perf, struct binary_finder *finder);
+void targets_deinit(struct targets *targets);
+
+/* NULL when it is not known. */
+struct target *targets_find(const struct targets *targets, pid_t tid);
+struct target *targets_add(struct targets *targets, pid_t pid, pid_t tid);
+void targets_remove(struct targets *targets, struct target *target);
+
+/* False when the thread is gone. */
+bool target_read_progress(struct targets *targets, struct target *target, struct progress *out);
+/* False when it is running, or may not be looked at. */
+bool target_read_call(struct targets *targets, struct target *target, struct system_call *out);
+/* Whether it may be made to run calls of Sonde's choosing: a seccomp filter of its own might kill it for them. */
+bool target_accepts_calls(const struct targets *targets, const struct thread_status *status);
+
+/* These post a message about the thread, after all that perf events have to say so far. */
+
+void target_post(struct targets *targets, const struct target *target, enum message_kind kind, uint64_t value);
+void target_post_name(struct targets *targets, struct target *target, enum message_kind kind, const char *name);
+/* Tells of the process's mappings, if no perf events do and they may have changed. */
+void target_update_maps(struct targets *targets, struct target *target);
+/* Begins a message whose payload is a snapshot. Returns how deep the stack is, as far as it was copied. */
+uint64_t target_begin_snapshot(struct targets *targets, struct target *target, enum message_kind kind, uint64_t value,
+                               const struct unwind_registers *registers);
+/* The whole message, for a thread that is stopped. */
+uint64_t target_post_snapshot(struct targets *targets, struct target *target, const struct stop *stop,
+                              enum message_kind kind, uint64_t value);
+/* Remembers where a signal found the thread, since the handler may run on another stack. */
+void target_notice_signal(struct target *target, const struct stop *stop);
+/* Begins any other. */
+void target_begin_message(struct targets *targets, const struct target *target, enum message_kind kind, uint64_t value);
+
+uint64_t target_stack_start(struct target *target);

@@ -1,0 +1,453 @@
+#include "collect/sampling/tracer.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "collect/sampling/hazards.h"
+#include "collect/sampling/triggers.h"
+#include "collect/sampling/waking.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    STOPS_IN_A_ROUND = 64,
+    /* A child that is going to ask to be traced, or to run a setuid program, nearly always does so at once. */
+    CALLS_TO_WATCH_IN_CHILD = 32,
+    REACH_GROWTH = 8,
+};
+#define LONGEST_HOLD_NS NS_PER_SECOND
+
+static void want_trigger(struct target *target, enum trigger trigger)
+{
+    target->wanted_trigger = trigger;
+    target->wanted_since_ns = clock_now_ns(CLOCK_MONOTONIC);
+}
+
+static void set_traced(struct targets *targets, struct target *target)
+{
+    target->is_traced = true;
+    targets->traced_count++;
+}
+
+/* Without perf events, stops account for a thread's CPU time from the moment when it is known. */
+static void sample_from_now(struct targets *targets, struct target *target)
+{
+    struct progress progress;
+    target_read_progress(targets, target, &progress);
+    target->counted_cpu_ns = progress.cpu_ns;
+    target->is_sampled = true;
+    want_trigger(target, TRIGGER_TIMER);
+}
+
+static bool seize(const struct targets *targets, pid_t tid)
+{
+    long children = targets->perf ? 0 : PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
+    return ptrace(PTRACE_SEIZE, tid, 0, children | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) == 0;
+}
+
+/* Why the thread could not be seized, and what to change. */
+static struct error *refusal(pid_t tid)
+{
+    int code = errno;
+    struct thread_status status;
+    if (!procfs_status(tid, &status) || status.is_dead)
+        return error_create("the process has ended");
+    if (status.tracer)
+        return error_create("process %d already traces it; end that first", status.tracer);
+    if (code == EPERM && status.uid != geteuid() && geteuid() != 0)
+        return error_create("it belongs to another user; run as that user or as root");
+    long scope = procfs_kernel_setting("yama/ptrace_scope", 0);
+    if (code == EPERM && scope > (status.parent_pid == getpid()))
+        return error_create("kernel.yama.ptrace_scope is %ld; run as root or lower it", scope);
+    return error_create("ptrace is denied; allow it in the seccomp profile (docker run --cap-add SYS_PTRACE)");
+}
+
+struct error *tracer_follow_child(struct targets *targets, pid_t pid)
+{
+    if (!seize(targets, pid))
+        return refusal(pid);
+    struct target *target = targets_add(targets, pid, pid);
+    set_traced(targets, target);
+    target->calls_to_watch = CALLS_TO_WATCH_IN_CHILD;
+    tracer_interrupt(target);
+    return NULL;
+}
+
+struct error *tracer_follow_process(struct targets *targets, pid_t pid)
+{
+    enum hazard hazard = hazard_of_program(targets, pid);
+    struct error *error = NULL;
+    /* A thread that is started by a traced one is traced already, and is met at its first stop. */
+    for (size_t known = SIZE_MAX; known != targets->list.count;) {
+        known = targets->list.count;
+        AUTO_VECTOR pid_vector threads = {0};
+        procfs_list_threads(pid, &threads);
+        vector_for_each (tid, &threads) {
+            if (targets_find(targets, *tid))
+                continue;
+            if (!seize(targets, *tid)) {
+                error = error ? error : refusal(*tid);
+                continue;
+            }
+            struct target *target = targets_add(targets, pid, *tid);
+            set_traced(targets, target);
+            sample_from_now(targets, target);
+            target->process->hazard = hazard;
+        }
+    }
+    if (!targets->list.count)
+        return error ? error : refusal(pid);
+    error_destroy(error);
+    return NULL;
+}
+
+void tracer_interrupt(struct target *target)
+{
+    if (CAN_CHANGE_THREADS && !target->was_interrupted)
+        target->was_interrupted = ptrace(PTRACE_INTERRUPT, target->tid, 0, 0) == 0;
+}
+
+/* Attaches to one thread of a process that perf events are sampling. */
+static struct error *attach(struct targets *targets, pid_t tid, const struct thread_status *status)
+{
+    if (hazard_of_program(targets, tid) != HAZARD_NONE)
+        return error_create("it uses ptrace itself, as debuggers and LeakSanitizer do");
+    if (!seize(targets, tid))
+        return refusal(tid);
+    struct target *target = targets_find(targets, tid);
+    set_traced(targets, target ? target : targets_add(targets, status->pid, tid));
+    return NULL;
+}
+
+static void take_request_for_stops(struct targets *targets, const struct request *request)
+{
+    struct thread_status status;
+    if (!procfs_status(request->tid, &status) || status.is_dead ||
+        (request->kind == REQUEST_KERNEL_TIME && !target_accepts_calls(targets, &status)))
+        return;
+    struct target *target = targets_find(targets, request->tid);
+    struct error *error = target && target->is_traced ? NULL : attach(targets, request->tid, &status);
+    if (error && request->kind == REQUEST_WHOLE_STACKS)
+        mailbox_post_note(targets->mailbox, "Deep stacks of %s are truncated, since it could not be stopped: %s.",
+                          status.name, error->message);
+    error_destroy(error);
+    target = targets_find(targets, request->tid);
+    if (!target || !target->is_traced)
+        return;
+    if (request->kind == REQUEST_REGISTERS) {
+        target->needs_registers = true;
+        target->seen = SEEN_NOTHING;
+        return;
+    }
+    if (request->kind == REQUEST_WHOLE_STACKS) {
+        target->hold_ns = request->value;
+        target->needed_ns = clock_now_ns(CLOCK_MONOTONIC);
+    }
+    if (target->wanted_trigger != TRIGGER_TIMER)
+        want_trigger(target, request->kind == REQUEST_KERNEL_TIME ? TRIGGER_TIMER : TRIGGER_EVENT);
+    trigger_start(targets, target, &status);
+}
+
+void tracer_take_request(struct targets *targets, const struct request *request)
+{
+    struct target *target = targets_find(targets, request->tid);
+    if (request->kind != REQUEST_LONGER_COPY) {
+        if (targets->perf || (target && target->is_traced))
+            take_request_for_stops(targets, request);
+    } else if (target && request->value >= target->reach) {
+        target->reach *= REACH_GROWTH;
+        target->seen = SEEN_NOTHING;
+    }
+}
+
+/* NULL if the thread is not Sonde's to trace: the program that Sonde started may have asked its parent to. */
+static struct target *meet_new_thread(struct targets *targets, pid_t tid)
+{
+    struct thread_status status;
+    if (!procfs_status(tid, &status) || status.tracer != gettid())
+        return NULL;
+    struct target *target = targets_add(targets, status.pid, tid);
+    set_traced(targets, target);
+    target->is_sampled = true;
+    want_trigger(target, TRIGGER_TIMER);
+    target_post(targets, target, MESSAGE_FORK, (uint64_t)(tid == status.pid ? status.parent_pid : status.pid));
+    target_post_name(targets, target, MESSAGE_NAME, status.name);
+    if (target->process->thread_count == 1) {
+        const struct target *parent = tid == status.pid ? targets_find(targets, status.parent_pid) : NULL;
+        target->process->hazard = parent ? parent->process->hazard : hazard_of_program(targets, tid);
+        target->process->is_leaving = targets->is_ending;
+        target->calls_to_watch = CALLS_TO_WATCH_IN_CHILD;
+    }
+    return target;
+}
+
+static void forget(struct targets *targets, struct target *target)
+{
+    trigger_settle(targets, target);
+    if (target->timer_id >= 0)
+        vector_push(&target->process->dead_timers, target->timer_id);
+    targets_remove(targets, target);
+}
+
+static void take_exit(struct targets *targets, struct target *target)
+{
+    struct thread_status status;
+    if (!targets->perf && procfs_status(target->tid, &status))
+        target_post_name(targets, target, MESSAGE_NAME, status.name);
+    trigger_settle(targets, target);
+    if (!targets->perf)
+        target_post(targets, target, MESSAGE_EXIT, 0);
+    forget(targets, target);
+}
+
+static void note_leaving(struct targets *targets, pid_t tid, const char *what, const char *why)
+{
+    struct thread_status status;
+    if (!targets->perf && procfs_status(tid, &status))
+        mailbox_post_note(targets->mailbox, "Sonde let go of %s%s %s; what it did after that is not in the profile.",
+                          what, status.name, why);
+}
+
+/* An exec ends the other threads, gives this one the pid as its tid, and deletes all timers. */
+static struct target *take_exec(struct targets *targets, struct stop *stop)
+{
+    pid_t pid = stop->tid;
+    for (size_t i = targets->list.count; i-- > 0;)
+        if (targets->list.items[i]->process->pid == pid)
+            forget(targets, targets->list.items[i]);
+    struct target *target = targets_add(targets, pid, pid);
+    set_traced(targets, target);
+    struct thread_status status;
+    if (procfs_status(pid, &status))
+        target_post_name(targets, target, MESSAGE_EXEC, status.name);
+    if (hazard_repeat_exec(targets, target, stop)) {
+        note_leaving(targets, pid, "", "so that it could have its privileges");
+        target->process->is_leaving = true;
+    } else if (targets->perf || targets->is_ending) {
+        target->process->is_leaving = true;
+    } else {
+        target->process->hazard = hazard_of_program(targets, pid);
+        sample_from_now(targets, target);
+    }
+    if (target->process->hazard != HAZARD_NONE)
+        mailbox_post_note(targets->mailbox,
+                          "%s may use ptrace itself, so Sonde watched its system calls, which makes them slower.",
+                          status.name);
+    return target;
+}
+
+static void hold_until_gone(struct targets *targets, struct target *caller, struct target_process *process)
+{
+    process->is_leaving = true;
+    vector_for_each (target, &targets->list) {
+        if ((*target)->process == process && *target != caller && (*target)->is_traced) {
+            tracer_interrupt(*target);
+            caller->is_held = true;
+            targets->held_until_ns = clock_now_ns(CLOCK_MONOTONIC) + LONGEST_HOLD_NS;
+        }
+    }
+}
+
+static void take_call_entry(struct targets *targets, struct target *target, const struct stop *stop)
+{
+    target->calls_to_watch -= target->calls_to_watch > 0;
+    struct system_call call = stop_call(stop);
+    enum call_name name = call_describe(&call).name;
+    uint64_t first = call.arguments[0];
+    if (name == CALL_PTRACE && (first == PTRACE_TRACEME || first == PTRACE_ATTACH || first == PTRACE_SEIZE)) {
+        struct target *wanted = first == PTRACE_TRACEME ? target : targets_find(targets, (pid_t)call.arguments[1]);
+        if (wanted && wanted->is_traced) {
+            note_leaving(targets, wanted->tid, "a process of ", "so that a debugger could trace it");
+            hold_until_gone(targets, target, wanted->process);
+        }
+    } else if (name == CALL_CLONE && first & CLONE_UNTRACED) {
+        note_leaving(targets, target->tid, "", "when LeakSanitizer began its check");
+        hold_until_gone(targets, target, target->process);
+    } else if (name == CALL_EXECVE && hazard_in_exec_call(targets, stop)) {
+        note_leaving(targets, target->tid, "a process of ", "so that it could run a setuid program");
+        hold_until_gone(targets, target, target->process);
+    }
+}
+
+/* A blocked thread's stop gives all its registers, where /proc gives only two. */
+static void post_waiting_place(struct targets *targets, struct target *target, const struct stop *stop)
+{
+    struct thread_status status;
+    if (!targets->wall || !procfs_status(target->tid, &status))
+        return;
+    target_post_snapshot(targets, target, stop, MESSAGE_BLOCKED, 0);
+    target->seen = SEEN_BLOCKED;
+    target->registers_switches = status.voluntary_switches + 1;
+}
+
+static void take_interruption(struct targets *targets, struct target *target, struct stop *stop)
+{
+    struct system_call call = stop_call(stop);
+    if (target->was_interrupted && target->needs_registers && call.number >= 0 && call.result < 0)
+        post_waiting_place(targets, target, stop);
+    /* A call that job control disturbed fails in the same way when nothing traces the thread. */
+    if (!target->is_group_stopped)
+        waking_hide(target, stop);
+}
+
+/* Returns whether the thread can be given calls to make before it goes on. */
+static bool take_stop(struct targets *targets, struct target *target, struct stop *stop)
+{
+    switch (stop->kind) {
+    case STOP_SIGNAL:
+        if (trigger_take_signal(targets, target, stop))
+            return true;
+        target_notice_signal(target, stop);
+        if (waking_is_by_ignored_signal(stop))
+            waking_hide(target, stop);
+        return false;
+    case STOP_CALL_EXIT:
+    case STOP_TRAP:
+        if (stop->kind == STOP_CALL_EXIT && !target->was_interrupted)
+            return false;
+        take_interruption(targets, target, stop);
+        return true;
+    case STOP_GROUP:
+        post_waiting_place(targets, target, stop);
+        return target->process->is_leaving;
+    case STOP_CALL_ENTRY:
+        take_call_entry(targets, target, stop);
+        return target->process->is_leaving;
+    default:
+        return stop->kind == STOP_EXEC;
+    }
+}
+
+static bool is_needed(const struct targets *targets, const struct target *target)
+{
+    if (target->process->is_leaving)
+        return false;
+    if (!targets->perf || target->needs_registers || target->wanted_trigger == TRIGGER_TIMER)
+        return true;
+    return target->wanted_trigger == TRIGGER_EVENT &&
+           clock_now_ns(CLOCK_MONOTONIC) < target->needed_ns + target->hold_ns;
+}
+
+static void let_go(struct targets *targets, struct target *target, struct stop *stop)
+{
+    trigger_remove(targets, target, stop);
+    stop_end(stop, PTRACE_DETACH);
+    if (!targets->wall) {
+        targets_remove(targets, target);
+        return;
+    }
+    target->is_traced = target->needs_registers = false;
+    targets->traced_count--;
+    if (targets->perf && !targets->is_ending)
+        target->process->is_leaving = false;
+}
+
+static void end_stop(struct targets *targets, struct target *target, struct stop *stop, bool can_make_calls)
+{
+    if (stop->kind != STOP_CALL_ENTRY)
+        target->was_interrupted = false;
+    target->is_group_stopped = stop->kind == STOP_GROUP;
+    target->next_look_ns = 0;
+    if (can_make_calls && !stop->has_remote_calls && !target->wait.is_shortened && is_needed(targets, target))
+        trigger_update(targets, target, stop);
+    if (can_make_calls && !is_needed(targets, target)) {
+        let_go(targets, target, stop);
+        return;
+    }
+    /* Any stop takes the place of an interrupt, so one that was of no use must be followed by another. */
+    if (target->process->is_leaving && targets->held_until_ns)
+        tracer_interrupt(target);
+    bool watches = target->process->hazard != HAZARD_NONE || target->calls_to_watch || waking_needs_watch(target) ||
+                   (stop->kind == STOP_CALL_ENTRY && target->was_interrupted);
+    stop_end(stop, stop->kind == STOP_GROUP ? PTRACE_LISTEN : watches ? PTRACE_SYSCALL : PTRACE_CONT);
+}
+
+/* Returns false if it leaves the thread stopped. */
+static bool serve_stop(struct targets *targets, pid_t tid, int status)
+{
+    struct stop stop;
+    if (!stop_init(&stop, tid, status))
+        return false;
+    struct target *target = stop.kind == STOP_EXEC ? take_exec(targets, &stop) : targets_find(targets, tid);
+    if (target && !target->is_traced) { /* Its tid has been used again. */
+        targets_remove(targets, target);
+        target = NULL;
+    }
+    if (!target && !(target = meet_new_thread(targets, tid)))
+        return false;
+    waking_begin_stop(target, &stop);
+    bool can_make_calls = take_stop(targets, target, &stop);
+    if (target->is_held)
+        return false;
+    end_stop(targets, target, &stop, can_make_calls);
+    return true;
+}
+
+static void release_held_threads(struct targets *targets)
+{
+    if (clock_now_ns(CLOCK_MONOTONIC) < targets->held_until_ns)
+        vector_for_each (target, &targets->list)
+            if ((*target)->process->is_leaving && (*target)->is_traced && !(*target)->is_held)
+                return;
+    targets->held_until_ns = 0;
+    for (size_t i = targets->list.count; i-- > 0;) {
+        struct target *target = targets->list.items[i];
+        struct stop stop;
+        bool was_held = target->is_held;
+        target->is_held = false;
+        if (was_held && stop_init(&stop, target->tid, SIGTRAP | 0x80))
+            end_stop(targets, target, &stop, target->process->is_leaving);
+    }
+}
+
+static void serve_exit(struct targets *targets, struct launch *launch, pid_t tid)
+{
+    /* Until it is waited for, /proc still has the thread's name and CPU time. */
+    struct target *target = targets_find(targets, tid);
+    if (target && target->is_traced)
+        take_exit(targets, target);
+    int status = 0;
+    if (waitpid(tid, &status, __WALL | WNOHANG) == tid && tid == launch->pid)
+        launch_set_exited(launch, status);
+}
+
+bool tracer_serve(struct targets *targets, struct launch *launch)
+{
+    int served = 0;
+    for (; served < STOPS_IN_A_ROUND; served++) {
+        /* A stop that has been waited for loses its signal if the tracer dies, so stops are only looked at. */
+        siginfo_t change = {0};
+        if (waitid(P_ALL, 0, &change, WEXITED | __WALL | WNOHANG | WNOWAIT) != 0 || !change.si_pid)
+            break;
+        if (change.si_code != CLD_TRAPPED && change.si_code != CLD_STOPPED)
+            serve_exit(targets, launch, change.si_pid);
+        else if (!serve_stop(targets, change.si_pid, change.si_status))
+            waitid(P_PID, (id_t)change.si_pid, &change, WSTOPPED | __WALL | WNOHANG);
+    }
+    if (targets->held_until_ns)
+        release_held_threads(targets);
+    return served == STOPS_IN_A_ROUND;
+}
+
+void tracer_begin_leaving(struct targets *targets)
+{
+    targets->is_ending = true;
+    vector_for_each (target, &targets->list) {
+        trigger_settle(targets, *target);
+        file_close_variable(&(*target)->event_fd);
+        (*target)->process->is_leaving = true;
+        (*target)->next_look_ns = 0;
+        (*target)->seen = SEEN_NOTHING;
+    }
+}
+
+bool tracer_has_timers(const struct targets *targets)
+{
+    vector_for_each (target, &targets->list)
+        if ((*target)->trigger == TRIGGER_TIMER)
+            return true;
+    return false;
+}

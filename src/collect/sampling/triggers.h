@@ -1,0 +1,18 @@
+/* Makes a traced thread stop as it uses CPU time, and turns those stops into samples.
+ *
+ * A thread is never woken for a sample. It signals itself, from a perf event that counts only user code or from a
+ * timer on its own CPU clock, and such a signal is raised only on the way back to user code, where no system call
+ * can see it. The tracer swallows it. */
+#pragma once
+#include "collect/sampling/targets.h"
+
+/* Tries to bring about a first stop, for a thread that has no trigger. Otherwise the survey must interrupt it. */
+void trigger_start(struct targets *targets, struct target *target, const struct thread_status *status);
+/* Gives a stopped thread the trigger that is wanted for it, or the next best. */
+void trigger_update(struct targets *targets, struct target *target, struct stop *stop);
+/* If the stop's signal is the trigger's, swallows it, takes a sample and returns true. */
+bool trigger_take_signal(struct targets *targets, struct target *target, struct stop *stop);
+/* Accounts for the CPU time since the last sample, and leaves what follows to perf events. */
+void trigger_settle(struct targets *targets, struct target *target);
+/* Before the thread is let go. */
+void trigger_remove(struct targets *targets, struct target *target, struct stop *stop);
