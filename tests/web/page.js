@@ -52,10 +52,15 @@ export async function withPage(browser, address, use, options = {}) {
  * @param {Page} page
  * @param {string} fragment
  */
-export async function go(page, fragment) {
-  await page.evaluate((hash) => {
-    location.hash = hash;
-  }, fragment);
+export function go(page, fragment) {
+  return page.evaluate(
+    (hash) =>
+      new Promise((arrived) => {
+        addEventListener('hashchange', () => arrived(undefined), { once: true });
+        location.hash = hash;
+      }),
+    fragment,
+  );
 }
 
 /** @param {Page} page */

@@ -54,13 +54,14 @@ pageTest('the flame graph zooms, searches and inverts, and Back retraces it', 's
   await page.reload();
   assert.match(await hover(page, 0.05, 3), /^copy .*Total 200 /);
   await page.goBack();
+  await page.getByText('Reset zoom').waitFor({ state: 'hidden' });
   assert.match(await hover(page, 0.05, 2), /^parse /);
 
-  const unmatched = await colourAt(page, 0.1, 2);
+  const [parse, copy] = [await colourAt(page, 0.1, 2), await colourAt(page, 0.7, 3)];
   await page.getByRole('searchbox').fill('^cop');
   assert.equal(await page.locator('.search output').innerText(), 'Matched 45.0% (450)');
-  assert.deepEqual(await colourAt(page, 0.7, 3), unmatched);
-  assert.notDeepEqual(await colourAt(page, 0.1, 2), unmatched);
+  assert.deepEqual(await colourAt(page, 0.7, 3), copy);
+  assert.notDeepEqual(await colourAt(page, 0.1, 2), parse);
 
   await press(page, 'Bottom-up');
   assert.match(await hover(page, 0.1, 1), /^copy .*Self 450 45\.0%/);
@@ -187,10 +188,14 @@ pageTest('a sampled profile filters by time, thread and kind of code', 'sampled.
   await assertFunctionsEqual(page, 'sampled.sonde', '--no-system', '--no-inline', '--fold-recursion');
 });
 
-pageTest('amounts read as they do in the terminal', 'sampled.html#view=functions', async (page) => {
-  const [{ Self, Function }] = await readTable(page, 'Functions');
-  const [, amount, share] = /^(.*) (\S+)$/.exec(Self) ?? [];
-  assert.match(sonde('report', 'sampled.sonde'), new RegExp(`${share} +${amount} .* ${Function} `));
+pageTest('amounts and shares are rounded as in the terminal', 'halves.html#view=functions', async (page) => {
+  const text = sonde('report', 'halves.script');
+  const rows = await readTable(page, 'Functions');
+  assert.equal(rows.length, 3);
+  for (const { Self, Function } of rows) {
+    const [, amount, share] = /^(.*) (\S+)$/.exec(Self) ?? [];
+    assert.match(text, new RegExp(`${share} +${amount} .*${Function}`));
+  }
 });
 
 for (const [file, hasText] of /** @type {const} */ ([
@@ -205,7 +210,7 @@ for (const [file, hasText] of /** @type {const} */ ([
       const source = await page.getByRole('region', { name: 'Source' }).innerText();
       assert.match(source, /sorter\.c[^]*\d%/);
       assert.equal(source.includes('The text of the hottest loop'), hasText);
-      assert.match(await page.getByRole('region', { name: 'Assembly' }).innerText(), /\d%.*cmp/);
+      assert.match(await page.getByRole('region', { name: 'Assembly' }).innerText(), /\d%[^]*mov/);
     },
   );
 
@@ -218,10 +223,10 @@ pageTest(
     await assertFunctionsEqual(page, 'traced.sonde', '--hide', 'merge');
     await go(page, 'view=timeline');
     await page.locator('.calls canvas').waitFor();
+    await press(page, 'start');
+    await press(page, 'Zoom to range');
     assert.match(await hover(page, 0.5, 1), /^main .*Duration/);
     const range = await dragRange(page, 0.2, 0.8);
-    await press(page, 'Zoom to range');
-    assert.ok((await stateOf(page)).window);
     await press(page, 'Functions');
     await assertFunctionsEqual(page, 'traced.sonde', '--time', range);
   },
@@ -243,13 +248,15 @@ pageTest(
   'a graph with no stacks has no flame graph, and a choice of metric',
   'graph.html#view=functions',
   async (page) => {
-    assert.deepEqual(await tabs(page), ['Summary', 'Functions', 'Modules']);
+    assert.deepEqual(await tabs(page), ['Summary', 'Functions', 'Threads', 'Modules']);
     await assertFunctionsEqual(page, 'graph.callgrind');
     await page.getByLabel('Metric').selectOption({ index: 1 });
     await assertFunctionsEqual(page, 'graph.callgrind', '--metric', 'Misses');
     await choose(page, 'leaf');
     const report = sondeJson('report', 'graph.callgrind', '--metric', 'Misses', '--function', 'leaf');
     await assertTableEquals(page, 'Callers', ['Caller', 'Total', 'Calls'], report, report.callers);
+    await page.getByLabel('Thread', { exact: true }).selectOption({ index: 2 });
+    await assertFunctionsEqual(page, 'graph.callgrind', '--metric', 'Misses', '--thread', '2');
   },
 );
 

@@ -118,23 +118,34 @@ function countCalls(selection, columns, byId) {
 }
 
 /**
- * Figures that the stacks cannot give are stated for the whole profile, so they hold only while nothing is filtered.
+ * Figures that the stacks cannot give are stated for the whole profile, and if it has no stacks for each thread too.
+ * Null under any other filter.
  * @param {Selection} selection
  */
-function statedFigures({ report, isWhole }) {
-  return isWhole ? report.stated : null;
+function statedFigures({ report, filters, isWhole, keptThreads }) {
+  const isByThread = !isWhole && !report.hasStacks && !filters.time && report.threads.length > 1;
+  if (!report.stated || !(isWhole || isByThread)) return null;
+  const keeps = (/** @type {number} */ thread) => (isByThread ? keptThreads[thread] : thread < 0);
+  return { columns: report.stated, isByThread, keeps };
 }
 
 /**
- * @param {Columns} stated
+ * @param {NonNullable<ReturnType<typeof statedFigures>>} figures
  * @param {Selection} selection
  */
-function statedRows(stated, { report, filters, before }) {
+function statedRows({ columns: stated, isByThread, keeps }, selection) {
+  const { report, filters, before } = selection;
   /** @type {(FlatRow | undefined)[]} */
-  const byId = report.functions.map(() => undefined);
+  const byId = isByThread
+    ? sumNodes(selection, Int32Array.from(report.functions.keys()))
+    : report.functions.map(() => undefined);
+  stated.fn.forEach((id, index) => {
+    const row = byId[id];
+    if (row && keeps(stated.thread[index])) row.total = 0; // So far it only repeats the self cost.
+  });
   stated.fn.forEach((id, index) => {
     const isBefore = before && stated.metric[index] === 1;
-    if (stated.metric[index] !== filters.metric && !isBefore) return;
+    if (!keeps(stated.thread[index]) || (stated.metric[index] !== filters.metric && !isBefore)) return;
     const row = (byId[id] ??= emptyRow(id));
     row[isBefore ? 'selfBefore' : 'self'] += stated.self[index];
     row[isBefore ? 'totalBefore' : 'total'] += stated.total[index];
@@ -160,7 +171,7 @@ export function sumByFunction(selection) {
   return {
     rows: byId.filter((row) => row !== undefined),
     byId,
-    hasTotals: report.hasStacks || stated?.hasTotals[0] === 1,
+    hasTotals: report.hasStacks || stated?.columns.hasTotals[0] === 1,
     hasCalls,
     hasExtremes,
     // A hidden callee's time moves into its caller, whose shortest and longest call are then unknown.
@@ -217,10 +228,10 @@ export function findNeighbours(selection, id) {
   ];
   /** @param {number} node */
   const isNear = (node) => fn[node] === id || fn[parent[node]] === id;
-  const stated = statedFigures(selection);
+  const { columns: stated, keeps } = statedFigures(selection) ?? {};
   stated?.edgeMetric.forEach((metric, edge) => {
     const isBefore = before && metric === 1;
-    if (metric !== filters.metric && !isBefore) return;
+    if (!keeps?.(stated.edgeThread[edge]) || (metric !== filters.metric && !isBefore)) return;
     for (const neighbour of touched(stated.caller[edge], stated.callee[edge])) {
       neighbour[isBefore ? 'totalBefore' : 'total'] += stated.edgeTotal[edge];
       if (!isBefore) neighbour.calls += stated.edgeCalls[edge];

@@ -10,6 +10,17 @@ const SCALES = new Map([
 const LONGEST_PATH = 44;
 const GROUPED = new Intl.NumberFormat('en-US', { maximumFractionDigits: 9 });
 
+/**
+ * As printf rounds: an exact half goes to the even digit, where toFixed would go up.
+ * @param {number} value
+ * @param {number} digits
+ */
+function fixed(value, digits) {
+  const isHalf = Math.abs(value * 2 ** (digits + 1)) % 2 === 1;
+  const below = Math.trunc(value * 10 ** digits);
+  return (isHalf && below % 2 === 0 ? below / 10 ** digits : value).toFixed(digits);
+}
+
 /** @param {number} value */
 export function formatCount(value) {
   return GROUPED.format(value);
@@ -34,7 +45,7 @@ export function formatAmount(value, { unit, decimals = 0 }) {
   let step = 0;
   for (; step < 3 && Math.abs(real) >= 999.5; step++) real /= 1000;
   const size = Math.abs(real);
-  return `${real.toFixed(step === 0 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2)} ${names[step]}`;
+  return `${fixed(real, step === 0 || size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2)} ${names[step]}`;
 }
 
 /**
@@ -44,7 +55,7 @@ export function formatAmount(value, { unit, decimals = 0 }) {
 export function formatShare(part, whole = 1) {
   const share = whole ? part / whole : 0;
   if (share > 0 && share < 0.0005) return '<0.1%';
-  return `${(share < 1 && share > 0.999 ? 99.9 : share * 100).toFixed(1)}%`;
+  return `${fixed(share < 1 && share > 0.999 ? 99.9 : share * 100, 1)}%`;
 }
 
 /**

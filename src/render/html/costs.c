@@ -63,7 +63,9 @@ static void write_node_calls(const struct page *page)
     payload_write_block(page->out, "calls", buffer_bytes(&block));
 }
 
+/* A row for all threads has the thread -1. */
 struct stated_row {
+    int64_t thread;
     uint32_t metric, function;
     int64_t self, total, sum_of_calls;
     struct node_calls calls;
@@ -71,6 +73,7 @@ struct stated_row {
 };
 
 struct stated_edge {
+    int64_t thread;
     uint32_t metric;
     struct flat_edge edge;
 };
@@ -95,15 +98,38 @@ static void collect_stated(struct page *page, uint32_t metric, struct stated *st
         const struct flat_row *row = &flat.rows[id];
         if (row->present)
             vector_push(&stated->rows,
-                        (struct stated_row){metric, page_function_id(page, source, id), page_scaled(source, row->self),
-                                            page_scaled(source, row->total), row->sum_of_calls, row->calls,
-                                            row->only_inlined});
+                        (struct stated_row){-1, metric, page_function_id(page, source, id),
+                                            page_scaled(source, row->self), page_scaled(source, row->total),
+                                            row->sum_of_calls, row->calls, row->only_inlined});
     }
     vector_for_each (edge, &edges) {
         edge->caller = page_function_id(page, source, edge->caller);
         edge->callee = page_function_id(page, source, edge->callee);
         edge->total = page_scaled(source, edge->total);
-        vector_push(&stated->edges, (struct stated_edge){metric, *edge});
+        vector_push(&stated->edges, (struct stated_edge){-1, metric, *edge});
+    }
+}
+
+/* With no stacks, only these can give one thread's totals and calls. */
+static void collect_stated_by_thread(struct page *page, struct stated *stated)
+{
+    struct page_source *source = &page->sources[0];
+    const struct profile *profile = source->profile;
+    vector_for_each (total, &profile->totals) {
+        uint32_t metric = source->metric_ids[total->metric];
+        uint32_t function = page_function_id(page, source, profile_outermost_frame(profile, total->location)->function);
+        struct node_calls calls = {total->calls, total->calls_made, total->extremes};
+        if (metric != NO_ID && (total->total || total->calls || total->calls_made))
+            vector_push(&stated->rows,
+                        (struct stated_row){total->thread, metric, function, 0, total->total, total->total, calls});
+    }
+    vector_for_each (edge, &profile->edges) {
+        struct flat_edge flat = {
+            page_function_id(page, source, profile_innermost_frame(profile, edge->caller)->function),
+            page_function_id(page, source, profile_outermost_frame(profile, edge->callee)->function), edge->total,
+            edge->calls};
+        if (source->metric_ids[edge->metric] != NO_ID)
+            vector_push(&stated->edges, (struct stated_edge){edge->thread, source->metric_ids[edge->metric], flat});
     }
 }
 
@@ -112,9 +138,13 @@ static void write_stated(struct page *page)
     struct stated stated = {0};
     for (uint32_t metric = 0; metric < page->metric_count; metric++)
         collect_stated(page, metric, &stated);
+    const struct profile *profile = page->sources[0].profile;
+    if (!page->diff && profile->threads.count > 1 && !profile_has_callers(profile))
+        collect_stated_by_thread(page, &stated);
     AUTO_VECTOR struct buffer block = {0};
     struct column_writer has_totals = column_begin(&block, "hasTotals", 1, AS_VALUES);
     column_add(&has_totals, stated.has_totals);
+    column_of(&block, "thread", AS_VALUES, row, &stated.rows, row->thread);
     column_of(&block, "metric", AS_VALUES, row, &stated.rows, row->metric);
     column_of(&block, "fn", AS_DIFFERENCES, row, &stated.rows, row->function);
     column_of(&block, "self", AS_VALUES, row, &stated.rows, row->self);
@@ -123,6 +153,7 @@ static void write_stated(struct page *page)
     column_of(&block, "onlyInlined", AS_VALUES, row, &stated.rows, row->only_inlined);
     column_of(&block, "callsMade", AS_VALUES, row, &stated.rows, row->calls.calls_made);
     CALL_COLUMNS(&block, &stated.rows);
+    column_of(&block, "edgeThread", AS_VALUES, row, &stated.edges, row->thread);
     column_of(&block, "edgeMetric", AS_VALUES, row, &stated.edges, row->metric);
     column_of(&block, "caller", AS_VALUES, row, &stated.edges, row->edge.caller);
     column_of(&block, "callee", AS_VALUES, row, &stated.edges, row->edge.callee);
