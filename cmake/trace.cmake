@@ -13,8 +13,11 @@ add_library(sonde-gcc-hooks STATIC ${trace_dir}/gcc_hooks.S)
 foreach(target trace_runtime sonde-trace)
   # No vector registers, and no call to the C library that the source does not show.
   target_compile_options(${target} PRIVATE -fPIC $<$<COMPILE_LANGUAGE:C>:-O2 -fvisibility=hidden -mgeneral-regs-only
-                         -fno-builtin -fno-stack-protector -fno-lto -fno-strict-aliasing -U_FORTIFY_SOURCE>)
-  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:C,GNU>:-fno-instrument-functions>)
+                         -ftls-model=initial-exec -fno-builtin -fno-stack-protector
+                         -fno-lto -fno-strict-aliasing -U_FORTIFY_SOURCE>)
+  if(CMAKE_C_FLAGS MATCHES -finstrument-functions)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:C,GNU>:-fno-instrument-functions>)
+  endif()
 endforeach()
 set_target_properties(sonde-trace PROPERTIES PREFIX "")
 target_link_options(sonde-trace PRIVATE -Wl,-z,now,-z,defs)

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -237,6 +238,17 @@ def test_the_runtime_alone_serves_a_static_binary(trace):
     flags = sonde("trace", "--flags", "static").stdout.split()
     program = build("trace/figures.c", "-static", "-finstrument-functions", *flags, archive(flags))
     assert rows(trace(program, "zones"))["leaf"]["calls"] == 6
+
+
+@needs("nm")
+def test_the_runtime_shows_only_its_hooks_and_allocates_nothing():
+    def symbols(*arguments):
+        lines = (line.split() for line in run("nm", *arguments).stdout.splitlines())
+        return {words[-1].split("@")[0] for words in lines if len(words) > 1}
+    library = Path(archive(sonde("trace", "--flags", "static").stdout.split()))
+    assert {name for name in symbols("-g", "--defined-only", library) if not name.startswith("__")} <= {
+        "sonde_find_hooks_"}
+    assert not symbols("-D", "-u", library.with_name("sonde-trace.so")) & {"malloc", "calloc", "__tls_get_addr"}
 
 
 def test_a_sanitized_program_runs(trace):

@@ -85,7 +85,7 @@ struct this_thread {
 
 extern struct process_page process_page;
 extern struct runtime runtime;
-extern _Thread_local struct this_thread this_thread __attribute__((tls_model("initial-exec")));
+extern _Thread_local struct this_thread this_thread;
 
 static inline void *shared_at(uint32_t id)
 {
@@ -125,7 +125,7 @@ size_t text_length(const char *text, size_t most);
 
 uint32_t place_of_function(struct trace_lane *lane, uint64_t runtime_addr);
 uint32_t place_of_zone(const char *name);
-const struct trace_place *place_with_fact(uint32_t place, enum trace_fact fact);
+const struct trace_place *place_with_fact(uint32_t id, enum trace_fact fact);
 /* What is known of the call that returns to this address; NULL if it lies in no module. */
 const struct trace_place *place_of_call(struct trace_lane *lane, uint64_t return_addr, enum trace_fact fact);
 bool calls_share_function(struct trace_lane *lane, uint64_t hook_site, uint64_t return_addr);

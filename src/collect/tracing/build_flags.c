@@ -12,8 +12,9 @@ struct error *build_flags(enum build_flags_kind kind, char **words)
     if (strpbrk(directory, " \t\n*?["))
         return error_create("a shell would split or expand the path %s; install Sonde under a plainer one", directory);
 
+    enum isa host = ISA_HOST;
+    bool has_own_hooks = kind == FLAGS_GCC && host == ISA_X86_64;
     /* With -u, the library is used even if it comes before the files that need it. */
-    bool has_own_hooks = kind == FLAGS_GCC && ISA_HOST == ISA_X86_64;
     AUTO_FREE char *link = memory_printf("-L%s -Wl,-u,%s -lsonde-hooks", directory,
                                          has_own_hooks ? "__fentry__" : "__cyg_profile_func_enter");
     if (kind == FLAGS_CLANG)

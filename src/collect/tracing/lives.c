@@ -79,8 +79,12 @@ void lives_watch_thread(struct session *session, struct traced_thread *thread)
     AUTO_FREE char *program = memory_printf("%s/exe", directory);
     /* In another namespace, these numbers would be someone else's. A process may also forbid this look. */
     struct stat status;
-    if (process->replaced_at || process->facts.pid_namespace != session->pid_namespace ||
-        (stat(program, &status) == 0 ? status.st_ino != process->facts.program_inode : errno != EACCES)) {
+    bool can_look = !process->replaced_at && process->facts.pid_namespace == session->pid_namespace;
+    bool exists = can_look && stat(program, &status) == 0;
+    if (exists ? status.st_ino != process->facts.program_inode : !can_look || errno != EACCES) {
+        /* The command's end wakes the launcher, so it cannot have been long ago. */
+        if (can_look && !exists && process->facts.pid == session->command_pid)
+            thread->seen_at = now;
         thread->gone_at = now;
         return;
     }
@@ -111,17 +115,6 @@ void lives_watch_process(struct session *session, uint32_t id)
             session->live_threads.items[kept++] = *row;
     }
     session->live_threads.count = kept;
-}
-
-void lives_note_exit(struct session *session, int32_t pid)
-{
-    uint64_t now = trace_read_clock(&session->memory.settings);
-    vector_for_each (row, &session->live_threads) {
-        struct traced_thread *thread = &session->threads.items[*row];
-        const struct trace_process *process = &session->processes.items[thread->process].facts;
-        if (process->pid == pid && process->pid_namespace == session->pid_namespace)
-            thread->seen_at = thread->gone_at = now;
-    }
 }
 
 uint64_t lives_end_time(struct session *session, const struct traced_thread *thread)

@@ -39,6 +39,7 @@ struct session {
     struct shared_memory memory;
     uint16_t metric;
     uint64_t pid_namespace;
+    int32_t command_pid;
     VECTOR(struct filter_pattern) filters;
     VECTOR(struct traced_module) modules;
     VECTOR(struct traced_process) processes;
@@ -64,7 +65,7 @@ struct error *code_init_filters(struct session *session, const struct trace_opti
 struct traced_module *code_module(struct session *session, uint32_t id);
 void code_describe_place(struct session *session, uint32_t id, enum trace_fact fact);
 uint32_t code_location(struct session *session, uint32_t place);
-void code_add_segments(struct session *session, uint32_t mapping);
+void code_add_segments(struct session *session, uint32_t id);
 void code_finish(struct session *session);
 void code_deinit(struct session *session);
 
@@ -78,7 +79,6 @@ uint32_t lives_profile_process(struct session *session, uint32_t id);
 void lives_watch_thread(struct session *session, struct traced_thread *thread);
 /* The live threads of one process, or with id 0 of all. */
 void lives_watch_process(struct session *session, uint32_t id);
-void lives_note_exit(struct session *session, int32_t pid);
 /* The best estimate of when a thread stopped running its open calls. */
 uint64_t lives_end_time(struct session *session, const struct traced_thread *thread);
 void lives_finish_thread(struct session *session, const struct traced_thread *thread);
@@ -93,7 +93,7 @@ void messages_add_span(struct session *session, struct traced_thread *thread, st
 /* contexts.c: from trees of contexts to the profile's rows. */
 
 /* NO_ID if the node stands for no calls. */
-uint32_t contexts_stack(struct session *session, uint32_t node);
+uint32_t contexts_stack(struct session *session, uint32_t id);
 /* Adds costs and call counts, and returns whether any contexts were merged. */
 bool contexts_add_tree(struct session *session, struct traced_thread *thread, const struct context_tree *tree);
 /* Adds the edges and totals that stand in for stacks once any have been merged. */

@@ -131,10 +131,11 @@ static void wait_for_descendants(struct session *session, struct schedule *sched
 static void follow(struct session *session, struct launch *launch)
 {
     struct schedule schedule = {.next_flush_ns = clock_now_ns(CLOCK_MONOTONIC) + FLUSH_INTERVAL_NS};
+    session->command_pid = launch->pid;
     for (serve(session, &schedule); !launch_wait(launch, 0); serve(session, &schedule))
         shared_memory_wait(&session->memory, schedule.doorbell, WATCH_INTERVAL_NS);
     messages_read(session);
-    lives_note_exit(session, launch->pid);
+    lives_watch_process(session, 0);
     wait_for_descendants(session, &schedule);
     shared_memory_stop_listening(&session->memory);
     messages_read(session);
