@@ -14,6 +14,8 @@ void unwinder_destroy(struct unwinder *unwinder)
     unwind_rules_deinit(&unwinder->rules);
     vector_deinit(&unwinder->frames);
     vector_deinit(&unwinder->locations);
+    id_map_deinit(&unwinder->framed_leaves);
+    id_map_deinit(&unwinder->seen_calls);
     for (size_t i = 0; i < UNWIND_RECENT_PATHS; i++) {
         vector_deinit(&unwinder->recent[i].steps);
         vector_deinit(&unwinder->recent[i].frames);

@@ -32,6 +32,8 @@ struct unwinder {
     struct unwind_rules rules;
     frame_vector frames;
     id_vector locations; /* Innermost first. */
+    /* What clear stacks showed of leaves whose code is unknown: locations that have a frame, and calls to them. */
+    struct id_map framed_leaves, seen_calls;
     struct recent_path recent[UNWIND_RECENT_PATHS];
 };
 

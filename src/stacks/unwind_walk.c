@@ -247,8 +247,31 @@ static bool link_register_is_spent(struct walk *walk, const struct walk_frame *f
     return link == (saved & walk->address_mask) || (function && link - function->runtime_addr < function->size);
 }
 
-/* Whether the return address on top of the stack is more than a leftover: it lies in code with tables, and fp either
- * is just that code's or is no frame pointer at all. */
+/* Stands for: this return address, with a frame of this size, called the leaf's function. 0 if that has no name. */
+static uint64_t call_key(const struct walk *walk, uint32_t leaf, uint32_t call_site, uint64_t frame_size)
+{
+    const struct profile *profile = walk->unwinder->rules.processes->profile;
+    if (profile->locations.items[leaf].frame_count == 0)
+        return 0;
+    uint32_t function = profile_innermost_frame(profile, leaf)->function;
+    return profile->functions.items[function].flags & FUNCTION_UNNAMED
+               ? 0
+               : hash_pair(id_pair(function, call_site), frame_size);
+}
+
+static void remember_call(struct walk *walk)
+{
+    const struct walk_frame *leaf = walk->unwinder->frames.items, *caller = leaf + 1;
+    if (walk->unwinder->frames.count < 2 || leaf->rule.kind != RULE_FROM_FP ||
+        !(leaf->rule.flags & caller->rule.flags & RULE_NO_TABLES))
+        return;
+    uint64_t key = call_key(walk, leaf->rule.location, caller->rule.location, caller->fp - caller->sp);
+    if (key)
+        id_map_set(&walk->unwinder->seen_calls, key, 0);
+}
+
+/* Whether the return address on top of the stack is more than a leftover. In generated code it must be a call that was
+ * seen before. In code with tables, fp must be just that code's, or no frame pointer at all. */
 static bool top_fits_better_than_fp(struct walk *walk, const struct walk_frame *frame, uint64_t top, uint64_t caller_sp)
 {
     struct unwind_rules *rules = &walk->unwinder->rules;
@@ -256,7 +279,9 @@ static bool top_fits_better_than_fp(struct walk *walk, const struct walk_frame *
     int32_t size;
     uint64_t above_fp;
     if (rule.flags & RULE_NO_TABLES)
-        return false;
+        return id_map_find(&walk->unwinder->seen_calls,
+                           call_key(walk, frame->rule.location, rule.location, frame->fp - caller_sp)) != NO_ID;
+    walk->needs_proof = true;
     if (rule.kind == RULE_FROM_FP)
         return unwind_rules_frame_size(rules, rule.location, &size) && frame->fp == caller_sp + (uint64_t)size;
     return !check_guessed_fp(walk, frame) ||
@@ -275,19 +300,21 @@ static bool settle_leaf(struct walk *walk, struct walk_frame *frame)
         reshape(frame, likely_frameless ? unwind_rule_frameless(cpu, 0) : unwind_rule_framed(cpu));
         return true;
     }
-    uint64_t top, next;
-    if (!read_word(walk, frame->sp + (uint64_t)offset, &top) ||
-        !read_word(walk, frame->sp + (uint64_t)offset + cpu->word_size, &next))
+    uint64_t top, next, top_slot = frame->sp + (uint64_t)offset;
+    if (!read_word(walk, top_slot, &top) || !read_word(walk, top_slot + cpu->word_size, &next))
         return false;
-    if (top == frame->fp && could_be_return_address(walk, next)) /* Just after push %rbp. */
+    struct id_map *framed_leaves = &walk->unwinder->framed_leaves;
+    if (top == frame->fp && could_be_return_address(walk, next)) { /* Just after push %rbp. */
         reshape(frame, unwind_rule_frameless(cpu, offset + cpu->word_size));
-    else if (!could_be_return_address(walk, top))
+    } else if (!could_be_return_address(walk, top) ||
+               (!likely_frameless && id_map_find(framed_leaves, frame->rule.location) != NO_ID)) {
+        id_map_set(framed_leaves, frame->rule.location, 0);
         reshape(frame, unwind_rule_framed(cpu));
-    else if (likely_frameless || (walk->needs_proof = top_fits_better_than_fp(
-                                      walk, frame, top, frame->sp + (uint64_t)offset + cpu->word_size)))
+    } else if (likely_frameless || top_fits_better_than_fp(walk, frame, top, top_slot + cpu->word_size)) {
         reshape(frame, unwind_rule_frameless(cpu, offset));
-    else
+    } else {
         return fail(walk, STACK_NO_UNWIND_INFO);
+    }
     return true;
 }
 
@@ -436,6 +463,7 @@ struct unwound_stack unwinder_walk(struct unwinder *unwinder, struct unwind_mome
         unwinder->locations.count = 1;
         walk.end = STACK_NO_UNWIND_INFO;
     }
+    remember_call(&walk);
     frame_vector spare = recent->frames;
     recent->frames = unwinder->frames;
     recent->layout = walk.context.layout;
