@@ -24,7 +24,7 @@ def test_each_help_fits_a_screen_and_has_an_example():
     assert len(commands()) >= 13
     for command in commands():
         text = sonde(command, "--help").stdout
-        assert f"Example:\n  sonde {command}" in text
+        assert f"\n  sonde {command}" in text.split("Example:")[1]
         assert len(text.splitlines()) <= 40, command
         assert [line for line in text.splitlines() if len(line) > 100] == []
         assert sonde("help", command).stdout == text

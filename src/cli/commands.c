@@ -17,19 +17,12 @@
     X(symbolize) \
     X(push)
 
-#define DECLARE(name) extern const struct command name##_command __attribute__((weak));
+#define DECLARE(name) extern const struct command name##_command;
 #define ADDRESS(name) &name##_command,
 COMMANDS(DECLARE)
 
 const struct command *const *command_list(void)
 {
-    static const struct command *commands[] = {COMMANDS(ADDRESS) NULL};
-    size_t kept = 0;
-    for (size_t i = 0; i < ARRAY_COUNT(commands); i++) {
-        const struct command *command = commands[i];
-        commands[i] = NULL;
-        if (command)
-            commands[kept++] = command;
-    }
+    static const struct command *const commands[] = {COMMANDS(ADDRESS) NULL};
     return commands;
 }

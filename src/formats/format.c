@@ -21,7 +21,7 @@
     X(chrome) \
     X(dmtrace)
 
-#define DECLARE(name) extern const struct format name##_format __attribute__((weak));
+#define DECLARE(name) extern const struct format name##_format;
 #define ADDRESS(name) &name##_format,
 FORMATS(DECLARE)
 static const struct format *const formats[] = {FORMATS(ADDRESS)};
@@ -32,7 +32,7 @@ struct error *format_recognize(const struct input *input, const struct format **
         return error_create("the file is empty; record it again");
     for (size_t i = 0; i < ARRAY_COUNT(formats); i++) {
         *out = formats[i];
-        if (formats[i] && formats[i]->recognize && formats[i]->recognize(input))
+        if (formats[i]->recognize && formats[i]->recognize(input))
             return NULL;
     }
     if (input->is_directory)
@@ -45,7 +45,7 @@ struct error *format_find_writer(const char *name, const struct format **out)
     AUTO_VECTOR struct buffer known = {0};
     for (size_t i = 0; i < ARRAY_COUNT(formats); i++) {
         *out = formats[i];
-        if (!formats[i] || !formats[i]->write)
+        if (!formats[i]->write)
             continue;
         if (strcmp(formats[i]->name, name) == 0)
             return NULL;

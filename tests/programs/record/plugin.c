@@ -1,0 +1,8 @@
+#include "spin.h"
+
+SPINNER(NAME)
+
+void run(void)
+{
+    NAME(250);
+}
