@@ -11,7 +11,7 @@ const MOST_SPANS = 1000000;
 const BRIDGED_SHARE = 0.02;
 
 /**
- * The costliest stack of each thread in each stretch of time, by thread and then by time.
+ * The costliest stack of each thread in each stretch of time, in order of time. The busiest thread comes first.
  * @param {Columns} timed
  * @param {number} wanted A metric.
  * @param {number} length Of a stretch: a multiple of the step.
@@ -29,7 +29,7 @@ function pickMoments({ slot, metric, thread, node, value, step: [step] }, wanted
     moment.sum += value[row];
     if (value[row] > moment.value) Object.assign(moment, { node: node[row], value: value[row] });
   }
-  return [...byThread].sort(([a], [b]) => a - b).flatMap(([, moments]) => moments);
+  return [...byThread.values()].sort((a, b) => b.length - a.length).flat();
 }
 
 /**

@@ -37,14 +37,26 @@ class Pane {
     this.#annotation = annotation;
     this.#metric = metric;
     const help = "Shares are of this function's total";
+    const widen = h(
+      'button',
+      {
+        type: 'button',
+        class: 'link',
+        click: () => {
+          widen.textContent = this.element.classList.toggle('alone') ? 'Restore' : 'Widen';
+        },
+      },
+      'Widen',
+    );
     const head = h(
       'tr',
       {},
       h('th', { title: `Here and in code inlined here. ${help}` }, 'Self'),
       h('th', { title: `With the calls made from here. ${help}` }, 'Total'),
       h('th', {}, placeTitle),
-      h('th', { class: 'text' }, title),
+      h('th', { class: 'text' }, title, widen),
     );
+    /** @type {HTMLElement} */
     this.element = h(
       'div',
       { class: 'listing', tabindex: 0, role: 'region', 'aria-label': title },

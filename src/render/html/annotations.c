@@ -5,7 +5,8 @@
 #include <math.h>
 
 enum {
-    TEXT_BUDGET = 2 << 20, /* Before compression, which leaves about a fifth. */
+    TEXT_BUDGET = 2 << 20,    /* Before compression, which leaves about a fifth. */
+    DECODING_BUDGET = 250000, /* Instructions. Most are cold and take no room, but each takes time. */
     MOST_METRICS = 4,
     SHORT_LISTING = 80, /* One of no more lines or instructions keeps its cold ones. */
     LONGEST_LINE = 400,
@@ -16,6 +17,7 @@ struct writer {
     const struct page *page;
     struct json json;
     struct buffer scratch;
+    size_t decoded;
 };
 
 static void write_cost(struct json *json, struct annotated_cost cost)
@@ -98,6 +100,7 @@ static void write_annotation(struct writer *writer, struct annotator *annotator,
     struct json *json = &writer->json;
     CLEANUP(annotation_deinit) struct annotation annotation = {0};
     annotation_init(&annotation, annotator, function);
+    writer->decoded += annotation.instructions.count;
     json_begin_object(json, NULL);
     json_integer(json, "fn", writer->page->sources[0].function_ids[function]);
     json_integer(json, "metric", metric);
@@ -174,9 +177,11 @@ void page_write_annotations(struct page *page, const struct annotator_options *o
     json_begin_object(&writer.json, NULL);
     json_bool(&writer.json, "withSource", !options->without_source);
     json_begin_array(&writer.json, "annotations");
-    for (size_t i = 0; i < candidates.count && text_block_bytes(&block).size < TEXT_BUDGET; i++)
-        write_annotation(&writer, candidates.items[i].annotator, candidates.items[i].function,
-                         candidates.items[i].metric);
+    vector_for_each (next, &candidates) {
+        if (text_block_bytes(&block).size > TEXT_BUDGET || writer.decoded > DECODING_BUDGET)
+            break;
+        write_annotation(&writer, next->annotator, next->function, next->metric);
+    }
     json_end_array(&writer.json);
     json_end_object(&writer.json);
     payload_write_block(page->out, "annotations", text_block_bytes(&block));
