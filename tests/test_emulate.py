@@ -54,7 +54,7 @@ def callgrind_costs(program, *arguments):
 @on_x86
 @needs("valgrind")
 def test_counts_equal_callgrinds_at_every_address():
-    command = [scenarios("-no-pie"), "fib", "tail", "cold", "fibers"]
+    command = [scenarios("-no-pie"), "fib", "tail", "cold", "fibers", "awkward"]
     emulate("--", *command)
     ours = {int(row["address"], 16) if isinstance(row["address"], str) else row["address"]: row["self"]
             for row in report(PROFILE, "--by", "address")["rows"] if row["module"] == "scenarios" and row["self"]}
@@ -112,12 +112,14 @@ def test_only_counts_inside_the_named_functions():
     assert all("split" in stack or "worker" in stack for stack in folded(PROFILE))
     assert rows(PROFILE)["split"] == rows("all")["split"] and rows(PROFILE)["work"] == rows("all")["work"]
     assert "matches --only" in sonde("emulate", "--only", "absent", "--", scenarios()).stderr
+    assert "inlined in run_cold" in sonde("emulate", "--only", "^inlined_", "--", scenarios(), "cold").stderr
 
 
 def test_functions_that_never_ran():
     emulate("--", scenarios(), "cold")
     names = set(rows(PROFILE, "--never-run"))
-    assert {"unused_function", "fib"} <= names and not {"split", "complain", "main", "inlined_function", "printf"} & names
+    assert {"unused_function", "fib"} <= names
+    assert not {"split", "complain", "main", "inlined_function", "printf"} & names
 
 
 def test_a_timeline_agrees_with_the_counts():
@@ -134,6 +136,13 @@ def test_the_program_sees_what_it_would_under_plain_qemu():
                "a,b", "-x", ""]
     plain, measured = run(HOST_QEMU, *command, input="in\n", status=3), emulate("--", *command, input="in\n", status=3)
     assert (measured.stdout, measured.stderr) == (plain.stdout, plain.stderr)
+
+
+def test_a_preloaded_library_reaches_the_program_and_not_qemu():
+    library = build("emulate/library.c", "-shared", "-fPIC", "-DINNER=inner", name="preloaded.so")
+    result = emulate("--", "env", f"LD_PRELOAD={library}", "LD_DEBUG=files", scenarios())
+    assert "preloaded.so" in result.stderr and "sonde-qemu.so" not in result.stderr
+    assert any(row["module"] == "preloaded.so" for row in report(PROFILE)["rows"])
 
 
 @needs("qemu-aarch64")
@@ -204,7 +213,7 @@ needs_firmware_tools = needs("qemu-system-arm", "arm-linux-gnueabihf-gcc", "make
 
 @needs_firmware_tools
 def test_firmware_with_interrupts_and_tasks(firmware):
-    result = emulate("--qemu-argument=-d", "--qemu-argument=int", "--qemu-argument=-D", "--qemu-argument=log", *firmware)
+    result = emulate(*(f"--qemu-argument={word}" for word in ("-d", "int", "-D", "log")), *firmware)
     assert (result.stdout, result.stderr) == ("done\n", "")
     table, stacks = rows(PROFILE), folded(PROFILE, "--no-inline")
     taken = Counter(re.findall(r"taking pending \w+ exception (\d+)", Path("log").read_text()))
@@ -233,9 +242,9 @@ def test_firmware_stops_at_a_limit(firmware):
 @needs_firmware_tools
 @pytest.mark.parametrize("board, cpu, level", [("mps2-an385", "cortex-m3", "-O2"), ("mps2-an386", "cortex-m0", "-O0")])
 def test_nested_interrupts_and_tasks_that_share_their_code(board, cpu, level):
-    image = build("emulate/nested.c", f"-mcpu={cpu}", "-mthumb", "-mfloat-abi=soft", level, "-ffreestanding", "-fno-pie",
-                  "-nostdlib", "-static", "-Wl,--build-id=none", "-T", ROOT / "examples/firmware/firmware.ld",
-                  compiler="arm-linux-gnueabihf-gcc")
+    image = build("emulate/nested.c", f"-mcpu={cpu}", "-mthumb", "-mfloat-abi=soft", level, "-ffreestanding",
+                  "-fno-pie", "-nostdlib", "-static", "-Wl,--build-id=none",
+                  "-T", ROOT / "examples/firmware/firmware.ld", compiler="arm-linux-gnueabihf-gcc")
     emulate("--machine", board, image, status=7)
     stacks, table = folded(PROFILE), rows(PROFILE)
     tasks = "(first|second)( shared( spin)?)?"

@@ -37,7 +37,8 @@ def emulate(target, source, *arguments, flags=(), status=0):
 
 def own_stacks(module):
     """The instructions in each stack that ends in the module, with only that module's functions, from main on."""
-    own = {row["name"] for row in report("profile.sonde", "--no-inline")["rows"] if row["module"] in (module, "[zones]")}
+    table = report("profile.sonde", "--no-inline")["rows"]
+    own = {row["name"] for row in table if row["module"] in (module, "[zones]")}
     stacks = Counter()
     for stack, weight in folded("profile.sonde", "--no-inline").items():
         assert stack[0] != "[truncated]"
@@ -133,3 +134,9 @@ def test_deep_recursion(target):
     assert rows("profile.sonde")["descend"]["calls"] == 100000
     assert 100002 <= report("profile.sonde", "--by", "thread")["rows"][0]["deepest_stack_frames"] < 100010
     assert info("profile.sonde")["quality"]["complete_stacks"] == 1
+
+
+@pytest.mark.parametrize("target", [pytest.param("x86-64", marks=needs("qemu-x86_64"))])
+def test_a_coroutine_that_begins_with_a_call(target):
+    emulate(target, "emulate/scenarios.c", "coroutine")
+    assert calls_by_context("scenarios", "after") == {"coroutine descend descend after": 3, "run_coroutine after": 3}

@@ -101,6 +101,8 @@ int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int argc, cha
 
     /* Descriptors are the guest's, so none stays open. Without Sonde, which may have ended, the guest just runs. */
     AUTO_CLOSE int fd = open(argument(argc, argv, "channel="), O_RDWR | O_CLOEXEC);
+    if (lseek(fd, 0, SEEK_END) != sizeof *plugin.channel) /* In another namespace, the path may be another file. */
+        return 0;
     void *memory =
         mmap(CHANNEL_ADDRESS, sizeof *plugin.channel, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
     if (memory == MAP_FAILED || plugin.isa == ISA_UNKNOWN)

@@ -6,8 +6,12 @@
 
 #include <unwind.h>
 
-/* By DWARF number: rbp, x19. */
-enum { STATE_REGISTER = ISA_HOST == ISA_X86_64 ? 6 : 19 };
+/* By DWARF number. */
+#ifdef __x86_64__
+#define STATE_REGISTER 6 /* rbp */
+#else
+#define STATE_REGISTER 19 /* x19 */
+#endif
 
 struct search {
     uintptr_t return_address;

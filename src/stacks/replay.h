@@ -102,6 +102,9 @@ struct replay_options {
 
 /* Borrows the profile. */
 struct replay *replay_create(struct profile *profile, const struct replay_options *options);
+/* For a live source with time to spare: names the instructions seen so far, which leaves less for the end. It does so
+ * only if none has come since the last call, because threads that meet new code must wait. True if it did. */
+bool replay_name_ahead(struct replay *replay);
 /* Closes every frame, names the locations, and adds counts, calls and each thread's deepest stack to the profile. */
 void replay_finish(struct replay *replay);
 void replay_destroy(struct replay *replay); /* Accepts NULL. Destroys its threads. */

@@ -31,6 +31,7 @@ void replay_destroy(struct replay *replay)
     vector_deinit(&replay->threads);
     vector_deinit(&replay->functions);
     vector_deinit(&replay->blocks);
+    vector_deinit(&replay->instructions);
     hash_index_deinit(&replay->block_index);
     id_map_deinit(&replay->functions_by_address);
     id_map_deinit(&replay->functions_by_name);

@@ -27,6 +27,8 @@ struct replay {
     struct hash_index block_index;
     struct id_map functions_by_address, functions_by_name, sites, lineless_sites;
     uint32_t site_count;
+    id_vector instructions; /* The locations of the first `located_blocks` blocks' instructions, in order. */
+    size_t located_blocks, blocks_at_last_look;
 };
 
 /* How often one thing is on the stack, so that recursion counts once in its total. */

@@ -164,6 +164,19 @@ static void add_edges_and_totals(struct replay_thread *thread, const uint32_t *c
     }
 }
 
+bool replay_name_ahead(struct replay *replay)
+{
+    replay_lock(replay);
+    bool is_time = replay->blocks.count == replay->blocks_at_last_look && replay->located_blocks < replay->blocks.count;
+    replay->blocks_at_last_look = replay->blocks.count;
+    if (is_time) {
+        replay_locate_instructions(replay);
+        profile_name_locations(replay->profile);
+    }
+    replay_unlock(replay);
+    return is_time;
+}
+
 void replay_finish(struct replay *replay)
 {
     struct profile *profile = replay->profile;
@@ -184,12 +197,12 @@ void replay_finish(struct replay *replay)
 
     CLEANUP(run_maker_deinit) struct run_maker runs = {0};
     if (has_counts || replay->options.lists_never_ran)
-        run_maker_init(&runs, replay);
+        replay_locate_instructions(replay);
     profile_name_locations(profile);
     if (replay->options.lists_never_ran)
         replay_list_never_ran(profile);
     if (has_counts)
-        run_maker_split_blocks(&runs);
+        run_maker_init(&runs, replay);
 
     /* Callers come first, so that the far more numerous leaves need no hashing. */
     vector_for_each (thread, &threads)

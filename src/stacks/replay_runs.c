@@ -25,11 +25,10 @@ static void add_instructions(struct profile *profile, const struct replay_code *
     }
 }
 
-void run_maker_init(struct run_maker *maker, struct replay *replay)
+void replay_locate_instructions(struct replay *replay)
 {
-    maker->replay = replay;
-    vector_for_each (block, &replay->blocks)
-        add_instructions(replay->profile, &(*block)->code, &maker->instructions);
+    while (replay->located_blocks < replay->blocks.count)
+        add_instructions(replay->profile, &replay->blocks.items[replay->located_blocks++]->code, &replay->instructions);
 }
 
 static uint32_t chain_of(struct run_maker *maker, struct id_map *chains, uint32_t location_id)
@@ -43,14 +42,15 @@ static uint32_t chain_of(struct run_maker *maker, struct id_map *chains, uint32_
     return chain;
 }
 
-void run_maker_split_blocks(struct run_maker *maker)
+void run_maker_init(struct run_maker *maker, struct replay *replay)
 {
+    maker->replay = replay;
     struct id_map chains = {0};
     uint32_t next = 0;
     vector_for_each (block, &maker->replay->blocks) {
         vector_push(&maker->first_piece, (uint32_t)maker->pieces.count);
         for (uint32_t i = 0; i < (*block)->instruction_count; i++, next++) {
-            uint32_t chain = chain_of(maker, &chains, maker->instructions.items[next]);
+            uint32_t chain = chain_of(maker, &chains, maker->replay->instructions.items[next]);
             if (i == 0 || vector_last(&maker->pieces)->chain != chain)
                 vector_push(&maker->pieces, (struct piece){.first_instruction = next, .chain = chain});
             vector_last(&maker->pieces)->instruction_count++;
@@ -93,7 +93,8 @@ static uint32_t run_of(struct run_maker *maker, const struct piece_group *group)
     for (uint32_t id = group->last_member; id != NO_ID; id = maker->members.items[id].previous) {
         const struct piece *piece = &maker->pieces.items[maker->members.items[id].piece];
         start -= piece->instruction_count;
-        memcpy(start, maker->instructions.items + piece->first_instruction, piece->instruction_count * sizeof *parts);
+        memcpy(start, maker->replay->instructions.items + piece->first_instruction,
+               piece->instruction_count * sizeof *parts);
     }
     location = profile_add_run(maker->replay->profile, parts, group->instruction_count);
     id_map_set(&maker->runs, group->hash, location);
@@ -124,7 +125,6 @@ void run_maker_find_costs(struct run_maker *maker, const struct context_table *t
 void run_maker_deinit(struct run_maker *maker)
 {
     vector_deinit(&maker->costs);
-    vector_deinit(&maker->instructions);
     vector_deinit(&maker->pieces);
     vector_deinit(&maker->first_piece);
     vector_deinit(&maker->groups);

@@ -28,7 +28,6 @@ struct run_maker {
     VECTOR(struct run_cost) costs; /* The result. */
 
     struct replay *replay;
-    id_vector instructions; /* The locations of every block's, in order. */
     VECTOR(struct piece) pieces;
     id_vector first_piece; /* By block id, and one more. */
     VECTOR(struct piece_group) groups;
@@ -37,8 +36,9 @@ struct run_maker {
     struct id_map runs;    /* By a group's hash. */
 };
 
-/* Adds a location for each instruction. Name them, then call run_maker_split_blocks. */
+/* Adds a location for each instruction that has none yet. */
+void replay_locate_instructions(struct replay *replay);
+/* The instructions must have their locations, and those their names. */
 void run_maker_init(struct run_maker *maker, struct replay *replay);
-void run_maker_split_blocks(struct run_maker *maker);
 void run_maker_find_costs(struct run_maker *maker, const struct context_table *table, const struct context *context);
 void run_maker_deinit(struct run_maker *maker);

@@ -15,7 +15,7 @@
 #include <sys/mman.h>
 #include <sys/personality.h>
 
-enum { FLUSH_INTERVAL_MS = 1000 };
+enum { FLUSH_INTERVAL_MS = 200 };
 /* Processes that outlive the program are followed until they have all been idle for this long. */
 #define IDLE_LIMIT_NS (2 * NS_PER_SECOND)
 #define DESCENDANT_POLL_NS (10 * NS_PER_MS)
@@ -117,18 +117,19 @@ static struct error *launch_with_fixed_addresses(struct emulation *run)
     return error;
 }
 
-/* A timeline goes to the file as it grows. After an error the program is left to finish, unmeasured. */
-static void flush_timeline(struct emulation *run)
+/* Names and a timeline go to the file as the run goes on. After an error the program is left to finish, unmeasured. */
+static void write_ahead(struct emulation *run)
 {
     struct session *session = &run->session;
     uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
-    if (run->write_error || !session->options->timeline || now_ns - run->flushed_ns < FLUSH_INTERVAL_MS * NS_PER_MS)
+    if (run->write_error || now_ns - run->flushed_ns < FLUSH_INTERVAL_MS * NS_PER_MS)
         return;
-    run->flushed_ns = now_ns;
     replay_lock(session->replay);
-    if (session->profile->threads.count && !(run->write_error = recording_begin(run->recording)))
+    if ((replay_name_ahead(session->replay) || session->options->timeline) && session->profile->threads.count &&
+        !(run->write_error = recording_begin(run->recording)))
         run->write_error = recording_flush(run->recording);
     replay_unlock(session->replay);
+    run->flushed_ns = clock_now_ns(CLOCK_MONOTONIC);
     if (run->write_error)
         session->channel->closed = true;
 }
@@ -136,7 +137,7 @@ static void flush_timeline(struct emulation *run)
 static void wait_for_program(struct emulation *run)
 {
     uint64_t duration_ns = run->session.options->duration_ns, start_ns = clock_now_ns(CLOCK_MONOTONIC);
-    for (run->flushed_ns = start_ns;; flush_timeline(run)) {
+    for (run->flushed_ns = start_ns;; write_ahead(run)) {
         uint64_t elapsed_ns = clock_now_ns(CLOCK_MONOTONIC) - start_ns, wait_ms = FLUSH_INTERVAL_MS;
         if (duration_ns && elapsed_ns >= duration_ns)
             run->timed_out = kill(run->launch.pid, SIGKILL) == 0;
@@ -184,7 +185,7 @@ static void wait_for_descendants(struct emulation *run)
                                    "press Ctrl-C to stop");
             has_told = true;
         }
-        flush_timeline(run);
+        write_ahead(run);
     }
     pthread_sigmask(SIG_SETMASK, &original, NULL);
 }

@@ -175,8 +175,10 @@ void guest_make_command(struct guest *guest, const struct emulator_table *emulat
     if (guest->sysroot)
         add_option(guest, "-L", guest->sysroot);
     for (; *environment; environment++) {
-        /* What is meant for the guest's dynamic linker must not reach QEMU's. -E cannot take a comma. */
-        if (strncmp(*environment, "LD_", 3) == 0 && strchr(*environment, '=') && !strchr(*environment, ','))
+        /* What is meant for the guest's dynamic linker must not reach QEMU's, though QEMU may need the search path too.
+         * -E cannot take a comma. */
+        if (strncmp(*environment, "LD_", 3) == 0 && strncmp(*environment, "LD_LIBRARY_PATH=", 16) != 0 &&
+            strchr(*environment, '=') && !strchr(*environment, ','))
             add_option(guest, "-E", *environment);
         else
             vector_push(&guest->environment, *environment);

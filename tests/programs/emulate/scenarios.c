@@ -170,6 +170,43 @@ APART void run_dlopen(void)
 }
 
 #ifdef __x86_64__
+/* An instruction that lies across two pages, and one that repeats. */
+APART void run_awkward(void)
+{
+    char buffer[5], *place = buffer;
+    unsigned long count = sizeof buffer;
+    __asm__ volatile("jmp 1f; .balign 4096; .skip 4090; 1: nop; nop; movabs $1, %%rax; rep stosb"
+                     : "+D"(place), "+c"(count)
+                     :
+                     : "rax", "memory");
+}
+
+/* A coroutine that begins with a call on its new stack. The switch saves the stack pointer and loads another. */
+void begin_coroutine(void **saved, void *stack_top, void (*entry)(void));
+void switch_stack(void **saved, void *next);
+__asm__(".text; .type begin_coroutine, @function; .type switch_stack, @function;"
+        "begin_coroutine: push %rbx; push %rbp; mov %rsp, (%rdi); mov %rsi, %rsp; call *%rdx; ud2;"
+        "switch_stack: push %rbx; push %rbp; mov %rsp, (%rdi); mov %rsi, %rsp; pop %rbp; pop %rbx; ret");
+static void *main_sp, *coroutine_sp;
+
+APART void coroutine(void)
+{
+    for (;;) {
+        switch_stack(&coroutine_sp, main_sp);
+        descend(1);
+    }
+}
+
+APART void run_coroutine(void)
+{
+    static _Alignas(16) char stack[16384];
+    begin_coroutine(&main_sp, stack + sizeof stack, coroutine);
+    for (int i = 0; i < 3; i++) {
+        switch_stack(&main_sp, coroutine_sp);
+        after();
+    }
+}
+
 APART void run_avx512(void)
 {
     after();
@@ -249,10 +286,10 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        SCENARIO(fib),    SCENARIO(tail),   SCENARIO(fibers),  SCENARIO(fault), SCENARIO(threads),
-        SCENARIO(itself), SCENARIO(dlopen), SCENARIO(regions), SCENARIO(cold),
+        SCENARIO(fib),     SCENARIO(tail),      SCENARIO(fibers),  SCENARIO(fault), SCENARIO(threads),
+        SCENARIO(itself),  SCENARIO(dlopen),    SCENARIO(regions), SCENARIO(cold),
 #ifdef __x86_64__
-        SCENARIO(avx512),
+        SCENARIO(awkward), SCENARIO(coroutine), SCENARIO(avx512),
 #endif
     };
     arguments = argv;
