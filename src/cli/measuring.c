@@ -24,13 +24,18 @@ static void notify(const char *message)
         console_message("%s", message);
 }
 
-static void print_summary(struct profile *profile, const char *path)
+static void print_summary(struct profile *profile)
 {
     profile_prepare_names(profile, true);
     console_clear_progress();
     struct terminal terminal = terminal_of(stderr);
     fputc('\n', stderr);
     summary_print(&terminal, profile);
+}
+
+static void print_hint(const char *path)
+{
+    struct terminal terminal = terminal_of(stderr);
     bool is_default = strcmp(path, DEFAULT_PROFILE_PATH) == 0;
     AUTO_FREE char *hint = memory_printf("Wrote %s. Look closer with `sonde report%s%s` or `sonde view`.", path,
                                          is_default ? "" : " ", is_default ? "" : path);
@@ -80,12 +85,15 @@ static struct error *finish_measurement(struct measurement *measurement)
         profile_name_locations(profile);
         profile_improve_names(profile);
     }
+    bool is_whole = !measurement->recording.interval_ns;
+    recording_end(&measurement->recording);
+    if (is_whole && !quiet)
+        print_summary(profile);
     TRY(recording_finish(&measurement->recording));
-    if (!measurement->recording.interval_ns) {
+    if (is_whole && !quiet)
+        print_hint(buffer_string(&measurement->path));
+    if (is_whole)
         continuous_push(measurement->continuous, profile);
-        if (!quiet)
-            print_summary(profile, buffer_string(&measurement->path));
-    }
     return continuous_finish(measurement->continuous, quiet);
 }
 

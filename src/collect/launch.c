@@ -171,6 +171,17 @@ bool launch_wait(struct launch *launch, int timeout_ms)
     return launch->exited;
 }
 
+sigset_t launch_block_stop_signals(void)
+{
+    static const int numbers[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP};
+    sigset_t stops;
+    sigemptyset(&stops);
+    for (size_t i = 0; i < ARRAY_COUNT(numbers); i++)
+        sigaddset(&stops, numbers[i]);
+    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    return stops;
+}
+
 void launch_deinit(struct launch *launch)
 {
     if (launch->pid == 0)

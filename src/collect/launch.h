@@ -2,6 +2,7 @@
 #pragma once
 #include "base/error.h"
 
+#include <signal.h>
 #include <sys/types.h>
 
 struct launch_request {
@@ -37,5 +38,8 @@ struct error *launch_confirm_exec(struct launch *launch);
 bool launch_wait(struct launch *launch, int timeout_ms);
 /* For a caller that does its own waitpid. */
 void launch_set_exited(struct launch *launch, int wait_status);
+/* For waiting on a program's descendants once it has exited: holds back the signals that ask Sonde to stop, for the
+ * caller to take with sigtimedwait, and returns their set. */
+sigset_t launch_block_stop_signals(void);
 /* Ends a child that was never released. Accepts a zeroed one. */
 void launch_deinit(struct launch *launch);

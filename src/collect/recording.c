@@ -91,7 +91,7 @@ void recording_close_interval(struct recording *recording, uint32_t *held, size_
     profile_drop_interval(&recording->profile, held, held_count);
 }
 
-struct error *recording_finish(struct recording *recording)
+void recording_end(struct recording *recording)
 {
     struct profile *profile = &recording->profile;
     if (strcmp(profile_text(profile, profile->run.time_unit), "ns") == 0) {
@@ -102,9 +102,14 @@ struct error *recording_finish(struct recording *recording)
         /* The run may end a moment after an interval does, which is worth no file. */
         if (profile->samples.count || profile->marks.count || recording->interval_start == 0)
             hand_over_interval(recording, profile->run.duration);
-        return NULL;
+    } else {
+        sonde_writer_begin_finishing(recording->writer);
     }
-    TRY(sonde_writer_finish(recording->writer));
+}
+
+struct error *recording_finish(struct recording *recording)
+{
+    TRY(recording->writer ? sonde_writer_finish(recording->writer) : NULL);
     return recording_begin(recording);
 }
 

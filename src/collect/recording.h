@@ -35,6 +35,8 @@ uint64_t recording_interval_end(const struct recording *recording);
 /* Call once all that came before that end has been added. Every stack id becomes void, but for those in `held`,
  * which are replaced. */
 void recording_close_interval(struct recording *recording, uint32_t *held, size_t held_count);
-/* Sets the duration, if times are in ns, names what is left and completes the file. */
+/* Sets the duration, if times are in ns, names what is left and starts to complete the file. */
+void recording_end(struct recording *recording);
+/* Waits for the file. Until then, the rules of sonde_writer_begin_finishing hold. */
 struct error *recording_finish(struct recording *recording);
 void recording_deinit(struct recording *recording);

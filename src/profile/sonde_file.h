@@ -20,5 +20,8 @@ struct sonde_writer *sonde_writer_create(struct profile *profile, int fd, const 
 /* Names new locations and appends all that is new, after which the file opens even if this process is killed.
  * Events wait in memory, compressed, until then. An error is final: later calls write nothing and repeat it. */
 struct error *sonde_writer_flush(struct sonde_writer *writer);
+/* Optional. Writes the bulk on another thread, until sonde_writer_finish. Meanwhile the profile may be read, and its
+ * names prepared, but nothing else changed. */
+void sonde_writer_begin_finishing(struct sonde_writer *writer);
 struct error *sonde_writer_finish(struct sonde_writer *writer);
 void sonde_writer_destroy(struct sonde_writer *writer); /* Accepts NULL. */

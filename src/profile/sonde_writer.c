@@ -1,4 +1,5 @@
 #include "base/file.h"
+#include "base/parallel.h"
 #include "profile/naming.h"
 #include "profile/sonde_file.h"
 #include "profile/sonde_schema.h"
@@ -10,7 +11,6 @@ enum {
     BLOCK_ROWS = 1 << 18,
     EVENT_BLOCK_ROWS = 1 << 14, /* Few enough to stay in the cache between being added and being coded. */
     CHUNK_SIZE = 4 << 20,
-    SMALL_CHUNK_SIZE = 1 << 20,
     OWN_ENTROPY_SIZE = 2048, /* A column of this size pays for entropy tables of its own. */
 };
 
@@ -34,6 +34,8 @@ struct sonde_writer {
     struct buffer written_copy[SONDE_TABLE_COUNT]; /* Of the rows that may change. */
     VECTOR(struct sample) samples;
     VECTOR(struct span) spans;
+    struct background_task finisher;
+    bool is_finishing;
 };
 
 static void pack_chunk(struct sonde_writer *writer, struct chunk_queue *queue)
@@ -41,7 +43,7 @@ static void pack_chunk(struct sonde_writer *writer, struct chunk_queue *queue)
     size_t size = queue->payload.count;
     if (size == 0)
         return;
-    int level = queue->hurried || size >= CHUNK_SIZE ? 1 : size >= SMALL_CHUNK_SIZE ? 3 : 6;
+    int level = queue->hurried || size >= CHUNK_SIZE ? 1 : 3;
     ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel, level);
     ZSTD_CCtx_setPledgedSrcSize(writer->compressor, size);
     vector_push(&queue->column_ends, size);
@@ -214,7 +216,8 @@ static struct error *result_of(const struct sonde_writer *writer)
     return writer->failure ? error_errno("%s: cannot write", writer->path) : NULL;
 }
 
-struct error *sonde_writer_flush(struct sonde_writer *writer)
+/* Every table that stacks and costs refer to, and the small ones beside them. */
+static void add_definitions(struct sonde_writer *writer)
 {
     profile_name_locations(writer->profile);
     add_new_strings(writer);
@@ -222,22 +225,53 @@ struct error *sonde_writer_flush(struct sonde_writer *writer)
     for (enum sonde_table table = SONDE_RUN; table < SONDE_SAMPLES; table++) {
         if (table == SONDE_LOCATIONS)
             add_renamed_locations(writer, first_new_frame);
-        add_table(writer, table);
+        if (table != SONDE_STACKS)
+            add_table(writer, table);
     }
+}
+
+static void write_stacks_and_events(struct sonde_writer *writer)
+{
+    add_table(writer, SONDE_STACKS);
     write_queue(writer, &writer->tables);
     add_waiting_events(writer);
     write_queue(writer, &writer->events);
+}
+
+struct error *sonde_writer_flush(struct sonde_writer *writer)
+{
+    add_definitions(writer);
+    write_stacks_and_events(writer);
     return result_of(writer);
 }
 
-struct error *sonde_writer_finish(struct sonde_writer *writer)
+static void *write_rest(void *context)
 {
-    TRY(sonde_writer_flush(writer));
+    struct sonde_writer *writer = context;
+    write_stacks_and_events(writer);
     add_untimed_costs(writer);
     for (enum sonde_table table = SONDE_CALL_COUNTS; table < SONDE_TABLE_COUNT; table++)
         add_table(writer, table);
     begin_block(writer, &writer->tables, SONDE_END, 0, 0);
     write_queue(writer, &writer->tables);
+    return NULL;
+}
+
+void sonde_writer_begin_finishing(struct sonde_writer *writer)
+{
+    add_definitions(writer);
+    writer->is_finishing = true;
+    if (!background_task_start(&writer->finisher, write_rest, writer))
+        write_rest(writer);
+}
+
+struct error *sonde_writer_finish(struct sonde_writer *writer)
+{
+    if (!writer->is_finishing) {
+        add_definitions(writer);
+        write_rest(writer);
+    }
+    background_task_wait(&writer->finisher);
     return result_of(writer);
 }
 
@@ -252,6 +286,7 @@ void sonde_writer_destroy(struct sonde_writer *writer)
 {
     if (!writer)
         return;
+    background_task_wait(&writer->finisher);
     writer->profile->listener = (struct event_listener){0};
     ZSTD_freeCCtx(writer->compressor);
     chunk_queue_deinit(&writer->tables);
