@@ -1,5 +1,6 @@
 /* The part of process_table.h that follows what is mapped, and finds the location of an address. */
 #include "base/file.h"
+#include "base/words.h"
 #include "process/jit_code.h"
 #include "process/process_table.h"
 
@@ -47,9 +48,10 @@ static bool is_anonymous(const char *path)
 
 struct bytes mapping_path_unmarked(const char *path)
 {
-    struct bytes text = bytes_of_string(path), mark = bytes_of_string(" (deleted)");
-    if (text.size > mark.size && bytes_equal(bytes_slice(text, text.size - mark.size, mark.size), mark))
-        text.size -= mark.size;
+    static const char mark[] = " (deleted)";
+    struct bytes text = bytes_of_string(path);
+    if (bytes_end_with(text, mark))
+        text.size -= strlen(mark);
     return text;
 }
 

@@ -1,37 +1,24 @@
 #include "formats/perf/jit_formats.h"
 
-#include <ctype.h>
+#include "base/words.h"
 
 enum { DUMP_MAGIC = 0x4a695444, DUMP_HEADER_SIZE = 40, DUMP_RECORD_HEADER_SIZE = 16, DUMP_COUNTER_TIMES = 1 };
 enum { DUMP_LOAD, DUMP_MOVE, DUMP_LINES };
 
-static struct bytes skip_blanks(struct bytes text)
-{
-    while (text.size && isblank(text.data[0]))
-        text = bytes_slice(text, 1, UINT64_MAX);
-    return text;
-}
-
 static bool take_hex(struct bytes *line, uint64_t *value)
 {
-    struct bytes text = skip_blanks(*line);
-    char digits[20] = "", *end;
-    if (text.size == 0 || !isxdigit(text.data[0]))
-        return false;
-    memcpy(digits, text.data, MIN(text.size, sizeof digits - 1));
-    *value = strtoull(digits, &end, 16);
-    *line = bytes_slice(text, (uint64_t)(end - digits), UINT64_MAX);
-    return isblank((unsigned char)*end);
+    struct bytes word = bytes_take_word(line);
+    bytes_take_prefix(&word, "0x");
+    return bytes_to_number(word, 16, value);
 }
 
 static void parse_map_line(struct jit_code *jit, struct bytes line, uint64_t time)
 {
     struct jit_function function = {.time = time};
-    while (line.size && isspace(line.data[line.size - 1]))
-        line.size--;
-    if (!take_hex(&line, &function.runtime_addr) || !take_hex(&line, &function.size))
+    line = bytes_trim(line);
+    if (!take_hex(&line, &function.runtime_addr) || !take_hex(&line, &function.size) || line.size == 0)
         return;
-    function.name = string_table_intern(&jit->strings, skip_blanks(line));
+    function.name = string_table_intern(&jit->strings, line);
     jit_code_add(jit, JIT_FROM_MAP, function);
 }
 
