@@ -1,5 +1,5 @@
 /* What one instruction of any CPU that Sonde knows does to the flow of control. Safe on any thread.
- * The files flow*.c need only Zydis, allocate nothing and do no I/O, so the QEMU plugin compiles them in. */
+ * The files flow*.c need only Zydis, allocate nothing and do no I/O. */
 #pragma once
 #include "base/cursor.h"
 #include "base/machine.h"

@@ -167,11 +167,7 @@ static uint64_t activity_of(struct channel *channel)
 /* A daemon's instructions count too. */
 static void wait_for_descendants(struct emulation *run)
 {
-    sigset_t stops, original;
-    sigemptyset(&stops);
-    for (const int *number = (const int[]){SIGINT, SIGQUIT, SIGTERM, SIGHUP, 0}; *number; number++)
-        sigaddset(&stops, *number);
-    pthread_sigmask(SIG_BLOCK, &stops, &original);
+    sigset_t stops = launch_block_stop_signals();
     uint64_t start_ns = clock_now_ns(CLOCK_MONOTONIC), active_ns = start_ns, activity = 0;
     bool has_told = false;
     while (has_descendants(run) && sigtimedwait(&stops, NULL, &(struct timespec){.tv_nsec = DESCENDANT_POLL_NS}) < 0) {
@@ -187,7 +183,6 @@ static void wait_for_descendants(struct emulation *run)
         }
         write_ahead(run);
     }
-    pthread_sigmask(SIG_SETMASK, &original, NULL);
 }
 
 static void add_notes(struct emulation *run)
