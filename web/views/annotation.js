@@ -160,7 +160,7 @@ function assemblyPane({ report }, annotation) {
   annotation.instructions.forEach((instruction, index) => {
     const { offset, text, comment, target, line, followsGap } = instruction;
     if (followsGap && index > 0) pane.addHeading('⋯', 'gap');
-    const [, mnemonic, operands] = /^(\S*)\s*(.*)/s.exec(text) ?? [];
+    const [, mnemonic, operands] = /^(\w\S*|)\s*(.*)/s.exec(text) ?? [];
     const jump =
       target !== undefined &&
       offsets.has(target) &&
@@ -184,8 +184,8 @@ function assemblyPane({ report }, annotation) {
         instruction,
         (BigInt(annotation.base) + BigInt(offset)).toString(16),
         [
-          h('b', {}, mnemonic.padEnd(7)),
-          ` ${operands}`,
+          mnemonic && h('b', {}, `${mnemonic.padEnd(7)} `),
+          operands,
           jump,
           comment && h('span', { class: 'muted' }, `  ${comment}`),
         ],
