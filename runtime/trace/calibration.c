@@ -42,7 +42,7 @@ static bool measure(struct trace_lane *lane, enum trace_hook_kind kind, struct t
 #endif
     uint32_t inner[ROUNDS], whole[ROUNDS];
     uint64_t epoch = __atomic_load_n(&process_page.epoch, __ATOMIC_RELAXED);
-    this_thread.gate = lane->open_gate = epoch | runtime.gate_bits;
+    this_thread.gate = epoch | runtime.gate_bits;
     lane->top = stack_bottom(current_stack(lane));
     lane->top->sp = (uint64_t)inner;
     lane->calls_until_calibration = INT64_MAX;

@@ -11,7 +11,7 @@ struct cached_call {
     uint32_t cfa_offset, place;
 };
 
-enum { PARENT_FACTOR = 32 * 9 };
+enum { PARENT_SHIFT = 6 };
 #define CACHE_SLOW_ONLY ((uint64_t)1 << 63)
 
 /* The two entries, on one cache line, in which a call may be. Functions that lie side by side and have one caller
@@ -19,7 +19,7 @@ enum { PARENT_FACTOR = 32 * 9 };
 ALWAYS_INLINE struct cached_call *cache_pair(const struct trace_lane *lane, uint64_t site, uint32_t parent,
                                              int64_t distance)
 {
-    uint32_t hash = 2 * ((uint32_t)site + (uint32_t)distance + PARENT_FACTOR * parent);
+    uint32_t hash = 2 * ((uint32_t)site + (uint32_t)distance) + (parent << PARENT_SHIFT);
     return (struct cached_call *)((char *)lane->cache + (hash & lane->cache_mask));
 }
 

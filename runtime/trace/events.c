@@ -324,9 +324,8 @@ static void handle(struct event *event, void (*work)(struct event *event), bool 
         lane->deducted += trace_read_clock(runtime.settings) - began;
     if (lane->outer && is_empty(lane))
         finish_inner_lane(lane);
-    lane->open_gate = event->paused || lane->outer ? GATE_CLOSED : epoch | runtime.gate_bits;
     KEEP_ORDER();
-    *gate = lane->open_gate;
+    *gate = event->paused || lane->outer ? GATE_CLOSED : epoch | runtime.gate_bits;
 }
 
 static bool is_calibrating(void)

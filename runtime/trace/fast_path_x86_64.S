@@ -1,40 +1,40 @@
-/* The hooks on x86-64: fast_path.c by hand, which explains the steps. A compiler needs twice the registers, and gcc's
- * own hooks must save every one that they use. Whatever cannot be finished here starts again there. */
+/* The hooks on x86-64: fast_path.c by hand, which explains the steps. Whatever cannot be finished here starts again
+ * there. A compiler needs more registers, and gcc's own hooks must save each one.
+ *
+ * Where speculative store bypass is off, as under many hypervisors, a load waits until the address of every earlier
+ * store is known. So each hook loads all that it can before it stores anything. */
 #include "assembly.h"
 #include "offsets.h"
 
 #if defined(__x86_64__)
 
 #define RET 0xc3
+#define LANE %r8
+#define FRAME %r9
 
-/* `saved` is the size of the registers that the hook has pushed. gcc's own hooks push five; the others, none. */
-.macro BEGIN_HOOK name, visibility, saved, lane, frame
+/* In all these macros, `saved` is the size of the registers that the hook has pushed: none, except in gcc's own.
+ * The registers `thread` and `gate` hold where this_thread is, and what its gate was. */
+.macro BEGIN_HOOK name, visibility, saved, thread, gate
     .text
     .p2align 6
 FUNCTION \name, \visibility
     .if \saved
-    SAVE rax, rcx, rdx, rsi, rdi
+    SAVE rax, rcx, rdx, rsi, rdi, r8, r9
     .endif
-    mov this_thread@gottpoff(%rip), %rax
-    mov %fs:THREAD_GATE(%rax), %rdx
-    cmp process_page + PAGE_EPOCH(%rip), %rdx
+    mov this_thread@gottpoff(%rip), \thread
+    mov %fs:THREAD_GATE(\thread), \gate
+    mov %fs:THREAD_LANE(\thread), LANE
+    cmp process_page + PAGE_EPOCH(%rip), \gate
     jne .Lclosed_\name
-    mov %rsp, %fs:THREAD_GATE(%rax)
-    mov %fs:THREAD_LANE(%rax), \lane
-    mov LANE_TOP(\lane), \frame
+    mov %rsp, %fs:THREAD_GATE(\thread)
+    mov LANE_TOP(LANE), FRAME
 .endm
 
-.macro OPEN_GATE lane
-    mov this_thread@gottpoff(%rip), %rax
-    mov LANE_OPEN_GATE(\lane), %rdx
-    mov %rdx, %fs:THREAD_GATE(%rax)
-.endm
-
-.macro FINISH saved, lane
-    OPEN_GATE \lane
+.macro FINISH saved, thread, gate
+    mov \gate, %fs:THREAD_GATE(\thread)
     .if \saved
     .cfi_remember_state
-    RESTORE rdi, rsi, rdx, rcx, rax
+    RESTORE r9, r8, rdi, rsi, rdx, rcx, rax
     ret
     .cfi_restore_state
     .else
@@ -43,22 +43,22 @@ FUNCTION \name, \visibility
 .endm
 
 /* Passes on the caller's stack pointer, address and frame pointer. */
-.macro END_HOOK name, saved, lane, slowly
+.macro END_HOOK name, saved, thread, gate, portably
 .Lgive_up_\name:
-    OPEN_GATE \lane
+    mov \gate, %fs:THREAD_GATE(\thread)
 .Lclosed_\name:
     lea \saved + 8(%rsp), %rdx
     mov -8(%rdx), %rcx
     .if \saved
-    SAVE r8, r9, r10, r11
+    SAVE r10, r11
     xor %edi, %edi
     mov (%rdx), %rsi
-    call \slowly
+    call \portably
     RESTORE r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
     ret
     .else
     mov %rbp, %r8
-    jmp \slowly
+    jmp \portably
     .endif
 END_FUNCTION \name
 .endm
@@ -70,81 +70,86 @@ END_FUNCTION \name
     or %rdx, %rax
 .endm
 
-/* With the entry in rax and the distance in rcx. */
-.macro CHECK_ENTRY frame, mismatch
-    cmp CACHED_SITE(%rax), %rdx
-    jne \mismatch
-    mov FRAME_NODE - FRAME_SIZE(\frame), %edx
-    cmp CACHED_PARENT(%rax), %edx
-    jne \mismatch
+/* With the entry in rax and the distance in rcx. Leaves the hook's site in rdx. */
+.macro CHECK_ENTRY saved, mismatch
     movslq CACHED_DISTANCE(%rax), %rdx
     cmp %rdx, %rcx
     jne \mismatch
+    mov FRAME_NODE(FRAME), %edx
+    cmp CACHED_PARENT(%rax), %edx
+    jne \mismatch
+    mov \saved(%rsp), %rdx
+    cmp CACHED_SITE(%rax), %rdx
+    jne \mismatch
 .endm
 
-.macro ENTER_HOOK name, visibility, saved, lane, frame, cost
-BEGIN_HOOK \name, \visibility, \saved, \lane, \frame
-    add $FRAME_SIZE, \frame
-    cmp LANE_LIMIT(\lane), \frame
+.macro ENTER_HOOK name, visibility, saved, thread, gate, cost
+BEGIN_HOOK \name, \visibility, \saved, \thread, \gate
+    lea FRAME_SIZE(FRAME), %rax
+    cmp LANE_LIMIT(LANE), %rax
     jae .Lgive_up_\name
     lea \saved + 8(%rsp), %rdx
-    mov %rdx, FRAME_SP(\frame)
-    .if \saved
-    mov \saved + 8(%rsp), %rax
-    movq $0, FRAME_FUNCTION(\frame)
-    mov %rax, FRAME_CALL_SITE(\frame)
-    .else
-    mov %rdi, FRAME_FUNCTION(\frame)
-    mov %rsi, FRAME_CALL_SITE(\frame)
-    .endif
-    mov FRAME_SP - FRAME_SIZE(\frame), %rcx
+    mov FRAME_SP(FRAME), %rcx
     sub %rdx, %rcx
-    mov \saved(%rsp), %rdx
-    mov %rdx, FRAME_SITE(\frame)
-    imul $CACHE_PARENT_FACTOR, FRAME_NODE - FRAME_SIZE(\frame), %eax
+    mov \saved(%rsp), %edx
+    add %edx, %edx
+    mov FRAME_NODE(FRAME), %eax
+    shl $CACHE_PARENT_SHIFT, %eax
     add %edx, %eax
-    add %ecx, %eax
-    add %eax, %eax
-    and LANE_CACHE_MASK(\lane), %eax
-    add LANE_CACHE(\lane), %rax
-    CHECK_ENTRY \frame, .Lsecond_\name
+    lea (%rax, %rcx, 2), %eax
+    and LANE_CACHE_MASK(LANE), %eax
+    add LANE_CACHE(LANE), %rax
+    CHECK_ENTRY \saved, .Lsecond_\name
 .Lfound_\name:
-    mov CACHED_CFA_OFFSET(%rax), %edx
-    lea \saved + 8(%rsp, %rdx), %rdx
-    mov %rdx, FRAME_CFA(\frame)
+    add $FRAME_SIZE, FRAME
+    mov %rdx, FRAME_SITE(FRAME)
+    lea \saved + 8(%rsp), %rdx
+    mov %rdx, FRAME_SP(FRAME)
+    .if \saved
+    mov \saved + 8(%rsp), %rcx
+    movq $0, FRAME_FUNCTION(FRAME)
+    mov %rcx, FRAME_CALL_SITE(FRAME)
+    .else
+    mov %rdi, FRAME_FUNCTION(FRAME)
+    mov %rsi, FRAME_CALL_SITE(FRAME)
+    .endif
+    mov CACHED_CFA_OFFSET(%rax), %ecx
+    add %rcx, %rdx
+    mov %rdx, FRAME_CFA(FRAME)
     mov CACHED_NODE(%rax), %rdx /* And the flags and depth after it. */
-    mov %rdx, FRAME_NODE(\frame)
+    mov %rdx, FRAME_NODE(FRAME)
     cmpb $0, CACHED_FLAGS(%rax)
     jne 1f
-    mov %edx, %ecx
-    mov runtime + RUNTIME_BASE(%rip), %rax
-    incq NODE_CALLS(%rax, %rcx, 8)
+    mov CACHED_NODE(%rax), %ecx
     cmpb $0, runtime + RUNTIME_TIMED(%rip)
     jne .Ltimed_\name
-1:  mov \frame, LANE_TOP(\lane)
-    FINISH \saved, \lane
+    mov runtime + RUNTIME_BASE(%rip), %rax
+    incq NODE_CALLS(%rax, %rcx, 8)
+1:  mov FRAME, LANE_TOP(LANE)
+    FINISH \saved, \thread, \gate
 
     .p2align 4
 .Ltimed_\name:
-    movq $0, FRAME_CHILDREN(\frame)
-    mov \cost + COST_INNER(\lane), %ecx
-    sub LANE_DEDUCTED(\lane), %rcx
+    movq $0, FRAME_CHILDREN(FRAME)
     READ_COUNTER
-    mov %rax, FRAME_WALL_START(\frame)
-    add %rcx, %rax
-    mov %rax, FRAME_START(\frame)
-    mov \frame, LANE_TOP(\lane)
-    FINISH \saved, \lane
+    mov %rax, FRAME_WALL_START(FRAME)
+    mov \cost + COST_INNER(LANE), %edx
+    sub LANE_DEDUCTED(LANE), %rdx
+    add %rdx, %rax
+    mov %rax, FRAME_START(FRAME)
+    mov runtime + RUNTIME_BASE(%rip), %rax
+    incq NODE_CALLS(%rax, %rcx, 8)
+    mov FRAME, LANE_TOP(LANE)
+    FINISH \saved, \thread, \gate
 
 .Lsecond_\name:
-    mov \saved(%rsp), %rdx
     add $CACHED_SIZE, %rax
-    CHECK_ENTRY \frame, .Lgive_up_\name
+    CHECK_ENTRY \saved, .Lgive_up_\name
     jmp .Lfound_\name
-END_HOOK \name, \saved, \lane, hook_enter_portably
+END_HOOK \name, \saved, \thread, \gate, hook_enter_portably
 .endm
 
-/* Checks the call's time, in rax, against two extremes of the node in rcx. They rarely move. */
+/* Checks the time in rax against two extremes of the node in rcx. They rarely move. */
 .macro CHECK_EXTREMES label, min, max
     cmp \min(%rcx), %rax
     jl .Lnew_\label
@@ -164,98 +169,98 @@ END_HOOK \name, \saved, \lane, hook_enter_portably
     jmp .Lchecked_\label
 .endm
 
-.macro EXIT_HOOK name, visibility, saved, lane, frame, cost
-BEGIN_HOOK \name, \visibility, \saved, \lane, \frame
-    mov FRAME_SP(\frame), %rax
+.macro EXIT_HOOK name, visibility, saved, thread, gate, cost
+BEGIN_HOOK \name, \visibility, \saved, \thread, \gate
+    mov FRAME_SP(FRAME), %rax
     .if \saved
     /* Tail calls, and returns from them, are left to C. */
     mov \saved(%rsp), %rdx
     cmpb $RET, (%rdx)
     jne .Lgive_up_\name
-    cmpq $0, FRAME_FUNCTION(\frame)
+    cmpq $0, FRAME_FUNCTION(FRAME)
     .else
     cmp (%rsp), %rsi
-    cmove FRAME_CFA(\frame), %rax
-    cmp FRAME_FUNCTION(\frame), %rdi
+    cmove FRAME_CFA(FRAME), %rax
+    cmp FRAME_FUNCTION(FRAME), %rdi
     .endif
     jne .Lgive_up_\name
     lea \saved + 8(%rsp), %rdx
     cmp %rax, %rdx
     jne .Lgive_up_\name
     .if \saved
-    testb $TAIL_CALL_MARK, FRAME_SP - FRAME_SIZE(\frame)
+    testb $TAIL_CALL_MARK, FRAME_SP - FRAME_SIZE(FRAME)
     jnz .Lgive_up_\name
     .endif
-    movzbl FRAME_FLAGS(\frame), %eax
+    movzbl FRAME_FLAGS(FRAME), %eax
     or runtime + RUNTIME_TIMED(%rip), %al
     jnz .Lmore_\name
 .Lpop_\name:
-    sub $FRAME_SIZE, \frame
-    mov \frame, LANE_TOP(\lane)
-    FINISH \saved, \lane
+    sub $FRAME_SIZE, FRAME
+    mov FRAME, LANE_TOP(LANE)
+    FINISH \saved, \thread, \gate
 
     .p2align 4
 .Lmore_\name:
-    cmpb $0, FRAME_FLAGS(\frame)
+    cmpb $0, FRAME_FLAGS(FRAME)
     jne .Lflagged_\name
-    decq LANE_CALLS_UNTIL_CALIBRATION(\lane)
+    decq LANE_CALLS_UNTIL_CALIBRATION(LANE)
     js .Lgive_up_\name
     READ_COUNTER
-    cmpq $0, LANE_SPANS(\lane)
+    cmpq $0, LANE_SPANS(LANE)
     jne .Lspan_\name
 .Lbook_\name:
-    lea -FRAME_SIZE(\frame), %rdx
-    mov %rdx, LANE_TOP(\lane)
-    sub LANE_DEDUCTED(\lane), %rax
-    sub FRAME_START(\frame), %rax
-    mov \cost + COST_WHOLE(\lane), %edx
-    add %rdx, LANE_DEDUCTED(\lane)
-    add %rax, FRAME_CHILDREN - FRAME_SIZE(\frame)
-    mov FRAME_NODE(\frame), %ecx
-    shl $3, %rcx
-    add runtime + RUNTIME_BASE(%rip), %rcx
+    mov FRAME_NODE(FRAME), %ecx
+    mov runtime + RUNTIME_BASE(%rip), %rdx
+    lea (%rdx, %rcx, 8), %rcx
+    sub LANE_DEDUCTED(LANE), %rax
+    sub FRAME_START(FRAME), %rax
+    mov \cost + COST_WHOLE(LANE), %edx
+    add %rdx, LANE_DEDUCTED(LANE)
+    sub $FRAME_SIZE, FRAME
+    mov FRAME, LANE_TOP(LANE)
+    add %rax, FRAME_CHILDREN(FRAME)
     CHECK_EXTREMES total_\name, NODE_TOTAL_MIN, NODE_TOTAL_MAX
-    sub FRAME_CHILDREN(\frame), %rax
-    add %rax, NODE_SELF(%rcx)
+    sub FRAME_SIZE + FRAME_CHILDREN(FRAME), %rax
     CHECK_EXTREMES self_\name, NODE_SELF_MIN, NODE_SELF_MAX
-    FINISH \saved, \lane
+    add %rax, NODE_SELF(%rcx)
+    FINISH \saved, \thread, \gate
     MOVE_EXTREMES total_\name, NODE_TOTAL_MIN, NODE_TOTAL_MAX
     MOVE_EXTREMES self_\name, NODE_SELF_MIN, NODE_SELF_MAX
 
 .Lspan_\name:
     mov runtime + RUNTIME_BASE(%rip), %rcx
     mov %rax, %rdx
-    sub FRAME_WALL_START(\frame), %rdx
+    sub FRAME_WALL_START(FRAME), %rdx
     cmp SETTINGS_MIN_SPAN(%rcx), %rdx
     jb .Lbook_\name
-    mov LANE_SPANS(\lane), %rcx
+    mov LANE_SPANS(LANE), %rcx
     mov SPANS_COUNT(%rcx), %edx
     cmp $SPANS_CAPACITY, %edx
     jae .Lgive_up_\name
-    imul $SPAN_SIZE, %edx, %edx
-    add %rdx, %rcx
-    mov FRAME_WALL_START(\frame), %rdx
+    lea (%rdx, %rdx, SPAN_WORDS - 1), %edx
+    lea (%rcx, %rdx, 8), %rcx
+    mov FRAME_WALL_START(FRAME), %rdx
     mov %rdx, SPANS_FIRST_START(%rcx)
     mov %rax, SPANS_FIRST_END(%rcx)
-    mov FRAME_NODE(\frame), %edx
+    mov FRAME_NODE(FRAME), %edx
     mov %edx, SPANS_FIRST_NODE(%rcx)
-    mov LANE_SPANS(\lane), %rcx
+    mov LANE_SPANS(LANE), %rcx
     incl SPANS_COUNT(%rcx)
     jmp .Lbook_\name
 
 .Lflagged_\name:
-    cmpb $FLAG_UNTRACED, FRAME_FLAGS(\frame)
+    cmpb $FLAG_UNTRACED, FRAME_FLAGS(FRAME)
     je .Lpop_\name
-END_HOOK \name, \saved, \lane, hook_exit_portably
+END_HOOK \name, \saved, \thread, \gate, hook_exit_portably
 .endm
 
-ENTER_HOOK __cyg_profile_func_enter, default, 0, %r8, %r9, LANE_CYG_COST
-EXIT_HOOK __cyg_profile_func_exit, default, 0, %r8, %r9, LANE_CYG_COST
+ENTER_HOOK __cyg_profile_func_enter, default, 0, %r10, %r11, LANE_CYG_COST
+EXIT_HOOK __cyg_profile_func_exit, default, 0, %r10, %r11, LANE_CYG_COST
 ALIAS hook_enter, __cyg_profile_func_enter
 ALIAS hook_exit, __cyg_profile_func_exit
 
 /* gcc calls these before the prologue and after the epilogue, and expects every register to survive. */
-ENTER_HOOK hook_fentry, hidden, 40, %rsi, %rdi, LANE_FENTRY_COST
-EXIT_HOOK hook_return, hidden, 40, %rsi, %rdi, LANE_FENTRY_COST
+ENTER_HOOK hook_fentry, hidden, 56, %rsi, %rdi, LANE_FENTRY_COST
+EXIT_HOOK hook_return, hidden, 56, %rsi, %rdi, LANE_FENTRY_COST
 
 #endif

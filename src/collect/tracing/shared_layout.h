@@ -208,8 +208,7 @@ struct trace_lane {
     uint32_t cache_mask;             /* Gives the offset in bytes of a pair of entries. */
     struct trace_frame *top, *limit; /* Of the current stack. */
     struct cached_call *cache;
-    uint64_t open_gate; /* What a hook sets its thread's gate back to. */
-    uint64_t deducted;  /* The lane's clock is the real one less this. */
+    uint64_t deducted; /* The lane's clock is the real one less this. */
     int64_t calls_until_calibration;
     struct trace_hook_cost hook_costs[HOOK_KIND_COUNT];
     struct trace_spans *spans;

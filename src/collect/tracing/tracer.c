@@ -104,12 +104,7 @@ static void serve(struct session *session, struct schedule *schedule)
 /* A daemon's calls matter as much as those of the command that started it. */
 static void wait_for_descendants(struct session *session, struct schedule *schedule)
 {
-    sigset_t stops, original;
-    sigemptyset(&stops);
-    const int stop_signals[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < ARRAY_COUNT(stop_signals); i++)
-        sigaddset(&stops, stop_signals[i]);
-    pthread_sigmask(SIG_BLOCK, &stops, &original);
+    sigset_t stops = launch_block_stop_signals();
     uint64_t start_ns = clock_now_ns(CLOCK_MONOTONIC), last_traced_ns = start_ns;
     bool has_told = false;
     while (shared_memory_is_in_use(&session->memory) && sigtimedwait(&stops, NULL, &(struct timespec){0}) < 0) {
@@ -125,7 +120,6 @@ static void wait_for_descendants(struct session *session, struct schedule *sched
         }
         shared_memory_wait(&session->memory, schedule->doorbell, MIN(now_ns - start_ns, WATCH_INTERVAL_NS));
     }
-    pthread_sigmask(SIG_SETMASK, &original, NULL);
 }
 
 static void follow(struct session *session, struct launch *launch)
