@@ -50,7 +50,7 @@ def test_times(trace, figures, clock):
 
     sleeper = rows(path, "--by", "thread")["sleeper"]
     assert (sleeper["calls"], sleeper["deepest_stack_frames"], sleeper["unwinds"]) == (2, 2, 0)
-    assert sleeper["profiled_time"] == found["sleeper"]["total"] and sleeper["asleep_time"] > 0
+    assert sleeper["profiled_time"] == found["sleeper"]["total"]
     assert rows(path, "--by", "module")[figures.name]["functions"] == len(found)
     assert report(path, "--sort", "calls_made")["rows"][0]["name"] == "naps_recursively"
 
@@ -146,6 +146,7 @@ def test_pause(trace, figures):
                                                                           "main pauses after": 1}
     path = trace(figures, "pauses")
     assert report(path)["total"] <= info(path)["duration"] - 299 * MS
+    assert MS <= report(path, "--by", "thread")["rows"][0]["asleep_time"] <= info(path)["duration"]
 
 
 def graph(path):
@@ -232,6 +233,11 @@ def test_flags_work_for_separate_steps_in_any_position(tmp_path, trace, compiler
     run(tmp_path / "app", "zones", cwd=tmp_path)
     assert not (tmp_path / "gmon.out").exists()
     assert rows(trace("--counts", tmp_path / "app", "zones"))["leaf"]["calls"] == 6
+
+
+def test_gcc_flags_keep_each_function_whole_and_apart(trace):
+    path = trace("--counts", build_traced("reshaped.c", "gcc -O2 flags"))
+    assert contexts(path) == {"main": 1, "main split": 10, "main twin": 10, "main other_twin": 10}
 
 
 def test_the_runtime_alone_serves_a_static_binary(trace):

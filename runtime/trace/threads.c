@@ -84,6 +84,7 @@ static void take_snapshot(void *lane)
         return;
     snapshot->size = copy_stacks(lane, snapshot);
     this_thread.snapshot = snapshot;
+    __atomic_add_fetch(&runtime.state->unborn_children, 1, __ATOMIC_RELAXED);
 }
 
 static void before_fork(void)
@@ -102,8 +103,10 @@ static void after_fork_in_child(void)
         process_page.locked = process_page.calibrating = false;
     }
     /* The inherited calls are running from now, even if no hook ever is. */
-    if (this_thread.snapshot && process_join())
+    if (this_thread.snapshot && process_join()) {
         thread_first_lane();
+        __atomic_sub_fetch(&runtime.state->unborn_children, 1, __ATOMIC_RELEASE);
+    }
 }
 
 static void inherit_stack(struct event *event, const struct copied_stack *copy)

@@ -4,6 +4,10 @@
 #include "base/machine.h"
 #include "collect/shared/runtime_file.h"
 
+/* Through -Wp, the link step does not see -p, and adds nothing that writes gmon.out. A function that was split in two
+ * would be counted twice, and two that were folded into one would share a name. */
+static const char gcc_hook_flags[] = "-Wp,-p -mfentry -minstrument-return=call -fno-partial-inlining -fno-ipa-icf";
+
 struct error *build_flags(enum build_flags_kind kind, char **words)
 {
     AUTO_FREE char *library = NULL;
@@ -21,8 +25,8 @@ struct error *build_flags(enum build_flags_kind kind, char **words)
         *words = memory_printf("-finstrument-functions-after-inlining --start-no-unused-arguments %s "
                                "--end-no-unused-arguments",
                                link);
-    else if (has_own_hooks) /* Through -Wp, the link step does not see -p, and adds nothing that writes gmon.out. */
-        *words = memory_printf("-Wp,-p -mfentry -minstrument-return=call %s", link);
+    else if (has_own_hooks)
+        *words = memory_printf("%s %s", gcc_hook_flags, link);
     else
         *words = memory_printf("%s%s", kind == FLAGS_GCC ? "-finstrument-functions " : "", link);
     return NULL;

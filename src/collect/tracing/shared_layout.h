@@ -48,6 +48,7 @@ struct trace_state {
     uint32_t doorbell;      /* A futex that the launcher sleeps on. */
     uint32_t waiting_spans; /* Chunks that the launcher has yet to read; a futex. */
     uint32_t newest_module;
+    uint32_t unborn_children; /* Forks whose child has not yet announced itself, or that failed. */
     struct trace_hook_cost hook_costs[HOOK_KIND_COUNT]; /* The latest estimates. */
     uint32_t places[1 << TRACE_PLACE_BITS];             /* Hash chains. */
 };

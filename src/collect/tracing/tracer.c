@@ -16,6 +16,7 @@
 #define FLUSH_INTERVAL_NS (100 * NS_PER_MS)
 /* How long a process that outlives the command gets to show that it is traced. */
 #define GRACE_NS (100 * NS_PER_MS)
+#define GRACE_AFTER_FORK_NS (5 * NS_PER_SECOND)
 
 /* The environment. */
 
@@ -108,10 +109,11 @@ static void wait_for_descendants(struct session *session, struct schedule *sched
     uint64_t start_ns = clock_now_ns(CLOCK_MONOTONIC), last_traced_ns = start_ns;
     bool has_told = false;
     while (shared_memory_is_in_use(&session->memory) && sigtimedwait(&stops, NULL, &(struct timespec){0}) < 0) {
+        bool awaits_child = __atomic_load_n(&session->memory.state->unborn_children, __ATOMIC_ACQUIRE);
         serve(session, schedule);
         uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
         last_traced_ns = session->live_threads.count ? now_ns : last_traced_ns;
-        if (now_ns - last_traced_ns > GRACE_NS)
+        if (now_ns - last_traced_ns > (awaits_child ? GRACE_AFTER_FORK_NS : GRACE_NS))
             break;
         if (!has_told && now_ns - start_ns > NS_PER_SECOND) {
             session->recording->notify("the command has ended, but processes that it started are still being traced; "
