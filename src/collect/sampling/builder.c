@@ -158,6 +158,8 @@ static struct error *take_message(struct builder *builder, const struct message 
     advance(builder, message->time_ns);
     switch (message->kind) {
     case MESSAGE_STARTED:
+        if (!builder->perf && builder->options->sampler != SAMPLER_PTRACE)
+            builder->recording->notify("perf events are not available here, so sampling through ptrace");
         return recording_begin(builder->recording);
     case MESSAGE_PERF_RECORD:
         take_perf_record(builder, message_payload(message));

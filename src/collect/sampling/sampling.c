@@ -2,6 +2,7 @@
 
 #include "collect/sampling/builder.h"
 #include "collect/sampling/collector.h"
+#include "collect/sampling/stop.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -108,8 +109,10 @@ static struct error *choose_sampler(struct sampling *sampling)
         return NULL;
     replace_hardware_events(sampling, NULL);
     bool stops_suffice = options->events.count == 1 && options->events.items[0].is_cpu_time && !options->all_cpus;
-    if (error && (options->sampler == SAMPLER_PERF || !stops_suffice))
+    if (error && (options->sampler == SAMPLER_PERF || !stops_suffice || !CAN_CHANGE_THREADS))
         return error;
+    if (!CAN_CHANGE_THREADS)
+        return error_usage("--sampler ptrace works only on x86-64; use perf events");
     sampling->perf_refusal = error;
     return stops_suffice ? NULL : error_usage("--sampler ptrace measures only the time of one program; drop -e and -a");
 }
@@ -134,8 +137,6 @@ static void describe_method(const struct sampling *sampling)
     if (sampling->has_perf && perf->cpu_event != NO_ID)
         profile_add_property(profile, "clock", "%s", perf->counts_cycles ? "hardware cycles" : "CPU clock");
     profile_add_property(profile, "kernel_frames", "%s", sampling->has_perf && !perf->user_only ? "yes" : "no");
-    if (sampling->perf_refusal)
-        sampling->recording->notify("perf events are not available here, so sampling through ptrace");
 }
 
 static struct error *collect(struct sampling *sampling)
