@@ -36,6 +36,8 @@ def run(*command, status=0, env=None, timeout=120, **options):
         options.setdefault("errors", "replace")
     result = subprocess.run([str(word) for word in command], capture_output=True, timeout=timeout,
                             env={**os.environ, **(env or {})}, **options)
+    if status != 125 and "was built without plugins" in str(result.stderr):
+        pytest.skip("the installed QEMU is static, and cannot load plugins")
     assert status is None or result.returncode == status, f"{command} gave {result.returncode}:\n{result.stderr}"
     return result
 

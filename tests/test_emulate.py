@@ -159,6 +159,7 @@ def test_scripts_pipelines_and_other_cpus_are_followed():
 
 
 def test_the_program_outlives_a_killed_sonde():
+    emulate("true")  # skips where QEMU cannot, and nothing would open the gate
     os.mkfifo("gate")
     program = script("slow", "#!/bin/sh\necho $$; read x < gate; i=0\n"
                      "while [ $i -lt 3000 ]; do i=$((i+1)); done; echo finished\n")

@@ -75,8 +75,8 @@ static struct error *check_version(struct profile *profile, const char *path, co
     TRY(capture_output((const char *const[]){path, "-plugin", "file=none", "-version", NULL}, &output));
     const char *text = buffer_string(&output), *version = strstr(text, " version ");
     if (!version && strstr(text, "plugin"))
-        return error_create("%s was built without plugins; install the package qemu-user, not qemu-user-static, or "
-                            "name another QEMU with --qemu",
+        return error_create("%s was built without plugins, as is every static QEMU (qemu-user-static, and qemu-user "
+                            "from Debian 13 on); put a dynamically linked one in PATH, or name it with --qemu",
                             path);
     int major, minor;
     if (!version || !memmem(text, (size_t)(version - text), kind, strlen(kind)) ||
