@@ -11,6 +11,7 @@ struct sampled_thread {
     bool is_stopped_for_samples;
     bool asked_for_registers, asked_for_kernel_time;
     uint8_t deep_requests;
+    uint16_t shortfall; /* Rises with each copy that was too short, and falls with each other. */
     uint64_t next_deep_request_time;
 };
 

@@ -5,6 +5,7 @@
 
 enum {
     MOST_DEEP_DOUBLINGS = 7,
+    SAMPLES_PER_SHORT_COPY = 200, /* More often than this is worth stopping the thread. */
     /* In the kernel's ticks of 10 ms. */
     LEAST_KERNEL_TICKS = 2,
     KERNEL_SHARE_PERCENT = 10,
@@ -50,6 +51,18 @@ static void ask_for_whole_stacks(struct builder *builder, struct unwind_moment m
     ask(builder, REQUEST_WHOLE_STACKS, moment.thread, hold_ns);
 }
 
+/* The kernel's copy also ends at a page that was never touched, as in a large buffer. But so it does, now and then,
+ * in any thread whose stack is growing. */
+static bool needs_stops(struct sampled_thread *thread, enum stack_end end, bool copy_was_full)
+{
+    if (end != STACK_COPY_EXHAUSTED) {
+        thread->shortfall -= thread->shortfall > 0;
+        return false;
+    }
+    thread->shortfall = (uint16_t)MIN(thread->shortfall + SAMPLES_PER_SHORT_COPY, 2 * SAMPLES_PER_SHORT_COPY);
+    return copy_was_full || thread->shortfall > SAMPLES_PER_SHORT_COPY;
+}
+
 static void add_cpu_sample(struct builder *builder, struct unwind_moment moment, uint32_t stack, uint64_t weight_ns)
 {
     builder->kept_cpu_ns += weight_ns;
@@ -87,7 +100,7 @@ void builder_take_perf_sample(void *context, const struct perf_sample *sample)
         return;
     }
     struct unwound_stack unwound = perf_decoder_stack(&builder->decoder, sample);
-    if (unwound.end == STACK_COPY_EXHAUSTED && sample->user_stack_is_full)
+    if (needs_stops(builder_thread(builder, moment.thread), unwound.end, sample->user_stack_is_full))
         ask_for_whole_stacks(builder, moment);
     add_cpu_sample(builder, moment, unwound.stack, weight);
 }
@@ -154,6 +167,10 @@ static void take_cpu_time(struct builder *builder, struct unwind_moment moment, 
 
 void builder_take_stop_message(struct builder *builder, const struct message *message)
 {
+    if (message->kind == MESSAGE_CPU_MISSED) {
+        builder->missed_cpu_ns += message->value;
+        return;
+    }
     struct unwind_moment moment = {process_table_thread(&builder->processes, message->pid, message->tid),
                                    builder_time(builder, message->time_ns)};
     if (message->kind == MESSAGE_STOPS_BEGIN || message->kind == MESSAGE_STOPS_END)

@@ -144,8 +144,9 @@ static void take_requests(struct session *session, uint64_t now_ns)
 static void wait_for_work(struct session *session, bool is_busy)
 {
     uint64_t due_ns = MIN(MIN(session->end_ns, session->send_ns), session->suspend_ns);
-    if (session->targets.list.count)
+    if (session->targets.list.count || session->targets.wall)
         due_ns = MIN(due_ns, session->survey_ns);
+    due_ns = MIN(due_ns, session->targets.deadline_ns);
     uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC), wait_ns = is_busy || due_ns < now_ns ? 0 : due_ns - now_ns;
     if (ppoll(session->watched.items, session->watched.count, &(struct timespec){0, (long)wait_ns}, NULL) <= 0)
         return;
@@ -221,6 +222,8 @@ static void record(struct session *session)
          is_busy = do_work(session), !session->has_ended || !(session->has_started || collector->exec_error);)
         wait_for_work(session, is_busy);
     tracer_begin_leaving(&session->targets);
+    mailbox_post(collector->mailbox, (struct message){MESSAGE_CPU_MISSED, .value = session->targets.missed_ns},
+                 (struct bytes){0});
     struct message end = {MESSAGE_END, .value = collector->perf ? perf_sampler_cpu_ns(collector->perf) : 0};
     end.time_ns = collector->perf ? perf_sampler_drain(collector->perf) : clock_now_ns(CLOCK_MONOTONIC);
     mailbox_post(collector->mailbox, end, (struct bytes){0});

@@ -24,7 +24,7 @@ enum message_kind {
     MESSAGE_STOPS_END,
     MESSAGE_CPU_SAMPLE, /* The payload is a snapshot, and `value` the CPU time that it stands for. */
     MESSAGE_CPU_TAIL,   /* The thread used `value` nanoseconds after its last sample. */
-    MESSAGE_CPU_MISSED, /* It used `value` nanoseconds in which it could not be stopped. */
+    MESSAGE_CPU_MISSED, /* All threads together used `value` nanoseconds that no stop stands for. */
     MESSAGE_BLOCKED,    /* The payload is a snapshot of where the thread now waits. */
     MESSAGE_RUNNING,    /* It runs, or is ready to. */
 

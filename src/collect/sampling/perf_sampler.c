@@ -77,6 +77,7 @@ static void add_event(struct perf_sampler *sampler, const struct sampling_option
     attr.sample_id_all = attr.exclude_callchain_user = true;
     attr.exclude_user = event->exclude_user;
     attr.exclude_kernel = event->exclude_kernel || sampler->user_only;
+    attr.exclude_callchain_kernel = attr.exclude_kernel; /* Asking for it is refused, even if it would be empty. */
     attr.exclude_idle = options->all_cpus && attr.type == PERF_TYPE_SOFTWARE;
     attr.inherit = !options->all_cpus;
     attr.enable_on_exec = options->argv && !options->all_cpus;

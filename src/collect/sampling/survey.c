@@ -66,35 +66,39 @@ static void post_waiting_place(struct targets *targets, struct target *target, c
     target->seen = SEEN_BLOCKED;
 }
 
-/* For a traced thread. Returns true if a stop has given, or is about to give, a better view of the wait. */
+/* For a traced thread: notes when a wait with a time-out began, and stops the thread if that is wanted and safe.
+ * Returns whether a stop has already given a better view of this wait. */
 static bool prepare_for_waking(struct targets *targets, struct target *target, const struct system_call *call,
                                bool wants_stop)
 {
     struct thread_status status;
-    bool is_fragile = call_has_fragile_timeout(call);
-    if (!(is_fragile || target->needs_registers || wants_stop) || !procfs_status(target->tid, &status) ||
+    bool is_timed = call_timeout_ns(call, target->process->pid) != 0;
+    if (!(is_timed || target->needs_registers || wants_stop) || !procfs_status(target->tid, &status) ||
         has_run_since(targets, target))
         return false;
-    if (is_fragile && !target->wait.is_followed && target->wait.switches != status.voluntary_switches) {
+    if (is_timed && !target->wait.is_followed && target->wait.switches != status.voluntary_switches) {
         target->wait.start_ns = clock_now_ns(CLOCK_MONOTONIC);
         target->wait.switches = status.voluntary_switches;
     }
-    if (!wants_stop && (!target->needs_registers || target->registers_switches == status.voluntary_switches))
-        return target->needs_registers;
-    /* A time-out can be kept only if the wait was seen to begin. */
-    if (call_survives_waking(call, target->process->pid) || (is_fragile && target->was_seen_running && !wants_stop))
+    bool has_registers = target->needs_registers && target->registers_switches == status.voluntary_switches;
+    bool wants_registers = target->needs_registers && !has_registers;
+    /* A time-out can be kept only if the wait was seen to begin, and only while Sonde is there to end it. */
+    bool is_safe = call_describe(call).only_waits && (!is_timed || (target->was_seen_running && !targets->is_ending));
+    if (is_safe && (wants_stop || wants_registers))
         tracer_interrupt(target);
-    return target->was_interrupted;
+    return has_registers || (wants_registers && is_safe);
 }
 
-static void see_blocked(struct targets *targets, struct target *target, const struct system_call *call, uint64_t now_ns)
+static void see_blocked(struct targets *targets, struct target *target, const struct system_call *call)
 {
-    bool wants_stop = targets->is_ending ? target->trigger == TRIGGER_TIMER
-                                         : needs_first_stop(target, now_ns) && target->was_seen_running &&
-                                               (target->trigger == TRIGGER_NONE || target->process->hazard);
+    bool wants_stop = targets->is_ending && target->trigger == TRIGGER_TIMER;
+    /* A thread that works only in short bursts may never be found running. */
+    wants_stop |=
+        !targets->is_ending && target->wanted_since_ns && target->trigger == TRIGGER_NONE && target->was_seen_running;
     bool is_known = target->is_traced && prepare_for_waking(targets, target, call, wants_stop);
     /* The stub has no unwind tables, and waits only on behalf of the call that was last seen. */
-    if (!targets->wall || is_known || call->pc - target->process->stub_addr < REMOTE_STUB_SIZE)
+    if (!targets->wall || (is_known && target->seen == SEEN_BLOCKED) ||
+        call->pc - target->process->stub_addr < REMOTE_STUB_SIZE)
         target->seen = SEEN_BLOCKED;
     else if (!mailbox_is_full(targets->mailbox))
         post_waiting_place(targets, target, call);
@@ -120,7 +124,7 @@ static bool look_at(struct targets *targets, struct target *target, uint64_t now
         return false;
     /* Outside a system call, a traced thread is most likely stopped for a sample. */
     if (is_blocked && (call.number >= 0 || !target->is_traced))
-        see_blocked(targets, target, &call, now_ns);
+        see_blocked(targets, target, &call);
     else
         see_running(targets, target, now_ns);
     return true;

@@ -2,7 +2,10 @@
 
 #include "base/file.h"
 #include "base/machine.h"
+#include "collect/sampling/procfs.h"
+#include "collect/sampling/stop.h"
 
+#include <errno.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -18,40 +21,42 @@ static const struct known_call {
     {39, 20, {CALL_GETPID}},
     {318, 355, {CALL_GETRANDOM}},
     {101, 26, {CALL_PTRACE}},
-    {0, 3, {CALL_READ, WAKING_RESTARTS_INPUT}},
+    {0, 3, {CALL_READ, true, TIMEOUT_RECEIVE, -EAGAIN}},
     {17, 180, {CALL_READ}}, /* pread64 */
-    {45, 371, {CALL_RECVFROM, WAKING_RESTARTS_INPUT}},
-    {219, 0, {CALL_RESTART, WAKING_RESTARTS}},
-    {44, 369, {CALL_SENDTO}},
+    {45, 371, {CALL_RECVFROM, true, TIMEOUT_RECEIVE, -EAGAIN}},
+    {219, 0, {CALL_RESTART, true}},
+    {44, 369, {CALL_SENDTO, false, TIMEOUT_SEND, -EAGAIN}},
     {13, 174, {CALL_SIGACTION}},
     {14, 175, {CALL_SIGPROCMASK}},
     {222, 259, {CALL_TIMER_CREATE}},
     {226, 263, {CALL_TIMER_DELETE}},
     {223, 260, {CALL_TIMER_SETTIME}},
-    {1, 4, {CALL_WRITE}},
-    {20, 146, {CALL_WRITEV}},
-    {7, 168, {.waking = WAKING_RESTARTS}},              /* poll */
-    {23, 142, {.waking = WAKING_RESTARTS}},             /* select */
-    {34, 29, {.waking = WAKING_RESTARTS}},              /* pause */
-    {35, 162, {.waking = WAKING_RESTARTS}},             /* nanosleep */
-    {61, 114, {.waking = WAKING_RESTARTS}},             /* wait4 */
-    {72, 221, {.waking = WAKING_RESTARTS}},             /* fcntl */
-    {73, 143, {.waking = WAKING_RESTARTS}},             /* flock */
-    {130, 179, {.waking = WAKING_RESTARTS}},            /* rt_sigsuspend */
-    {202, 240, {.waking = WAKING_RESTARTS}},            /* futex */
-    {230, 267, {.waking = WAKING_RESTARTS}},            /* clock_nanosleep */
-    {247, 284, {.waking = WAKING_RESTARTS}},            /* waitid */
-    {270, 308, {.waking = WAKING_RESTARTS}},            /* pselect6 */
-    {271, 309, {.waking = WAKING_RESTARTS}},            /* ppoll */
-    {19, 145, {.waking = WAKING_RESTARTS_INPUT}},       /* readv */
-    {43, -1, {.waking = WAKING_RESTARTS_INPUT}},        /* accept */
-    {288, 364, {.waking = WAKING_RESTARTS_INPUT}},      /* accept4 */
-    {232, 256, {CALL_OTHER, WAKING_FAILS_MS, 3}},       /* epoll_wait */
-    {281, 319, {CALL_OTHER, WAKING_FAILS_MS, 3}},       /* epoll_pwait */
-    {441, -1, {CALL_OTHER, WAKING_FAILS_TIMESPEC, 3}},  /* epoll_pwait2 */
-    {128, 177, {CALL_OTHER, WAKING_FAILS_TIMESPEC, 2}}, /* rt_sigtimedwait */
-    {208, 247, {CALL_OTHER, WAKING_FAILS_TIMESPEC, 4}}, /* io_getevents */
-    {220, -1, {CALL_OTHER, WAKING_FAILS_TIMESPEC, 3}},  /* semtimedop */
+    {1, 4, {CALL_WRITE, false, TIMEOUT_SEND, -EAGAIN}},
+    {20, 146, {CALL_WRITEV, false, TIMEOUT_SEND, -EAGAIN}},
+    {7, 168, {.only_waits = true}},                               /* poll */
+    {23, 142, {.only_waits = true}},                              /* select */
+    {34, 29, {.only_waits = true}},                               /* pause */
+    {35, 162, {.only_waits = true}},                              /* nanosleep */
+    {61, 114, {.only_waits = true}},                              /* wait4 */
+    {72, 221, {.only_waits = true}},                              /* fcntl */
+    {73, 143, {.only_waits = true}},                              /* flock */
+    {130, 179, {.only_waits = true}},                             /* rt_sigsuspend */
+    {202, 240, {.only_waits = true}},                             /* futex */
+    {230, 267, {.only_waits = true}},                             /* clock_nanosleep */
+    {247, 284, {.only_waits = true}},                             /* waitid */
+    {270, 308, {.only_waits = true}},                             /* pselect6 */
+    {271, 309, {.only_waits = true}},                             /* ppoll */
+    {19, 145, {CALL_OTHER, true, TIMEOUT_RECEIVE, -EAGAIN}},      /* readv */
+    {46, 370, {CALL_OTHER, false, TIMEOUT_SEND, -EAGAIN}},        /* sendmsg */
+    {47, 372, {CALL_OTHER, false, TIMEOUT_RECEIVE, -EAGAIN}},     /* recvmsg */
+    {43, -1, {CALL_OTHER, true, TIMEOUT_RECEIVE, -EAGAIN}},       /* accept */
+    {288, 364, {CALL_OTHER, true, TIMEOUT_RECEIVE, -EAGAIN}},     /* accept4 */
+    {232, 256, {CALL_OTHER, true, TIMEOUT_MS, 0, 3}},             /* epoll_wait */
+    {281, 319, {CALL_OTHER, true, TIMEOUT_MS, 0, 3}},             /* epoll_pwait */
+    {441, -1, {CALL_OTHER, true, TIMEOUT_TIMESPEC, 0, 3}},        /* epoll_pwait2 */
+    {128, 177, {CALL_OTHER, true, TIMEOUT_TIMESPEC, -EAGAIN, 2}}, /* rt_sigtimedwait */
+    {208, 247, {CALL_OTHER, true, TIMEOUT_TIMESPEC, 0, 4}},       /* io_getevents */
+    {220, -1, {CALL_OTHER, true, TIMEOUT_TIMESPEC, -EAGAIN, 3}},  /* semtimedop */
 };
 
 static int64_t number_of(const struct known_call *known, bool is_32_bit)
@@ -75,33 +80,46 @@ int64_t call_number(enum call_name name, bool is_32_bit)
     return number_of(known, is_32_bit);
 }
 
-bool call_has_fragile_timeout(const struct system_call *call)
+static uint64_t duration_ns(uint64_t seconds, uint64_t ns)
 {
-    struct call_description description = call_describe(call);
-    uint64_t timeout = call->arguments[description.timeout_argument];
-    return description.waking == WAKING_FAILS_MS ? (int32_t)timeout > 0
-                                                 : description.waking == WAKING_FAILS_TIMESPEC && timeout;
+    return MIN(seconds, UINT32_MAX) * NS_PER_SECOND + ns;
 }
 
-static bool may_have_receive_timeout(pid_t pid, int fd)
+static uint64_t socket_timeout_ns(pid_t pid, int fd, int option)
 {
     AUTO_FREE char *path = memory_printf("/proc/%d/fd/%d", pid, fd);
     struct stat status;
-    if (stat(path, &status) == 0 && !S_ISSOCK(status.st_mode))
-        return false;
+    if (stat(path, &status) != 0 || !S_ISSOCK(status.st_mode))
+        return 0;
     AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, pid, 0);
     AUTO_CLOSE int copy = (int)syscall(SYS_pidfd_getfd, process, fd, 0);
-    struct timeval timeout;
-    return getsockopt(copy, SOL_SOCKET, SO_RCVTIMEO, &timeout, &(socklen_t){sizeof timeout}) != 0 || timeout.tv_sec ||
-           timeout.tv_usec;
+    struct timeval timeout = {0};
+    getsockopt(copy, SOL_SOCKET, option, &timeout, &(socklen_t){sizeof timeout});
+    return duration_ns((uint64_t)timeout.tv_sec, (uint64_t)timeout.tv_usec * 1000);
 }
 
-bool call_survives_waking(const struct system_call *call, pid_t pid)
+static uint64_t remote_timespec_ns(pid_t pid, uint64_t runtime_addr, bool is_32_bit)
 {
-    enum call_waking waking = call_describe(call).waking;
-    if (waking == WAKING_RESTARTS_INPUT)
-        return !may_have_receive_timeout(pid, (int)call->arguments[0]);
-    return waking != WAKING_UNKNOWN && !call_has_fragile_timeout(call);
+    uint8_t words[2 * sizeof(uint64_t)] = {0};
+    if (runtime_addr)
+        process_memory_read(pid, runtime_addr, words, is_32_bit ? sizeof words / 2 : sizeof words);
+    return duration_ns(remote_word_read(words, 0, is_32_bit), remote_word_read(words, 1, is_32_bit));
+}
+
+uint64_t call_timeout_ns(const struct system_call *call, pid_t pid)
+{
+    struct call_description description = call_describe(call);
+    uint64_t argument = call->arguments[description.timeout_argument];
+    switch (description.timeout) {
+    case TIMEOUT_KEPT:
+        return 0;
+    case TIMEOUT_MS:
+        return (uint64_t)MAX((int32_t)argument, 0) * NS_PER_MS;
+    case TIMEOUT_TIMESPEC:
+        return remote_timespec_ns(pid, argument, call->is_32_bit);
+    default:
+        return socket_timeout_ns(pid, (int)argument, description.timeout == TIMEOUT_SEND ? SO_SNDTIMEO : SO_RCVTIMEO);
+    }
 }
 
 bool call_parse(const char *text, bool is_32_bit, struct system_call *out)

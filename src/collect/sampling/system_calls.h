@@ -39,26 +39,25 @@ enum call_name {
     CALL_WRITEV,
 };
 
-/* What becomes of a blocked call when its thread is woken. */
-enum call_waking {
-    WAKING_UNKNOWN,
-    WAKING_RESTARTS,       /* The kernel starts it again, with what is left of any time-out. */
-    WAKING_RESTARTS_INPUT, /* Likewise, unless its first argument is a socket with a time-out. */
-    WAKING_FAILS_MS,       /* It fails with EINTR. Its time-out is in milliseconds. */
-    WAKING_FAILS_TIMESPEC, /* Likewise, with a pointer to its time-out. */
+/* Where a call has a time-out that would begin afresh if the call were started again. */
+enum call_timeout {
+    TIMEOUT_KEPT,     /* It has none such. */
+    TIMEOUT_MS,       /* In an argument. */
+    TIMEOUT_TIMESPEC, /* An argument points to it. */
+    TIMEOUT_RECEIVE,  /* The first argument may be a socket with SO_RCVTIMEO. */
+    TIMEOUT_SEND,
 };
 
 struct call_description {
     enum call_name name;
-    enum call_waking waking;
-    int timeout_argument;
+    bool only_waits; /* While it is blocked it has done nothing, so it can be started again. */
+    enum call_timeout timeout;
+    int timeout_result, timeout_argument;
 };
 
 struct call_description call_describe(const struct system_call *call);
 int64_t call_number(enum call_name name, bool is_32_bit);
-/* Whether it fails when woken, and would wait for its whole time-out again if it were simply started again. */
-bool call_has_fragile_timeout(const struct system_call *call);
-/* Whether a thread that is blocked in the call can be woken without the program noticing. */
-bool call_survives_waking(const struct system_call *call, pid_t pid);
+/* The time-out that would begin afresh, or 0. */
+uint64_t call_timeout_ns(const struct system_call *call, pid_t pid);
 /* From the text of /proc/PID/syscall. False if the thread is running. */
 bool call_parse(const char *text, bool is_32_bit, struct system_call *out);

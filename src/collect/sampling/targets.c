@@ -18,7 +18,10 @@ enum {
 void targets_init(struct targets *targets, const struct sampling_options *options, struct mailbox *mailbox,
                   struct perf_sampler *perf, struct binary_finder *finder)
 {
-    *targets = (struct targets){mailbox, perf, finder, NS_PER_SECOND / options->frequency, options->wall};
+    *targets = (struct targets){mailbox, perf, finder, NS_PER_SECOND / options->frequency, .wall = options->wall};
+    struct timespec tick = {0};
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    targets->tick_ns = (uint64_t)tick.tv_nsec;
     procfs_status(getpid(), &targets->own_status);
     struct rlimit limit;
     size_t in_use = perf ? perf->counters.count : 0;
@@ -33,6 +36,7 @@ void targets_deinit(struct targets *targets)
     vector_deinit(&targets->list);
     vector_deinit(&targets->text);
     id_map_deinit(&targets->hazards);
+    id_map_deinit(&targets->unsampled_ns);
 }
 
 /* Where the tid is, or would go. */

@@ -52,6 +52,7 @@ struct target {
     uint64_t wanted_since_ns;
     int event_fd, event_signal, timer_id; /* -1 when there is none, or it is not yet known. */
     bool is_sampled;                      /* Its stops account for its CPU time, so far up to `counted_cpu_ns`. */
+    bool has_sample;
     uint64_t counted_cpu_ns;
     uint64_t period_ns;
     uint64_t hold_ns, needed_ns; /* With a hold, it is let go when its stack has not been deep for that long. */
@@ -69,12 +70,10 @@ struct target {
     bool needs_registers;
     uint64_t registers_switches; /* Its count of voluntary switches while in the wait whose registers were read. */
     struct timed_wait {
-        uint64_t start_ns; /* It began no later than this... */
-        uint64_t switches; /* ...if the thread has blocked just so many times, */
-        bool is_followed;  /* or if the thread has been watched since. */
-        bool is_shortened;
-        int argument;
-        uint64_t original_value;
+        uint64_t start_ns;    /* It began no later than this... */
+        uint64_t switches;    /* ...if the thread has blocked just so many times, */
+        bool is_followed;     /* or if the thread has been watched since. */
+        uint64_t deadline_ns; /* If it has been started again, when to end it; otherwise 0. */
     } wait;
 };
 
@@ -82,15 +81,18 @@ struct targets {
     struct mailbox *mailbox;
     struct perf_sampler *perf; /* NULL when stops are the only source, and must also tell of tasks and mappings. */
     struct binary_finder *finder;
-    uint64_t interval_ns;
+    uint64_t interval_ns, tick_ns;
     bool wall;
     bool is_ending;
 
     VECTOR(struct target *) list; /* By rising tid. */
     size_t traced_count, spare_descriptors;
     struct thread_status own_status;
-    struct id_map hazards;  /* By binary. */
-    uint64_t held_until_ns; /* 0 when no thread is held. */
+    struct id_map hazards;      /* By binary. */
+    uint64_t held_until_ns;     /* 0 when no thread is held. */
+    uint64_t deadline_ns;       /* No wait has to be ended sooner. */
+    uint64_t missed_ns;         /* CPU time that stops were to account for, and no sample stands for. */
+    struct id_map unsampled_ns; /* The part that brief threads used, by the hash of their name. */
     struct buffer text;
 };
 

@@ -290,7 +290,7 @@ static void take_interruption(struct targets *targets, struct target *target, st
         post_waiting_place(targets, target, stop);
     /* A call that job control disturbed fails in the same way when nothing traces the thread. */
     if (!target->is_group_stopped)
-        waking_hide(target, stop);
+        waking_hide(targets, target, stop);
 }
 
 /* Returns whether the thread can be given calls to make before it goes on. */
@@ -302,7 +302,7 @@ static bool take_stop(struct targets *targets, struct target *target, struct sto
             return true;
         target_notice_signal(target, stop);
         if (waking_is_by_ignored_signal(stop))
-            waking_hide(target, stop);
+            waking_hide(targets, target, stop);
         return false;
     case STOP_CALL_EXIT:
     case STOP_TRAP:
@@ -325,7 +325,8 @@ static bool is_needed(const struct targets *targets, const struct target *target
 {
     if (target->process->is_leaving)
         return false;
-    if (!targets->perf || target->needs_registers || target->wanted_trigger == TRIGGER_TIMER)
+    if (!targets->perf || target->needs_registers || target->wanted_trigger == TRIGGER_TIMER ||
+        target->wait.deadline_ns)
         return true;
     return target->wanted_trigger == TRIGGER_EVENT &&
            clock_now_ns(CLOCK_MONOTONIC) < target->needed_ns + target->hold_ns;
@@ -340,6 +341,7 @@ static void let_go(struct targets *targets, struct target *target, struct stop *
         return;
     }
     target->is_traced = target->needs_registers = false;
+    target->wait = (struct timed_wait){0};
     targets->traced_count--;
     if (targets->perf && !targets->is_ending)
         target->process->is_leaving = false;
@@ -350,8 +352,10 @@ static void end_stop(struct targets *targets, struct target *target, struct stop
     if (stop->kind != STOP_CALL_ENTRY)
         target->was_interrupted = false;
     target->is_group_stopped = stop->kind == STOP_GROUP;
+    /* Stopping on the way back into the wait whose registers were read does not make it another. */
+    target->registers_switches += stop->kind == STOP_CALL_ENTRY && target->wait.deadline_ns;
     target->next_look_ns = 0;
-    if (can_make_calls && !stop->has_remote_calls && !target->wait.is_shortened && is_needed(targets, target))
+    if (can_make_calls && !stop->has_remote_calls && !target->wait.deadline_ns && is_needed(targets, target))
         trigger_update(targets, target, stop);
     if (can_make_calls && !is_needed(targets, target)) {
         let_go(targets, target, stop);
@@ -365,9 +369,17 @@ static void end_stop(struct targets *targets, struct target *target, struct stop
     stop_end(stop, stop->kind == STOP_GROUP ? PTRACE_LISTEN : watches ? PTRACE_SYSCALL : PTRACE_CONT);
 }
 
+static void consume_stop(pid_t tid)
+{
+    waitid(P_PID, (id_t)tid, &(siginfo_t){0}, WSTOPPED | __WALL | WNOHANG);
+}
+
 /* Returns false if it leaves the thread stopped. */
 static bool serve_stop(struct targets *targets, pid_t tid, int status)
 {
+    /* A thread that took over its process's pid obeys no request until its tracer has waited for the exec. */
+    if (status >> 8 == PTRACE_EVENT_EXEC)
+        consume_stop(tid);
     struct stop stop;
     if (!stop_init(&stop, tid, status))
         return false;
@@ -403,6 +415,21 @@ static void release_held_threads(struct targets *targets)
     }
 }
 
+static void end_overdue_waits(struct targets *targets)
+{
+    uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    if (now_ns < targets->deadline_ns)
+        return;
+    targets->deadline_ns = UINT64_MAX;
+    vector_for_each (target, &targets->list) {
+        uint64_t deadline_ns = (*target)->wait.deadline_ns;
+        if (deadline_ns > now_ns)
+            targets->deadline_ns = MIN(targets->deadline_ns, deadline_ns);
+        else if (deadline_ns)
+            tracer_interrupt(*target);
+    }
+}
+
 static void serve_exit(struct targets *targets, struct launch *launch, pid_t tid)
 {
     /* Until it is waited for, /proc still has the thread's name and CPU time. */
@@ -425,10 +452,11 @@ bool tracer_serve(struct targets *targets, struct launch *launch)
         if (change.si_code != CLD_TRAPPED && change.si_code != CLD_STOPPED)
             serve_exit(targets, launch, change.si_pid);
         else if (!serve_stop(targets, change.si_pid, change.si_status))
-            waitid(P_PID, (id_t)change.si_pid, &change, WSTOPPED | __WALL | WNOHANG);
+            consume_stop(change.si_pid);
     }
     if (targets->held_until_ns)
         release_held_threads(targets);
+    end_overdue_waits(targets);
     return served == STOPS_IN_A_ROUND;
 }
 

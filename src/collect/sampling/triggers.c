@@ -14,6 +14,8 @@ enum {
      * so it is harmless even when Sonde is gone. */
     PRIVATE_SIGNAL = 33,
     TIMER_MARK = 0x50de,
+    /* A timer waits for the kernel's tick anyway. Set to this, it also catches a thread that lives only briefly. */
+    EVERY_TICK_NS = 50000,
     FIRST_STOP_NS = 200000,
     /* With this much CPU time between samples for each byte copied, stops take about a tenth of the time. */
     PERIOD_PS_PER_BYTE = 2500,
@@ -22,6 +24,7 @@ enum {
     TIMES_OFFSET = 64,
     SIGACTION_OFFSET = 96,
 };
+#define MOST_OWED_NS (100 * NS_PER_MS)
 #define LONGEST_GAP_NS (25 * NS_PER_MS) /* Beyond a few periods. Timers wait for the kernel's tick. */
 
 static bool is_private_signal_harmless(const struct thread_status *status)
@@ -120,7 +123,8 @@ static bool start_timer(struct targets *targets, struct target *target, struct s
 {
     struct remote_calls calls = {0};
     add_ignoring(&calls, stop, status);
-    add_timer(&calls, stop, status->inner_tid, targets->interval_ns);
+    add_timer(&calls, stop, status->inner_tid,
+              targets->interval_ns <= targets->tick_ns ? EVERY_TICK_NS : targets->interval_ns);
     add_deletions(&calls, stop, target->process);
     if (!target_accepts_calls(targets, status) || !stop_queue_calls(stop, &target->process->stub_addr, &calls))
         return false;
@@ -180,17 +184,41 @@ static uint64_t longest_gap_ns(const struct target *target)
     return LONGEST_GAP_NS + 4 * target->period_ns;
 }
 
+/* Whether a tick finds a brief thread is chance. So its first sample, which stands for a whole tick, also carries the
+ * time of threads with the same name that no tick found. */
+static uint64_t take_unsampled_time(struct targets *targets, const struct target *target, uint64_t own_ns)
+{
+    uint32_t owed_ns = id_map_find(&targets->unsampled_ns, target->name_hash);
+    uint64_t stands_for_ns = MAX(targets->tick_ns, targets->interval_ns);
+    if (owed_ns == NO_ID || own_ns >= stands_for_ns)
+        return 0;
+    uint32_t taken_ns = (uint32_t)MIN(owed_ns, stands_for_ns - own_ns);
+    id_map_set(&targets->unsampled_ns, target->name_hash, owed_ns - taken_ns);
+    targets->missed_ns -= taken_ns;
+    return taken_ns;
+}
+
+static void keep_unsampled_time(struct targets *targets, const struct target *target, uint64_t ns)
+{
+    uint64_t owed_ns = id_map_intern(&targets->unsampled_ns, target->name_hash, 0);
+    id_map_set(&targets->unsampled_ns, target->name_hash, (uint32_t)MIN(owed_ns + ns, (uint64_t)MOST_OWED_NS));
+    targets->missed_ns += ns;
+}
+
 static void take_sample(struct targets *targets, struct target *target, const struct stop *stop, uint64_t cpu_ns)
 {
     struct system_call call = stop_call(stop);
     uint64_t weight_ns = cpu_ns - target->counted_cpu_ns;
-    if (weight_ns < target->period_ns / 2 || call.pc - target->process->stub_addr < REMOTE_STUB_SIZE ||
-        mailbox_is_full(targets->mailbox))
+    if ((target->has_sample && weight_ns < target->period_ns / 2) ||
+        call.pc - target->process->stub_addr < REMOTE_STUB_SIZE || mailbox_is_full(targets->mailbox))
         return;
     if (weight_ns > longest_gap_ns(target) && !ends_long_call(target, &call)) {
-        target_post(targets, target, MESSAGE_CPU_MISSED, weight_ns - target->period_ns);
+        targets->missed_ns += weight_ns - target->period_ns;
         weight_ns = target->period_ns;
     }
+    if (!target->has_sample)
+        weight_ns += take_unsampled_time(targets, target, weight_ns);
+    target->has_sample = true;
     target->counted_cpu_ns = cpu_ns;
     uint64_t size = target_post_snapshot(targets, target, stop, MESSAGE_CPU_SAMPLE, weight_ns);
     if (targets->perf && size > targets->perf->copy_size)
@@ -233,7 +261,12 @@ void trigger_settle(struct targets *targets, struct target *target)
     target->is_sampled = false;
     if (target_read_progress(targets, target, &progress) && progress.cpu_ns > target->counted_cpu_ns) {
         uint64_t tail_ns = progress.cpu_ns - target->counted_cpu_ns;
-        target_post(targets, target, tail_ns > longest_gap_ns(target) ? MESSAGE_CPU_MISSED : MESSAGE_CPU_TAIL, tail_ns);
+        if (tail_ns > longest_gap_ns(target))
+            targets->missed_ns += tail_ns;
+        else if (target->has_sample)
+            target_post(targets, target, MESSAGE_CPU_TAIL, tail_ns);
+        else
+            keep_unsampled_time(targets, target, tail_ns);
     }
     if (targets->perf)
         target_post(targets, target, MESSAGE_STOPS_END, 0);

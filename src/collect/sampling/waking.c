@@ -13,70 +13,52 @@ enum { MEMORY_DEVICES = 1 }; /* The major number of /dev/zero and /dev/urandom. 
 static bool has_failed(const struct system_call *call)
 {
     /* A descriptor is closed whatever close returns. */
-    return call->number >= 0 && call_describe(call).name != CALL_CLOSE &&
-           (call->result == -EINTR || (call->result == -ERESTARTNOHAND && call_has_fragile_timeout(call)));
+    struct call_description description = call_describe(call);
+    return call->number >= 0 && description.name != CALL_CLOSE &&
+           (call->result == -EINTR || (call->result == -ERESTARTNOHAND && description.timeout != TIMEOUT_KEPT));
 }
 
-void waking_begin_stop(struct target *target, struct stop *stop)
+void waking_begin_stop(struct target *target, const struct stop *stop)
 {
     struct timed_wait *wait = &target->wait;
-    if (stop->kind == STOP_CALL_ENTRY) {
-        struct system_call call = stop_call(stop);
-        if (!wait->is_shortened)
-            *wait = (struct timed_wait){clock_now_ns(CLOCK_MONOTONIC), .is_followed = call_has_fragile_timeout(&call)};
+    struct system_call call = stop_call(stop);
+    if (stop->kind != STOP_CALL_ENTRY) {
+        wait->is_followed &= has_failed(&call);
+        wait->deadline_ns = 0;
+    } else if (!wait->deadline_ns) {
+        *wait = (struct timed_wait){clock_now_ns(CLOCK_MONOTONIC),
+                                    .is_followed = call_timeout_ns(&call, target->process->pid) != 0};
+    }
+}
+
+/* Never earlier than the truth, so that a time-out never ends early. */
+static uint64_t start_of_wait_ns(const struct target *target, uint64_t now_ns)
+{
+    const struct timed_wait *wait = &target->wait;
+    struct thread_status status;
+    /* If this stop is the only time that it has blocked since, it was woken from the wait that was seen. */
+    bool is_known = wait->is_followed || (wait->switches && procfs_status(target->tid, &status) &&
+                                          status.voluntary_switches == wait->switches + 1);
+    return is_known ? wait->start_ns : now_ns;
+}
+
+/* The call's arguments stay as they are, since nobody would put them back if Sonde were killed. */
+static void resume_wait(struct targets *targets, struct target *target, struct stop *stop,
+                        const struct system_call *call)
+{
+    /* With this result the kernel starts the call again, or gives EINTR if a handler has to run after all. */
+    stop_set_result(stop, -ERESTARTNOHAND);
+    uint64_t timeout_ns = call_timeout_ns(call, target->process->pid), now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    if (!timeout_ns)
+        return;
+    uint64_t start_ns = start_of_wait_ns(target, now_ns);
+    if (now_ns >= start_ns + timeout_ns) {
+        stop_set_result(stop, call_describe(call).timeout_result);
+        target->wait = (struct timed_wait){0};
         return;
     }
-    if (wait->is_shortened)
-        stop_set_argument(stop, wait->argument, wait->original_value);
-    wait->is_shortened = false;
-    struct system_call call = stop_call(stop);
-    wait->is_followed &= has_failed(&call);
-}
-
-/* Never more than the truth, so that a time-out never ends early. */
-static uint64_t time_waited_ns(struct target *target)
-{
-    struct timed_wait *wait = &target->wait;
-    struct thread_status status;
-    uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
-    /* If this stop is the only time that it has blocked since, it was woken from the wait that was seen. */
-    if (wait->is_followed ||
-        (wait->switches && procfs_status(target->tid, &status) && status.voluntary_switches == wait->switches + 1))
-        return now_ns - wait->start_ns;
-    return 0;
-}
-
-/* Returns the argument that gives what is left of a time-out that lies in memory. */
-static uint64_t shorten_timespec(const struct stop *stop, uint64_t runtime_addr, uint64_t waited_ns)
-{
-    bool is_32_bit = stop_call(stop).is_32_bit;
-    uint8_t words[2 * sizeof(uint64_t)];
-    size_t size = is_32_bit ? sizeof words / 2 : sizeof words;
-    if (process_memory_read(stop->tid, runtime_addr, words, size) != size)
-        return runtime_addr;
-    uint64_t seconds = MIN(remote_word_read(words, 0, is_32_bit), UINT32_MAX);
-    uint64_t left_ns = seconds * NS_PER_SECOND + remote_word_read(words, 1, is_32_bit);
-    left_ns -= MIN(left_ns, waited_ns);
-    remote_word_write(words, 0, is_32_bit, left_ns / NS_PER_SECOND);
-    remote_word_write(words, 1, is_32_bit, left_ns % NS_PER_SECOND);
-    uint64_t copy_addr = stop_scratch_addr(stop);
-    return process_memory_write(stop->tid, copy_addr, (struct bytes){words, size}) ? copy_addr : runtime_addr;
-}
-
-static void shorten_timeout(struct target *target, struct stop *stop, const struct system_call *call)
-{
-    uint64_t waited_ns = time_waited_ns(target);
-    if (!waited_ns)
-        return;
-    struct call_description description = call_describe(call);
-    uint64_t original = call->arguments[description.timeout_argument];
-    stop_set_argument(stop, description.timeout_argument,
-                      description.waking == WAKING_FAILS_MS
-                          ? (uint32_t)original - MIN((uint32_t)original, waited_ns / NS_PER_MS)
-                          : shorten_timespec(stop, original, waited_ns));
-    target->wait.is_followed = target->wait.is_shortened = true;
-    target->wait.argument = description.timeout_argument;
-    target->wait.original_value = original;
+    target->wait = (struct timed_wait){start_ns, .is_followed = true, .deadline_ns = start_ns + timeout_ns};
+    targets->deadline_ns = MIN(targets->deadline_ns, target->wait.deadline_ns);
 }
 
 static bool is_memory_device(pid_t tid, uint64_t fd)
@@ -137,17 +119,13 @@ bool waking_is_by_ignored_signal(const struct stop *stop)
     return (status.ignored | (ignored_by_default & ~status.caught)) & signal_bit(stop->signal);
 }
 
-void waking_hide(struct target *target, struct stop *stop)
+void waking_hide(struct targets *targets, struct target *target, struct stop *stop)
 {
     struct system_call call = stop_call(stop);
     struct remote_calls rest;
     struct thread_status status;
-    if (has_failed(&call)) {
-        /* With this result the kernel starts the call again, or gives EINTR if a handler has to run after all. */
-        stop_set_result(stop, -ERESTARTNOHAND);
-        if (call_has_fragile_timeout(&call))
-            shorten_timeout(target, stop, &call);
-    } else if (plan_rest_of_transfer(stop, &rest) && procfs_status(stop->tid, &status) && !status.has_shadow_stack) {
+    if (has_failed(&call))
+        resume_wait(targets, target, stop, &call);
+    else if (plan_rest_of_transfer(stop, &rest) && procfs_status(stop->tid, &status) && !status.has_shadow_stack)
         stop_queue_calls(stop, &target->process->stub_addr, &rest);
-    }
 }

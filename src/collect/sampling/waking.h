@@ -1,17 +1,17 @@
 /* Hides from a program that one of its system calls was disturbed only because it is traced: by an interrupt, or by
  * a signal that it ignores, which the kernel discards unless there is a tracer. A call that failed with EINTR starts
- * again with what is left of its time-out, and a transfer that was cut short is completed. */
+ * again and is ended when its time-out is really up, and a transfer that was cut short is completed. */
 #pragma once
 #include "collect/sampling/targets.h"
 
 /* Call at every stop, before anything else reads the call's arguments. */
-void waking_begin_stop(struct target *target, struct stop *stop);
+void waking_begin_stop(struct target *target, const struct stop *stop);
 /* Whether the stop's signal woke a call, and would have been discarded in a thread that is not traced. */
 bool waking_is_by_ignored_signal(const struct stop *stop);
-void waking_hide(struct target *target, struct stop *stop);
+void waking_hide(struct targets *targets, struct target *target, struct stop *stop);
 
 /* Whether the thread must stop at its next system call, or at the end of this one. */
 static inline bool waking_needs_watch(const struct target *target)
 {
-    return target->wait.is_followed || target->wait.is_shortened;
+    return target->wait.is_followed;
 }

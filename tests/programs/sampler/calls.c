@@ -1,0 +1,220 @@
+/* calls MODE MS [DEPTH]: checks for that long that its system calls and signals behave, below DEPTH KB of stack.
+ * Prints "ready" and then "ok", or what went wrong. With an MS of 0 it goes on until its input ends. */
+#include "burn.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/sem.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define CHECK(condition) ((condition) ? (void)0 : fail(#condition))
+
+static char bytes[4 << 20];
+
+static void fail(const char *what)
+{
+    printf("failed: %s (%s)\n", what, strerror(errno));
+    exit(1);
+}
+
+static void *drain(void *fd)
+{
+    static char sink[1 << 16];
+    while (read((int)(long)fd, sink, sizeof sink) > 0)
+        continue;
+    return NULL;
+}
+
+/* A child's end raises SIGCHLD, which is ignored and so wakes only a thread that is traced. */
+static void end_child_soon(void)
+{
+    if (fork() == 0) {
+        usleep(500);
+        _exit(0);
+    }
+}
+
+static void transfers(void)
+{
+    int zero = open("/dev/zero", O_RDONLY), ends[2];
+    pthread_t reader;
+    CHECK(pipe(ends) == 0 && pthread_create(&reader, NULL, drain, (void *)(long)ends[0]) == 0);
+    end_child_soon();
+    for (int i = 0; i < 8; i++)
+        CHECK(read(zero, bytes, sizeof bytes) == sizeof bytes);
+    end_child_soon();
+    CHECK(write(ends[1], bytes, sizeof bytes) == sizeof bytes);
+    struct iovec pieces[8];
+    for (int i = 0; i < 8; i++)
+        pieces[i] = (struct iovec){bytes, sizeof bytes / 8};
+    end_child_soon();
+    CHECK(writev(ends[1], pieces, 8) == sizeof bytes);
+    close(ends[1]);
+    pthread_join(reader, NULL);
+    close(ends[0]);
+    close(zero);
+    while (wait(NULL) > 0)
+        continue;
+}
+
+#define CHECK_WAIT(condition) \
+    do { \
+        burn(1); \
+        end_child_soon(); \
+        double start = clock_ms(CLOCK_MONOTONIC); \
+        CHECK(condition); \
+        CHECK(clock_ms(CLOCK_MONOTONIC) - start >= 3); \
+        wait(NULL); \
+    } while (0)
+
+static void waits(void)
+{
+    struct timespec timeout = {0, 3000000};
+    sigset_t all;
+    sigfillset(&all);
+    sigdelset(&all, SIGCHLD);
+    int epoll = epoll_create1(0), semaphore = semget(IPC_PRIVATE, 1, 0600), ends[2];
+    CHECK_WAIT(epoll_wait(epoll, &(struct epoll_event){0}, 1, 3) == 0);
+    CHECK_WAIT(sigtimedwait(&all, NULL, &timeout) < 0 && errno == EAGAIN);
+    CHECK_WAIT(semtimedop(semaphore, &(struct sembuf){0, -1}, 1, &timeout) < 0 && errno == EAGAIN);
+    semctl(semaphore, 0, IPC_RMID);
+    CHECK_WAIT(nanosleep(&timeout, NULL) == 0);
+    CHECK_WAIT(poll(NULL, 0, 3) == 0);
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, 20000}, sizeof(struct timeval));
+    CHECK_WAIT(recv(ends[0], bytes, 1, 0) < 0 && errno == EAGAIN);
+    close(ends[0]);
+    close(ends[1]);
+    close(epoll);
+}
+
+/* Signals keep coming, so a wait that began again in full after each would never end. */
+static void timeouts(void)
+{
+    pid_t parent = getpid(), child = fork();
+    while (child == 0)
+        if (usleep(5000), kill(parent, SIGWINCH) != 0)
+            _exit(0);
+    int epoll = epoll_create1(0), semaphore = semget(IPC_PRIVATE, 1, 0600), ends[2];
+    struct timespec timeout = {0, 100000000};
+    sigset_t none;
+    sigemptyset(&none);
+    CHECK(epoll_wait(epoll, &(struct epoll_event){0}, 1, 100) == 0);
+    CHECK(sigtimedwait(&none, NULL, &timeout) < 0 && errno == EAGAIN);
+    CHECK(semtimedop(semaphore, &(struct sembuf){0, -1}, 1, &timeout) < 0 && errno == EAGAIN);
+    semctl(semaphore, 0, IPC_RMID);
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, 100000}, sizeof(struct timeval));
+    CHECK(recv(ends[0], bytes, 1, 0) < 0 && errno == EAGAIN);
+    kill(child, SIGKILL);
+    wait(NULL);
+}
+
+static volatile sig_atomic_t taken[NSIG];
+
+static void take(int number)
+{
+    taken[number]++;
+}
+
+static void signals(void)
+{
+    int numbers[] = {SIGURG, SIGWINCH, SIGTRAP, SIGRTMIN};
+    memset((void *)taken, 0, sizeof taken);
+    for (int i = 0; i < 4; i++)
+        signal(numbers[i], take);
+    signal(SIGPROF, take);
+    setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {0, 1000}}, NULL);
+    while (!taken[SIGPROF])
+        burn(1);
+    for (int i = 0; i < 4; i++) {
+        burn(1);
+        raise(numbers[i]);
+        CHECK(taken[numbers[i]] == 1);
+    }
+    sigset_t all, before, pending;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    burn(10);
+    sigpending(&pending);
+    for (int number = 1; number < NSIG; number++)
+        CHECK(sigismember(&pending, number) != 1);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+}
+
+static void job_control(void)
+{
+    int status;
+    pid_t child = fork();
+    while (child == 0)
+        burn(1);
+    burn(5);
+    kill(child, SIGSTOP);
+    CHECK(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
+    clockid_t clock;
+    clock_getcpuclockid(child, &clock);
+    double used = clock_ms(clock);
+    burn(10);
+    CHECK(clock_ms(clock) - used < 2);
+    kill(child, SIGCONT);
+    CHECK(waitpid(child, &status, WCONTINUED) == child && WIFCONTINUED(status));
+    while (clock_ms(clock) - used < 5)
+        usleep(1000);
+    kill(child, SIGTERM);
+    CHECK(waitpid(child, &status, 0) == child && WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM);
+}
+
+static void *brief(void *unused)
+{
+    burn(1);
+    return unused;
+}
+
+/* Has no signal of its own, so that nothing else disturbs it. */
+static void churn(void)
+{
+    pthread_t thread;
+    int zero = open("/dev/zero", O_RDONLY), epoll = epoll_create1(0);
+    CHECK(pthread_create(&thread, NULL, brief, NULL) == 0);
+    CHECK(read(zero, bytes, sizeof bytes) == sizeof bytes);
+    burn(1);
+    CHECK(epoll_wait(epoll, &(struct epoll_event){0}, 1, 1) == 0);
+    pthread_join(thread, NULL);
+    close(zero);
+    close(epoll);
+}
+
+FRAME int repeat(void (*check)(void), double ms, int depth)
+{
+    volatile char locals[1000];
+    locals[0] = 0;
+    if (depth > 0)
+        return repeat(check, ms, depth - 1) + locals[0];
+    double start = clock_ms(CLOCK_MONOTONIC);
+    do
+        check();
+    while (ms ? clock_ms(CLOCK_MONOTONIC) - start < ms : poll(&(struct pollfd){0, POLLIN}, 1, 0) == 0);
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*check)(void);
+    } modes[] = {{"transfers", transfers}, {"waits", waits},      {"timeouts", timeouts},
+                 {"signals", signals},     {"jobs", job_control}, {"churn", churn}};
+    dprintf(1, "ready\n");
+    for (size_t i = 0; i < sizeof modes / sizeof *modes; i++)
+        if (!strcmp(argv[1], modes[i].name))
+            return repeat(modes[i].check, atof(argv[2]), argc > 3 ? atoi(argv[3]) : 0) || puts("ok") < 0;
+    return 2;
+}

@@ -1,0 +1,82 @@
+"""What the tests of the samplers share: recording as root, as an ordinary user and under seccomp."""
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support import SONDE, build, folded, run, share
+
+NOBODY = 65534
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can make a setuid program for another user")
+
+
+def program(name, *flags, **options):
+    return build(f"sampler/{name}.c", "-O1", "-g", "-pthread", *flags, **options)
+
+
+class Recorder:
+    """Records in a folder that any user may use. `way` has the words perf or ptrace, and perhaps user."""
+
+    def __init__(self, way):
+        self.way = way
+        self.folder = Path(tempfile.mkdtemp())
+        self.folder.chmod(0o777)
+        self.profile = self.folder / "profile.sonde"
+        self.options = {"cwd": self.folder}
+        self.sonde = SONDE
+        if "user" in way and os.geteuid() == 0:
+            self.options.update(user=NOBODY, group=NOBODY, extra_groups=[])
+            self.sonde = self.share(SONDE)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        shutil.rmtree(self.folder)
+
+    def share(self, path):
+        return Path(shutil.copy(path, self.folder))
+
+    def program(self, name, *flags, **options):
+        return self.share(program(name, *flags, **options))
+
+    def command(self, *arguments):
+        return [self.sonde, "record", *(f"--sampler={word}" for word in self.way.split() if word != "user"), *arguments]
+
+    def record(self, *arguments, prefix=(), **options):
+        options.setdefault("timeout", 8)
+        return run(*prefix, *self.command(*arguments), **self.options, **options)
+
+    def start(self, *command):
+        return subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                                text=True, env={**os.environ, "XDG_CACHE_HOME": str(self.folder)}, **self.options)
+
+    def stacks(self):
+        return folded(self.profile)
+
+
+def ways(*names):
+    """A fixture that gives a Recorder for each way."""
+    @pytest.fixture(params=names)
+    def fixture(request):
+        with Recorder(request.param) as recorder:
+            yield recorder
+    return fixture
+
+
+def whole_share(stacks):
+    return share(stacks, lambda stack: stack[0] != "[truncated]")
+
+
+def assert_shares(stacks, output, points=3):
+    """Each function that the program timed has its share of what they used together, and that sum is right too."""
+    truth = {}
+    for name, ms in map(str.split, output.splitlines()):
+        truth[name] = truth.get(name, 0) + float(ms) * 1e6
+    seen = {name: sum(weight for stack, weight in stacks.items() if name in stack) for name in truth}
+    for name in truth:
+        assert abs(seen[name] / sum(seen.values()) - truth[name] / sum(truth.values())) < points / 100, (seen, truth)
+    assert sum(seen.values()) == pytest.approx(sum(truth.values()), rel=0.1), (seen, truth)

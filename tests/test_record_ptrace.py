@@ -1,0 +1,156 @@
+"""Sampling without privileges: accurate shares, and a program that behaves as it does unmeasured."""
+import random
+import resource
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from sampling import Recorder, assert_shares, needs_root, ways, whole_share
+from support import GO_CACHE, PROGRAMS, SANITIZED, info, needs, run, share
+
+recorder = ways("perf", "perf user", "ptrace user")
+stopper = ways("perf user", "ptrace user")
+tracer = ways("ptrace user")
+user = ways("user")
+DEEP = 200
+
+
+def test_falls_back_in_one_line_and_is_fair_to_threads(user):
+    result = user.record(user.program("shares"), "threads", 800, prefix=[user.program("deny"), "perf"])
+    assert "through ptrace" in result.stderr.splitlines()[0]
+    assert_shares(user.stacks(), result.stdout)
+
+
+@pytest.mark.skipif(SANITIZED, reason="LeakSanitizer needs ptrace")
+def test_names_what_to_change_when_both_are_denied(user):
+    result = user.record("touch", "ran", prefix=[user.program("deny"), "perf,ptrace"], status=125)
+    assert len(result.stderr.splitlines()) == 1
+    assert "SYS_PTRACE" in result.stderr and "perf_event_open" in result.stderr
+    assert not (user.folder / "ran").exists()
+
+
+def test_forced_perf_does_not_fall_back(user):
+    result = user.record("--sampler", "perf", "true", prefix=[user.program("deny"), "perf"], status=125)
+    assert "perf_event_open" in result.stderr
+
+
+def test_little_locked_memory(user):
+    result = user.record("--sampler=perf", user.program("shares"), "phases", 500,
+                         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536)))
+    assert_shares(user.stacks(), result.stdout)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "i686-linux-gnu-gcc"])
+def test_static_and_32_bit_programs(tracer, compiler):
+    result = tracer.record(tracer.program("shares", "-static", compiler=compiler), "phases", 500)
+    assert_shares(tracer.stacks(), result.stdout)
+    assert whole_share(tracer.stacks()) > 0.97
+
+
+def test_follows_fork_vfork_and_exec_from_a_thread(recorder):
+    result = recorder.record(recorder.program("shares"), "family", 600)
+    assert_shares(recorder.stacks(), result.stdout)
+
+
+@pytest.mark.parametrize("read_size", [1, 1 << 20])
+def test_time_in_system_calls(recorder, read_size):
+    result = recorder.record(recorder.program("shares"), "kernel", 1000, read_size)
+    assert_shares(recorder.stacks(), result.stdout)
+
+
+def test_idle_threads(tracer):
+    result = tracer.record(tracer.program("shares"), "threads", 600, 500)
+    assert_shares(tracer.stacks(), result.stdout)
+
+
+def test_brief_children(tracer):
+    result = tracer.record(tracer.program("shares"), "brief", 4, 200)
+    assert_shares(tracer.stacks(), result.stdout, points=10)
+
+
+def test_grandchild_outlives_the_command(tracer):
+    calls = tracer.program("calls")
+    assert tracer.record("sh", "-c", f"{calls} churn 500 & sleep 0.1").stdout == "ready\nok\n"
+
+
+@pytest.mark.parametrize("mode", ["transfers", "waits", "timeouts", "signals", "jobs"])
+def test_calls_and_signals_behave(stopper, mode):
+    result = stopper.record(stopper.program("calls"), mode, 300, DEEP, status=None)
+    assert result.stdout == "ready\nok\n"
+
+
+@pytest.mark.parametrize("script, status", [("exit 7", 7), ("kill -SEGV $$", 139), ("kill -KILL $$", 137)])
+def test_exit_status(tracer, script, status):
+    tracer.record("sh", "-c", script, status=status)
+    assert info(tracer.profile)["metrics"][0]["name"] == "cpu-time"
+
+
+def notes(recorder):
+    return " ".join(info(recorder.profile)["notes"])
+
+
+def test_leak_sanitizer_still_finds_leaks(stopper):
+    result = stopper.record(stopper.program("leak", "-fsanitize=address"), status=1)
+    assert "detected memory leaks" in result.stderr
+    assert share(stopper.stacks(), lambda stack: "main" in stack or stack[0] == "[truncated]") > 0.5
+    assert "LeakSanitizer" in notes(stopper)
+
+
+@needs("strace")
+def test_strace(tracer):
+    assert 'write(1, "hello' in tracer.record("strace", "-f", "sh", "-c", "/bin/echo hello; true").stderr
+    assert "let go" in notes(tracer)
+
+
+@needs("gdb")
+def test_gdb(tracer):
+    result = tracer.record("gdb", "-nx", "-batch", "-ex", "break second", "-ex", "run", "-ex", "continue", "--args",
+                           tracer.program("shares"), "phases", 1)
+    assert "Breakpoint 1, second" in result.stdout and "exited normally" in result.stdout
+    assert "let go" in notes(tracer)
+
+
+@needs_root
+@pytest.mark.parametrize("script", ["exec ./id -u", "./id -u; true"])
+def test_setuid_program_has_its_privileges(tracer, script):
+    tracer.share("/usr/bin/id").chmod(0o4755)
+    assert tracer.record("sh", "-c", script).stdout == run("sh", "-c", script, **tracer.options).stdout
+    assert "let go" in notes(tracer)
+
+
+@needs("go")
+def test_go_program(tmp_path):
+    run("go", "build", "-o", tmp_path / "busy", PROGRAMS / "sampler" / "busy.go", timeout=600,
+        env={"GOCACHE": GO_CACHE, "CGO_ENABLED": "0"})
+    with Recorder("ptrace") as recorder:
+        assert recorder.record(tmp_path / "busy").stdout == "ok\n"
+        assert share(recorder.stacks(), lambda stack: "main.spin" in stack) > 0.8
+
+
+def is_traced(pid):
+    return "TracerPid:\t0\n" not in Path(f"/proc/{pid}/status").read_text()
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_running_process_outlives_its_recorders(stopper, ending):
+    with stopper.start(stopper.program("calls"), "churn", 0, DEEP) as target:
+        assert target.stdout.readline() == "ready\n"
+        for _ in range(5):
+            with stopper.start(*stopper.command("-q", "-p", target.pid)) as sonde:
+                while sonde.poll() is None and target.poll() is None and not is_traced(target.pid):
+                    time.sleep(0.001)
+                time.sleep(random.uniform(0, 0.03))
+                sonde.send_signal(ending)
+        assert target.communicate()[0] == "ok\n"
+
+
+def test_program_outlives_a_killed_recorder(stopper):
+    for _ in range(5):
+        with stopper.start(*stopper.command(stopper.program("calls"), "churn", 0, DEEP)) as sonde:
+            assert sonde.stdout.readline() == "ready\n"
+            time.sleep(random.uniform(0, 0.05))
+            sonde.kill()
+            time.sleep(0.02)
+            assert sonde.communicate()[0] == "ok\n"
