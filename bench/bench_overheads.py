@@ -33,8 +33,8 @@ def continuous() -> None:
     seconds = 30
     run(["cc", "-O1", "-g", ROOT / "tests" / "programs" / "continuous" / "busy.c", "-o", "busy"])
     (WORK / "intervals").mkdir(exist_ok=True)
-    own = cpu_seconds([SONDE, "record", "-F", "99", "--every", "10", "--keep", "1", "-o", "intervals/profile.sonde", "--",
-                       "./busy", str(seconds * 1000)]) / seconds - 1
+    own = cpu_seconds([SONDE, "record", "-F", "99", "--every", "10", "--keep", "1", "-o", "intervals/profile.sonde",
+                       "--", "./busy", str(seconds * 1000)]) / seconds - 1
     shutil.rmtree(WORK / "intervals")
 
     def program_cpu(prefix: Command) -> float:

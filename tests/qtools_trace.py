@@ -47,14 +47,20 @@ class Trace:
         thumb = start.startswith("thumb")
         size = 2 if thumb else 4
         first, last = self.address(start) + skip_words * size, self.address(end) + extra_words * size
-        words = struct.unpack_from(f"<{(last - first) // size}{'H' if thumb else 'I'}", self.images[first & ~0xfff], first & 0xfff)
-        self.run_words(first | thumb, [0xf7f000f0 | (w & 0xfff0) << 4 | w & 0xf if thumb else w for w in words], **options)
+        words = struct.unpack_from(
+            f"<{(last - first) // size}{'H' if thumb else 'I'}", self.images[first & ~0xFFF], first & 0xFFF
+        )
+        self.run_words(
+            first | thumb, [0xF7F000F0 | (w & 0xFFF0) << 4 | w & 0xF if thumb else w for w in words], **options
+        )
 
     def run_words(self, address, words, times=1, resume=None):
         self.blocks += 1
         self.events += times
         self.files["static"] += struct.pack(f"<QII{len(words)}I", self.blocks, address, len(words), *words)
-        self.files["bb"] += b"\1" + self.change("bb", self.time) + number(times - 1) + number(2 * len(words)) * (times > 1)
+        self.files["bb"] += (
+            b"\1" + self.change("bb", self.time) + number(times - 1) + number(2 * len(words)) * (times > 1)
+        )
         self.files["insn"] += self.change("insn", self.time) + b"\0"
         if len(words) * times > 1:
             self.files["insn"] += b"\2" + number(len(words) * times - 2)
@@ -68,4 +74,6 @@ class Trace:
         self.files["bb"] += number(-self.blocks, True) + self.change("bb", self.time) + b"\0"
         Path("trace").mkdir()
         for name, data in self.files.items():
-            Path(f"trace/qtrace.{name}").write_bytes(data + bytes({"bb": 3, "exc": 7, "pid": 2, "method": 2}.get(name, 0)))
+            Path(f"trace/qtrace.{name}").write_bytes(
+                data + bytes({"bb": 3, "exc": 7, "pid": 2, "method": 2}.get(name, 0))
+            )

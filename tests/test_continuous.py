@@ -43,7 +43,9 @@ def test_keep_deletes_only_its_own_files():
     strangers = ["profile-19990101T000000Z-000001.sonde", "profile.sonde"]
     for name in strangers:
         Path(name).write_text("mine")
-    with subprocess.Popen([SONDE, "record", "-q", "--every", "0.1", "--keep", "2", "--", "cat"], stdin=subprocess.PIPE) as recorder:
+    with subprocess.Popen(
+        [SONDE, "record", "-q", "--every", "0.1", "--keep", "2", "--", "cat"], stdin=subprocess.PIPE
+    ) as recorder:
         wait_for(lambda: intervals()[-1].stem[-6:] >= "000005")
     assert recorder.returncode == 0
     assert len(intervals()) == 3 and all(Path(name).read_text() == "mine" for name in strangers)
@@ -56,7 +58,9 @@ def test_each_interval_is_pushed_and_the_program_sees_no_credentials(busy):
     assert "secret" not in result.stdout + result.stderr and f"{len(server.pushes)} sent" in result.stderr
     assert sum(sent.total for sent in server.pushes) == sum(report(path)["total"] for path in intervals()) > 0
     for sent in server.pushes:
-        assert sent.labels == {"__name__": "process_cpu", "service_name": "api"} and sent.types == [("cpu", "nanoseconds")]
+        assert sent.labels == {"__name__": "process_cpu", "service_name": "api"} and sent.types == [
+            ("cpu", "nanoseconds")
+        ]
         assert (sent.start_ns - server.pushes[0].start_ns) % 200_000_000 == 0
     assert any("spin" in sent.functions for sent in server.pushes)
 

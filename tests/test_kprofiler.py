@@ -7,7 +7,9 @@ from support import CORPUS, info, needs_corpus, report, rows, run, sonde
 from windows_images import pe_file
 
 FUNCTION_KEYS = "calls calls_made total_min total_max total self_min self_max self".split()
-THREAD_KEYS = "state deepest_stack_bytes calls overflows stack_switches unwinds profiled_time overhead asleep_time".split()
+THREAD_KEYS = (
+    "state deepest_stack_bytes calls overflows stack_switches unwinds profiled_time overhead asleep_time".split()
+)
 NEVER = 2**64 - 1
 
 
@@ -19,7 +21,9 @@ def data_set(functions, segments=(), bits=32, thread_size=None, base=0):
     records, offsets = b"", []
     for address, size, number, path in segments:
         offsets.append(segments_at + len(records))
-        records += struct.pack(f"<2{pointer}IHH", address - base, size - 1, number, 1, len(path)) + path.encode() + b"\0"
+        records += (
+            struct.pack(f"<2{pointer}IHH", address - base, size - 1, number, 1, len(path)) + path.encode() + b"\0"
+        )
         records += bytes(-len(records) % (bits // 8))
     threads = [(7, b"main", 4, 4, 0x8000, 96, 11, 1, 2, 3, 90, 5, 6), (8, b"", 4, 4, 0x9000, 16, 1, 0, 0, 0, 10, 0, 0)]
     file = bytearray(0x1000)
@@ -78,7 +82,9 @@ def test_what_is_not_exported_does_not_take_its_neighbours_name():
 def test_a_file_with_no_modules_is_named_from_the_program_given():
     Path("bin").mkdir()
     run("gcc", "-no-pie", "-xc", "-", "-o", "bin/app", input="int main(void) { return 0; }")
-    [address] = [int(line.split()[0], 16) for line in run("nm", "bin/app").stdout.splitlines() if line.endswith(" main")]
+    [address] = [
+        int(line.split()[0], 16) for line in run("nm", "bin/app").stdout.splitlines() if line.endswith(" main")
+    ]
     Path("run.kPrf2").write_bytes(data_set([(address + 1, None, 1, 0, 9, 9, 9, 9, 9, 9)], bits=64))
     assert "--symbols FILE" in sonde("report", "run.kPrf2").stdout
     assert list(rows("run.kPrf2", "--symbols", "bin/app")) == ["main"]
@@ -106,7 +112,9 @@ def test_corpus(name):
     for _, function, _, _, *counters in (line for line in lines if line[0] == "function"):
         records.setdefault(function, []).append(list(map(int, counters)))
     merge = [sum, sum, min, max, sum, min, max, sum]
-    actual = {"?" if "[unknown]" in name else name: [row[key] for key in FUNCTION_KEYS] for name, row in rows(path).items()}
+    actual = {
+        "?" if "[unknown]" in name else name: [row[key] for key in FUNCTION_KEYS] for name, row in rows(path).items()
+    }
     assert actual == {name: [how(column) for how, column in zip(merge, zip(*each))] for name, each in records.items()}
     threads = {row["tid"]: [row[key] for key in THREAD_KEYS] for row in report(path, "--by", "thread")["rows"]}
     assert threads == {int(line[2]): list(map(int, line[3:])) for line in lines if line[0] == "thread"}

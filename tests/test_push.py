@@ -32,7 +32,11 @@ def test_pprof_reads_the_payload(server):
     push(server.url)
     Path("sent.pb.gz").write_bytes(server.pushes[0].pprof)
     top = [line.split() for line in pprof("-top", "sent.pb.gz").stdout.splitlines()]
-    assert [(row[-1], row[0], row[3]) for row in top[-3:]] == [("parse", "30", "30"), ("emit", "10", "10"), ("main", "0", "40")]
+    assert [(row[-1], row[0], row[3]) for row in top[-3:]] == [
+        ("parse", "30", "30"),
+        ("emit", "10", "10"),
+        ("main", "0", "40"),
+    ]
 
 
 def test_a_large_profile_is_split_to_fit(server):
@@ -82,8 +86,8 @@ def test_a_server_that_is_down(server):
 
 @needs("openssl")
 def test_tls_is_verified(server):
-    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", "/CN=test",
-        "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "key", "-out", "authority")
+    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+        "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", "key", "-out", "authority")
     Path("both").write_text(Path("key").read_text() + Path("authority").read_text())
     with StandIn("both") as secure:
         assert "--ca-file" in push(secure.url, status=1).stderr

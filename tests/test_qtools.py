@@ -30,7 +30,10 @@ def trace():
 
 
 def stacks(*flags):
-    return {";".join(stack): weight for stack, weight in folded("trace", "--sysroot", "root", "--kernel", "vmlinux", *flags).items()}
+    return {
+        ";".join(stack): weight
+        for stack, weight in folded("trace", "--sysroot", "root", "--kernel", "vmlinux", *flags).items()
+    }
 
 
 def enter_kernel(trace, offset):
@@ -50,7 +53,10 @@ def test_calls_by_mov_lr_and_thumb_2(trace):
     assert rows("trace", "--sysroot", "root")["thumb_leaf"]["calls"] == 1
     assert stacks("--time", "15:16") == {"_start;thumb;thumb_leaf": 1}
     listing = sonde("dump", "trace", "--sysroot", "root").stdout
-    assert re.findall(r"^(push|pop) time=(\d+) pid=7 depth=\d+ thumb_leaf", listing, re.M) == [("push", "15"), ("pop", "17")]
+    assert re.findall(r"^(push|pop) time=(\d+) pid=7 depth=\d+ thumb_leaf", listing, re.M) == [
+        ("push", "15"),
+        ("pop", "17"),
+    ]
     assert re.search(r"^instruction time=15 .* bx lr$", listing, re.M)
 
 
@@ -111,7 +117,13 @@ def test_an_impossible_number_of_repeats_is_refused(trace):
 
 def sample(name, folder="trace"):
     root = CORPUS / "qtools"
-    return root / name / folder, "--kernel", root / "vmlinux", "--sysroot", root / {"window": "arm", "edge": "arm"}.get(name, name) / "root"
+    return (
+        root / name / folder,
+        "--kernel",
+        root / "vmlinux",
+        "--sysroot",
+        root / {"window": "arm", "edge": "arm"}.get(name, name) / "root",
+    )
 
 
 def expected(name, file):
@@ -126,7 +138,9 @@ def truth(name):
 
 
 @needs_corpus
-@pytest.mark.parametrize("name, folder", [("arm", "trace"), ("arm", "trace-raw"), ("thumb", "trace"), ("system", "trace")])
+@pytest.mark.parametrize(
+    "name, folder", [("arm", "trace"), ("arm", "trace-raw"), ("thumb", "trace"), ("system", "trace")]
+)
 def test_corpus_stacks_are_the_true_ones(name, folder):
     assert folded(*sample(name, folder), *TRUTH) == truth(name)
     by_task = Counter()
@@ -152,9 +166,13 @@ def test_corpus_listings_decode_as_the_original(name):
     blocks = re.findall(r"^block time=(\d+) number=(\d+) pid=(\d+) words=(\d+) address=(\w+)", listing, re.M)
     assert blocks == [tuple(line.split()[:5]) for line in expected(name, "bb_dump.txt")[1:-1]]
     instructions = set(re.findall(r"^instruction time=(\d+) pid=(\d+) address=0x(\w+)", listing, re.M))
-    assert instructions >= {(time, pid[1:], address) for time, pid, address, *_ in map(str.split, expected(name, "read_trace.txt"))}
+    assert instructions >= {
+        (time, pid[1:], address) for time, pid, address, *_ in map(str.split, expected(name, "read_trace.txt"))
+    }
     assert len(re.findall("^exception", listing, re.M)) == len(expected(name, "exc_dump.txt"))
-    assert len(re.findall("^task", listing, re.M)) == sum(line.startswith("t") for line in expected(name, "read_pid.txt"))
+    assert len(re.findall("^task", listing, re.M)) == sum(
+        line.startswith("t") for line in expected(name, "read_pid.txt")
+    )
 
 
 @needs_corpus

@@ -73,7 +73,9 @@ def test_the_earlier_profile_is_kept_and_untouched_by_a_failure(sampler):
     assert Path(PROFILE + ".old").read_text() == "earlier" and info(PROFILE)["sampler"] == sampler
 
 
-@pytest.mark.parametrize("output, cause", [("/dev/full", "No space"), ("absent/out", "No such file"), (".", "directory")])
+@pytest.mark.parametrize(
+    "output, cause", [("/dev/full", "No space"), ("absent/out", "No such file"), (".", "directory")]
+)
 def test_a_file_that_cannot_be_written_stops_sonde_before_the_program(output, cause):
     result = sonde("record", "-o", output, "echo", "ran", status=125)
     assert result.stdout == "" and output in result.stderr and cause in result.stderr
@@ -225,6 +227,7 @@ def test_recording_ends_with_its_process():
 @needs("unshare")
 def test_the_whole_machine(scenes):
     """In a pid namespace of its own, where the kernel tells Sonde of no other process's binaries."""
-    script = f"{SONDE} record -q -a -o /dev/fd/3 -- {scenes} work 300 3>&1 >/dev/null | {SONDE} export - --pid scenes --to folded"
+    script = f"{SONDE} record -q -a -o /dev/fd/3 -- {scenes} work 300 3>&1 >/dev/null"
+    script += f" | {SONDE} export - --pid scenes --to folded"
     stacks = run("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script).stdout.splitlines()
     assert sum(int(line.split()[-1]) for line in stacks if line.startswith("_start;") and ";work" in line) == about(300)

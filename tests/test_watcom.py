@@ -199,8 +199,8 @@ def test_corpus(expected_path):
     assert [[str(mark["time"] // period), mark.get("name", "")] for mark in facts["marks"]] == expected["mark"]
     assert [[module["path"]] for module in facts["modules"] if module["name"] != "[unknown]"] == expected["image"]
     assert sampled("thread", lambda row: (str(row["tid"]),)) == totals("thread")
-    assert sampled("function", lambda row: (row["module"], "?" if row["name"].startswith(row["module"]) else row["name"])
-                   ) == totals("function")
+    assert totals("function") == sampled(
+        "function", lambda row: (row["module"], "?" if row["name"].startswith(row["module"]) else row["name"]))
     assert sampled("line", lambda row: "line" in row and (Path(row["file"]).name, str(row["line"]))) == totals("line")
     if "stack" in expected:
         assert {(";".join(stack),): weight // period for stack, weight in folded(path).items()} == totals("stack")

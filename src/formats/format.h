@@ -1,5 +1,6 @@
 /* The table of file formats. A format is one module and one row; no view knows which a profile came from. */
 #pragma once
+#include "analysis/annotation.h"
 #include "base/error.h"
 #include "profile/profile.h"
 
@@ -17,9 +18,8 @@ struct export_request {
     struct profile *profile; /* Named, with the selection applied. */
     uint16_t metric;
     bool metric_chosen; /* The user asked for this one; otherwise a format that holds several may write all. */
-    bool with_source;   /* The user agreed to source text in the output. */
-    const char *source_directory;
-    const char *output_name; /* For messages. */
+    struct annotator_options annotation; /* For a format that shows code. */
+    const char *output_name;             /* For messages. */
 };
 
 /* A reader's errors do not name the file: the caller adds that. */

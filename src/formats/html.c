@@ -3,12 +3,7 @@
 
 static struct error *write_html(const struct export_request *request, FILE *out)
 {
-    const char *directory = request->source_directory;
-    struct annotator_options options = {
-        .without_source = !request->with_source,
-        .source_directories = {.items = &directory, .count = directory != NULL},
-    };
-    html_write(request->profile, request->metric, &options, out);
+    html_write(request->profile, request->metric, &request->annotation, out);
     return NULL;
 }
 

@@ -66,7 +66,8 @@ static void view_everything(struct profile *profile, uint64_t variety)
     const struct format *writer;
     if (profile->stacks.count < MOST_STACKS_TO_WRITE &&
         !format_find_writer(writers[variety % ARRAY_COUNT(writers)], &writer))
-        error_destroy(writer->write(&(struct export_request){profile, .output_name = ""}, nowhere()));
+        error_destroy(writer->write(
+            &(struct export_request){profile, .annotation.without_source = true, .output_name = ""}, nowhere()));
     if (variety % 7 == 0) {
         dump_profile(profile, nowhere());
         dump_calls(profile, nowhere());

@@ -49,7 +49,9 @@ def qtools():
 
 def watcom():
     for path in CORPUS.glob("watcom/dos/*.SMP"):
-        renamed = re.sub(rb"\\[A-Z]{3,}\.EXE\0", lambda name: b"\\FUZZ.EXE\0".rjust(len(name[0]), b"\\"), path.read_bytes())
+        renamed = re.sub(
+            rb"\\[A-Z]{3,}\.EXE\0", lambda name: b"\\FUZZ.EXE\0".rjust(len(name[0]), b"\\"), path.read_bytes()
+        )
         yield renamed + SEPARATOR + joined(*(path.with_suffix(suffix) for suffix in (".EXE", ".MAP", ".SYM")))
 
 

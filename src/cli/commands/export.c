@@ -3,14 +3,15 @@
 #include <unistd.h>
 
 static const char *format_name, *output_path;
+static bool with_source;
 static struct export_request request;
 
 static const struct option_spec export_options[] = {
     {"to", 0, OPTION_STRING, &format_name, "html|svg|folded|pprof|callgrind|speedscope|firefox|chrome|dmtrace|sonde",
      "the format to write"},
     {"output", 'o', OPTION_STRING, &output_path, "FILE", "write here instead of standard output"},
-    {"source", 0, OPTION_FLAG, &request.with_source, NULL, "put source text in the HTML page"},
-    {"source-dir", 0, OPTION_STRING, &request.source_directory, "DIR", "find moved source here"},
+    {"source", 0, OPTION_FLAG, &with_source, NULL, "put source text in the HTML page"},
+    {"source-dir", 0, OPTION_STRINGS, &request.annotation.source_directories, "DIR", "find moved source here"},
     {0},
 };
 
@@ -39,6 +40,9 @@ static struct error *run_export(struct invocation *invocation)
     request.profile = &loaded.profile;
     request.metric = loaded.metric;
     request.metric_chosen = reading_selection.metric;
+    request.annotation.without_source = !with_source;
+    request.annotation.without_demangling = reading_selection.no_demangle;
+    request.annotation.without_inlining = reading_selection.no_inline;
     request.output_name = output_path ? output_path : "standard output";
     return write_output(output_path, 0666, write_format, (void *)format);
 }
