@@ -52,8 +52,7 @@ struct target {
     uint64_t wanted_since_ns;
     int event_fd, event_signal, timer_id; /* -1 when there is none, or it is not yet known. */
     bool is_sampled;                      /* Its stops account for its CPU time, so far up to `counted_cpu_ns`. */
-    bool has_sample;
-    uint64_t counted_cpu_ns;
+    uint64_t counted_cpu_ns, sample_count;
     uint64_t period_ns;
     uint64_t hold_ns, needed_ns; /* With a hold, it is let go when its stack has not been deep for that long. */
 

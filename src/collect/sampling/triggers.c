@@ -16,6 +16,7 @@ enum {
     TIMER_MARK = 0x50de,
     /* A timer waits for the kernel's tick anyway. Set to this, it also catches a thread that lives only briefly. */
     EVERY_TICK_NS = 50000,
+    MOST_TICKS_TAKEN = 4,
     FIRST_STOP_NS = 200000,
     /* With this much CPU time between samples for each byte copied, stops take about a tenth of the time. */
     PERIOD_PS_PER_BYTE = 2500,
@@ -184,41 +185,18 @@ static uint64_t longest_gap_ns(const struct target *target)
     return LONGEST_GAP_NS + 4 * target->period_ns;
 }
 
-/* Whether a tick finds a brief thread is chance. So its first sample, which stands for a whole tick, also carries the
- * time of threads with the same name that no tick found. */
-static uint64_t take_unsampled_time(struct targets *targets, const struct target *target, uint64_t own_ns)
-{
-    uint32_t owed_ns = id_map_find(&targets->unsampled_ns, target->name_hash);
-    uint64_t stands_for_ns = MAX(targets->tick_ns, targets->interval_ns);
-    if (owed_ns == NO_ID || own_ns >= stands_for_ns)
-        return 0;
-    uint32_t taken_ns = (uint32_t)MIN(owed_ns, stands_for_ns - own_ns);
-    id_map_set(&targets->unsampled_ns, target->name_hash, owed_ns - taken_ns);
-    targets->missed_ns -= taken_ns;
-    return taken_ns;
-}
-
-static void keep_unsampled_time(struct targets *targets, const struct target *target, uint64_t ns)
-{
-    uint64_t owed_ns = id_map_intern(&targets->unsampled_ns, target->name_hash, 0);
-    id_map_set(&targets->unsampled_ns, target->name_hash, (uint32_t)MIN(owed_ns + ns, (uint64_t)MOST_OWED_NS));
-    targets->missed_ns += ns;
-}
-
 static void take_sample(struct targets *targets, struct target *target, const struct stop *stop, uint64_t cpu_ns)
 {
     struct system_call call = stop_call(stop);
     uint64_t weight_ns = cpu_ns - target->counted_cpu_ns;
-    if ((target->has_sample && weight_ns < target->period_ns / 2) ||
+    if ((target->sample_count && weight_ns < target->period_ns / 2) ||
         call.pc - target->process->stub_addr < REMOTE_STUB_SIZE || mailbox_is_full(targets->mailbox))
         return;
     if (weight_ns > longest_gap_ns(target) && !ends_long_call(target, &call)) {
         targets->missed_ns += weight_ns - target->period_ns;
         weight_ns = target->period_ns;
     }
-    if (!target->has_sample)
-        weight_ns += take_unsampled_time(targets, target, weight_ns);
-    target->has_sample = true;
+    target->sample_count++;
     target->counted_cpu_ns = cpu_ns;
     uint64_t size = target_post_snapshot(targets, target, stop, MESSAGE_CPU_SAMPLE, weight_ns);
     if (targets->perf && size > targets->perf->copy_size)
@@ -253,21 +231,37 @@ bool trigger_take_signal(struct targets *targets, struct target *target, struct 
     return true;
 }
 
+/* Whether a tick finds a brief thread is chance. So one that was found also stands for those of its name that were
+ * not, up to a limit that keeps a single sample from weighing much. */
+static uint64_t share_among_brief_threads(struct targets *targets, const struct target *target, uint64_t tail_ns)
+{
+    uint64_t owed_ns = id_map_intern(&targets->unsampled_ns, target->name_hash, 0) + tail_ns;
+    uint64_t taken_ns = target->sample_count ? MIN(owed_ns, tail_ns + MOST_TICKS_TAKEN * targets->tick_ns) : 0;
+    id_map_set(&targets->unsampled_ns, target->name_hash, (uint32_t)MIN(owed_ns - taken_ns, (uint64_t)MOST_OWED_NS));
+    targets->missed_ns += tail_ns - taken_ns;
+    return taken_ns;
+}
+
+static void take_tail(struct targets *targets, const struct target *target, uint64_t tail_ns)
+{
+    if (tail_ns > longest_gap_ns(target)) {
+        targets->missed_ns += tail_ns;
+        return;
+    }
+    if (!targets->perf && target->sample_count <= 1)
+        tail_ns = share_among_brief_threads(targets, target, tail_ns);
+    if (tail_ns)
+        target_post(targets, target, MESSAGE_CPU_TAIL, tail_ns);
+}
+
 void trigger_settle(struct targets *targets, struct target *target)
 {
     struct progress progress;
     if (!target->is_sampled)
         return;
     target->is_sampled = false;
-    if (target_read_progress(targets, target, &progress) && progress.cpu_ns > target->counted_cpu_ns) {
-        uint64_t tail_ns = progress.cpu_ns - target->counted_cpu_ns;
-        if (tail_ns > longest_gap_ns(target))
-            targets->missed_ns += tail_ns;
-        else if (target->has_sample)
-            target_post(targets, target, MESSAGE_CPU_TAIL, tail_ns);
-        else
-            keep_unsampled_time(targets, target, tail_ns);
-    }
+    if (target_read_progress(targets, target, &progress) && progress.cpu_ns >= target->counted_cpu_ns)
+        take_tail(targets, target, progress.cpu_ns - target->counted_cpu_ns);
     if (targets->perf)
         target_post(targets, target, MESSAGE_STOPS_END, 0);
 }
