@@ -68,7 +68,7 @@ ARM_FLOW = {
     "system": ["svc 0", "bkpt 0xab", "smc 0", "hvc 0"], "interrupt-return": ["subs pc, lr, #4", "eret", "rfeia sp!"],
 }
 FLOW = {
-    "x86_64": {**X86_FLOW, "jump": ["jmp rax", "notrack jmp [rax]", "bnd jmp here"], "system": ["syscall"],
+    "x86_64": {**X86_FLOW, "jump": ["jmp rax", "notrack jmp [rax]", ".byte 0xf2, 0xff, 0xe0"], "system": ["syscall"],
                "call": ["call [rip + 8]", "call r11", "call .+5"], "interrupt-return": ["iretq", "sysretq"]},
     "i386": {**X86_FLOW, "next": ["call .+5"], "system": ["sysenter", "int 0x80"], "call": ["call gs:0x10"]},
     "i8086": {**X86_FLOW, "call": ["call here", "call 0x1234:0x10", "call [bx]"]},

@@ -17,7 +17,8 @@ VECTOR = 0xffff0000
 def trace():
     """Task 7 has just started tests/programs/qtools/guest.S."""
     def link(name, *flags):
-        return build("qtools/guest.S", "-nostdlib", "-static", *flags, compiler="arm-linux-gnueabihf-gcc", name=name)
+        return build("qtools/guest.S", "-nostdlib", "-static", "-zmax-page-size=4096", *flags,
+                     compiler="arm-linux-gnueabihf-gcc", name=name)
     Path("root/bin").mkdir(parents=True)
     shutil.copy(link("app", "-Wl,-Ttext-segment=0x8000"), "root/bin/app")
     shutil.copy(link("vmlinux", "-DKERNEL", "-Wl,-Ttext-segment=0xc0008000,-ek_entry"), "vmlinux")

@@ -163,7 +163,7 @@ def test_text_fits_the_terminal_and_has_colour_only_there():
     assert "\x1b[" not in sonde("report", path).stdout
     assert "\x1b[" in on_terminal("report", path, columns=80)
     for columns, shown in [(130, "Table<std::string, std::vector<std::string > >::insert(std::string const&)"),
-                           (64, "app::index::Table<…>::insert(…)"), (44, "…::insert(…)")]:
+                           (64, "app::index::Table<…>::insert(…)"), (44, "…::Table<…>::insert(…)")]:
         text = on_terminal("report", path, columns=columns, env={"NO_COLOR": "1"})
         assert "\x1b" not in text and shown in text
         assert max(map(len, text.splitlines())) <= columns

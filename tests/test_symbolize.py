@@ -41,7 +41,7 @@ def compile_here(compiler, *flags):
     ("gcc", ("-gz=zlib",)), ("gcc", ("-gz=zlib-gnu",)), ("gcc", ("-Wl,--compress-debug-sections=zstd",)),
     ("gcc", ("-static",)), ("gcc", ("-no-pie",)),
     (I386, ()), (ARM, ("-marm",)), (ARM, ("-mthumb",)), (AARCH64, ()), (RISCV, ()),
-    (AARCH64, ("-mbig-endian", "-nostdlib", "-shared", "-D_STDIO_H", "-D_STDLIB_H", "-D_STRING_H", "-w")),
+    (AARCH64, ("-mbig-endian", "-nostdlib", "-shared", "-D_STDIO_H", "-D_STDLIB_H", "-D_STRING_H", "-w", "-std=gnu89")),
 ], ids=str)
 def test_inline_chain(compiler, flags):
     program = build("names/chain.c", "-O2", "-g", *flags, compiler=compiler)

@@ -75,7 +75,7 @@ struct error *debuginfod_fetch(struct binary_finder *finder, struct bytes build_
     if (fd == -ENOENT && !transfer.stalled)
         return error_create("not on the server");
     finder->network_failed = true;
-    return error_create("%s", transfer.stalled ? "the server did not answer" : strerror(-fd));
+    return error_create("%s", transfer.stalled || fd == -ETIME ? "the server did not answer" : strerror(-fd));
 }
 
 static struct error *download_executable(struct binary_finder *finder, struct bytes build_id, struct binary **out)
