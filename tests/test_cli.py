@@ -37,7 +37,30 @@ def test_mistyped_words_get_suggestions():
     assert "function|module" in one_line(sonde("report", "--by", "colour", status=2))
     assert "whole number" in one_line(sonde("report", "-n", "-3", status=2))
     assert "needs a value" in one_line(sonde("report", "--focus", status=2))
+    assert "gcc|clang" in one_line(sonde("trace", "--flags", status=125))
+    assert "ROWS" in one_line(sonde("report", "-n", status=2))
+    assert "--focus" in one_line(sonde("report", "in.folded", "--callers", "parse", status=2))
     assert "folded" in one_line(sonde("export", "--to", "jpeg", status=2))
+
+
+def test_an_extension_can_name_the_format():
+    Path("in.folded").write_text(STACKS)
+    sonde("export", "in.folded", "-o", "out.svg")
+    assert "<svg" in Path("out.svg").read_text()
+    assert "--to html|svg" in one_line(sonde("export", "in.folded", "-o", "out.json", status=2))
+
+
+@pytest.mark.parametrize("command", ["record", "trace"])
+def test_a_program_for_another_cpu_is_not_run_as_a_script(command):
+    image = bytearray(Path("/bin/true").read_bytes())
+    image[18:20] = (0x7777).to_bytes(2, "little")  # A machine that no emulator claims.
+    Path("foreign").write_bytes(image)
+    Path("script").write_text("exit 7\n")
+    for name in "foreign", "script":
+        Path(name).chmod(0o755)
+    assert "sonde emulate" in sonde(command, "./foreign", status=126).stderr
+    assert not Path("profile.sonde").exists()
+    sonde(command, "./script", status=7)
 
 
 @pytest.mark.parametrize("command", [["report"], ["info"], ["dump"], ["export", "--to", "folded"]])

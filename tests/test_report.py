@@ -88,6 +88,28 @@ def test_one_function():
     assert "no function like" in sonde("report", "in.folded", "--function", "zzz", status=1).stderr
 
 
+def test_a_method_is_found_without_its_package():
+    page = report(write({("main.(*T).fill",): 2, ("runtime.refill",): 1}), "--function", "fill")
+    assert figures(page) == [("main.(*T).fill", 2, 2)]
+
+
+@pytest.mark.parametrize("pattern, name", [
+    ("^ns::f$", "ns::f(int)"),
+    ("^ns::f$", "ns::f(void (*)(int)) const &"),
+    ("^ns::f$", "std::pair<int, long> const& ns::f<std::vector<int> >(int)"),
+    ("^ns::f<char>$", "decltype ({parm#1}+(1)) ns::f<char>(char)"),
+    (r"^ns::f<char>\(char\)$", "unsigned int ns::f<char>(char)"),
+    ("::f$", "void (anonymous namespace)::f<int>()"),
+    (r"^A::operator\(\)$", "bool A::operator()<int>(int) const"),
+    ("^A::operator<=>$", "A::operator<=>(A const&)"),
+    ("^operator new$", "operator new(unsigned long)"),
+    (r"^A::g.*operator\(\)$", "auto A::g() const::{lambda(auto:1)#1}::operator()<int>(int) const"),
+])
+def test_anchors_match_around_the_name_as_the_source_has_it(pattern, name):
+    path = write({(name,): 1, ("ns::f2(ns::f)",): 2, ("ns::f other<int>()",): 4, ("A::operator->()",): 8})
+    assert report(path, "--focus", pattern)["total"] == 1
+
+
 def naive_selection(stacks, focus, ignore, hide, fold):
     result = Counter()
     for stack, weight in stacks.items():

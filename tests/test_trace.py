@@ -205,6 +205,8 @@ def test_waiting_for_descendants_can_be_stopped(tmp_path):
 def test_a_program_with_no_hooks(tmp_path):
     result = sonde("trace", "-q", "sh", "-c", "exit 3", status=3, cwd=tmp_path)
     assert "-finstrument-functions" in result.stderr and "sonde emulate" in result.stderr
+    later = sonde("report", cwd=tmp_path).stdout
+    assert "not built for tracing" in later and "too short" not in later
 
 
 def test_an_untraced_descendant_is_not_waited_for(tmp_path):

@@ -13,7 +13,7 @@ static enum match match_name(const struct profile *profile, uint32_t function, c
         return MATCH_WHOLE;
     enum match best = MATCH_NONE;
     for (const char *found = shown; *typed && (found = strstr(found, typed)); found++) {
-        bool starts_word = found == shown || strchr(": ", found[-1]);
+        bool starts_word = found == shown || strchr(":. ", found[-1]);
         best = MAX(best, starts_word && strchr("(<[", found[strlen(typed)]) ? MATCH_WORD : MATCH_PART);
     }
     return best;

@@ -42,8 +42,6 @@ static const struct {
     [MODULE_UNVERIFIED] = {"nothing shows the file there to be the one that ran", "if it is, use --sysroot /"},
 };
 
-static const char JIT_CURE[] = "have the runtime keep frame pointers, as Java does with -XX:+PreserveFramePointer";
-
 struct stack_origin {
     uint32_t end, module;
 };
@@ -55,6 +53,15 @@ static void add_shortfall(struct quality *quality, double share, struct buffer *
     cause->count = 0;
 }
 
+static const char *cure_for_stacks(const struct profile *profile, struct stack_origin origin)
+{
+    if (origin.end == STACK_BAD_FRAME && strcmp(profile_text(profile, profile->run.source), "emulate") == 0)
+        return "`emulate` loses the callers of a fiber that moves, as goroutines do, and `sonde record` keeps them";
+    if (stack_ends[origin.end].after_module && profile->modules.items[origin.module].kind == MODULE_JIT)
+        return "have the runtime write a perf map and keep frame pointers (java -XX:+PreserveFramePointer)";
+    return stack_ends[origin.end].cure;
+}
+
 static void explain_stacks(struct quality *quality, const struct profile *profile, struct stack_origin origin,
                            double share)
 {
@@ -62,8 +69,7 @@ static void explain_stacks(struct quality *quality, const struct profile *profil
     buffer_append_string(&cause, stack_ends[origin.end].cause ? stack_ends[origin.end].cause : "stacks are truncated");
     if (stack_ends[origin.end].after_module)
         buffer_printf(&cause, "%s%s", profile_module_name(profile, origin.module), stack_ends[origin.end].after_module);
-    bool blames_jit = stack_ends[origin.end].after_module && profile->modules.items[origin.module].kind == MODULE_JIT;
-    add_shortfall(quality, share, &cause, blames_jit ? JIT_CURE : stack_ends[origin.end].cure);
+    add_shortfall(quality, share, &cause, cure_for_stacks(profile, origin));
 }
 
 static void explain_names(struct quality *quality, const struct profile *profile, const struct module *module,
@@ -72,7 +78,8 @@ static void explain_names(struct quality *quality, const struct profile *profile
     AUTO_VECTOR struct buffer cause = {0};
     if (module->kind == MODULE_UNKNOWN || module->kind == MODULE_JIT) {
         buffer_append_string(&cause, "no names for code outside every known binary");
-        add_shortfall(quality, share, &cause, "if it is JIT code, have the runtime write a perf map or a jitdump");
+        add_shortfall(quality, share, &cause,
+                      "if it is JIT code, have the runtime write a perf map or a jitdump (node --perf-basic-prof)");
         return;
     }
     buffer_printf(&cause, "no names in %s", profile_text(profile, module->name));

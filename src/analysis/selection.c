@@ -81,7 +81,8 @@ static void select_threads(const struct selection *selection, struct profile *pr
                    is_listed(&selection->threads, thread->tid, profile_text(profile, thread->name));
         any_kept |= kept[id];
         if (thread->stands_for_all && selection->threads.count)
-            profile_add_note(profile, true, "This file does not say which thread ran each function, so --thread leaves none.");
+            profile_add_note(profile, true,
+                             "This file does not say which thread ran each function, so --thread leaves none.");
     }
     if (!any_kept)
         profile_add_note(profile, true, "No thread matches --pid and --thread; `sonde report --by thread` lists them.");
@@ -119,7 +120,7 @@ static struct error *match_functions(struct profile *profile, const char *option
         bool any = false;
         for (uint32_t id = 0; id < profile->functions.count; id++)
             if (module_matched[profile->functions.items[id].module] ||
-                pattern_matches(&pattern, profile_function_name(profile, id)))
+                pattern_matches_name(&pattern, profile_function_name(profile, id)))
                 any = matched[id] = true;
         pattern_deinit(&pattern);
         if (!any)

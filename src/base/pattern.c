@@ -1,5 +1,8 @@
 #include "base/pattern.h"
 
+#include "base/function_name.h"
+#include "base/memory.h"
+
 #include <string.h>
 
 struct error *pattern_init(struct pattern *pattern, const char *option, const char *text)
@@ -14,9 +17,26 @@ struct error *pattern_init(struct pattern *pattern, const char *option, const ch
                        reason);
 }
 
-bool pattern_matches(const struct pattern *pattern, const char *text)
+static bool pattern_matches(const struct pattern *pattern, const char *text)
 {
     return strcmp(pattern->text, text) == 0 || regexec(&pattern->regex, text, 0, NULL, 0) == 0;
+}
+
+bool pattern_matches_name(const struct pattern *pattern, const char *name)
+{
+    if (pattern_matches(pattern, name))
+        return true;
+    if (!strpbrk(pattern->text, "^$") || !strchr(name, '('))
+        return false;
+    struct function_name_parts parts = function_name_split(name);
+    AUTO_FREE char *copy = memory_require(strdup(name));
+    const size_t ends[] = {strlen(name), parts.parameters, parts.arguments};
+    for (size_t i = 0; i < ARRAY_COUNT(ends); i++) {
+        copy[ends[i]] = 0;
+        if (pattern_matches(pattern, copy + parts.scope))
+            return true;
+    }
+    return false;
 }
 
 bool pattern_matches_start(const struct pattern *pattern, const char *text)

@@ -12,6 +12,7 @@ struct pattern {
 
 /* `option` is for the message: "--focus". After an error there is nothing to release. */
 struct error *pattern_init(struct pattern *pattern, const char *option, const char *text);
-bool pattern_matches(const struct pattern *pattern, const char *text);
+/* Also tries a C++ name without its return type, parameters and template arguments, so that ^ns::f$ finds it. */
+bool pattern_matches_name(const struct pattern *pattern, const char *name);
 bool pattern_matches_start(const struct pattern *pattern, const char *text);
 void pattern_deinit(struct pattern *pattern);

@@ -36,9 +36,11 @@ static void print_summary(struct profile *profile)
 static void print_hint(const char *path)
 {
     struct terminal terminal = terminal_of(stderr);
-    bool is_default = strcmp(path, DEFAULT_PROFILE_PATH) == 0;
-    AUTO_FREE char *hint = memory_printf("Wrote %s. Look closer with `sonde report%s%s` or `sonde view`.", path,
-                                         is_default ? "" : " ", is_default ? "" : path);
+    AUTO_FREE char *operand = memory_printf(" %s", path);
+    if (strcmp(path, DEFAULT_PROFILE_PATH) == 0)
+        *operand = 0;
+    AUTO_FREE char *hint =
+        memory_printf("Wrote %s. Look closer with `sonde report%s` or `sonde view%s`.", path, operand, operand);
     terminal_print_wrapped(&terminal, STYLE_DIM, "", hint);
 }
 

@@ -102,9 +102,11 @@ struct error *options_parse(const struct command *command, int argc, char **argv
     for (int code; (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;) {
         if (code == '?')
             return unknown_option(command, &specs, argv[optind - 1]);
+        int which = code == ':' ? optopt : code;
+        const struct option_spec *spec =
+            which < FIRST_LONG_CODE ? of_letter[which] : specs.items[which - FIRST_LONG_CODE];
         if (code == ':')
-            return error_usage("%s needs a value; see `sonde %s --help`", argv[optind - 1], command->name);
-        const struct option_spec *spec = code < FIRST_LONG_CODE ? of_letter[code] : specs.items[code - FIRST_LONG_CODE];
+            return error_usage("%s needs a value: %s", argv[optind - 1], spec->value);
         const char *expected = store(spec, optarg);
         if (expected)
             return error_usage("--%s takes %s, not '%s'", spec->name, expected, optarg);

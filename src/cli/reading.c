@@ -32,6 +32,9 @@ const struct option_spec reading_options[] = {
 
 struct error *reading_path(const struct invocation *invocation, const char **path)
 {
+    if (invocation->operand_count > 1 && access(invocation->operands[1], F_OK) != 0)
+        return error_usage("'%s' follows the file '%s'; to pick a function, put --focus before it",
+                           invocation->operands[1], invocation->operands[0]);
     if (invocation->operand_count > 1)
         return error_usage("one file at a time, but '%s' follows '%s'; `sonde merge` adds files up",
                            invocation->operands[1], invocation->operands[0]);

@@ -10,10 +10,5 @@ bool pattern_matches_function(const struct pattern *pattern, const char *linkage
     size_t length = has_suffix ? symbol_base_name(linkage_name).size : strlen(linkage_name);
     AUTO_FREE char *base = memory_require(strndup(linkage_name, length));
     AUTO_FREE char *demangled = demangle(base);
-    if (pattern_matches(pattern, linkage_name) || pattern_matches(pattern, demangled ? demangled : base))
-        return true;
-    char *parameters = demangled ? strrchr(demangled, '(') : NULL;
-    if (parameters)
-        *parameters = 0;
-    return parameters && pattern_matches(pattern, demangled);
+    return pattern_matches_name(pattern, linkage_name) || pattern_matches_name(pattern, demangled ? demangled : base);
 }

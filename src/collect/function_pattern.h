@@ -2,6 +2,5 @@
 #pragma once
 #include "base/pattern.h"
 
-/* Tries the name as linked and demangled, and without its parameters or the suffix of a clone, so that ^name$ finds
- * any of them. */
+/* Tries the name as linked and demangled, and without the suffix of a clone. */
 bool pattern_matches_function(const struct pattern *pattern, const char *linkage_name);

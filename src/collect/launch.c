@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -22,8 +23,14 @@ static struct error *exec_error(const char *name, int code)
 {
     bool was_searched = code == ENOENT && !strchr(name, '/');
     errno = code;
-    struct error *error = was_searched ? error_create("%s: command not found; check the name and PATH", name)
-                                       : error_errno("cannot run %s", name);
+    struct error *error;
+    if (was_searched)
+        error = error_create("%s: command not found; check the name and PATH", name);
+    else if (code == ENOEXEC)
+        error = error_create(
+            "cannot run %s: it is not a program for this CPU; `sonde emulate` runs other CPUs' programs", name);
+    else
+        error = error_errno("cannot run %s", name);
     error->kind = code == ENOENT ? ERROR_NO_PROGRAM : ERROR_CANNOT_RUN;
     return error;
 }
@@ -86,14 +93,31 @@ static void restore_signals(void)
     pthread_sigmask(SIG_SETMASK, &original_mask, NULL);
 }
 
-static _Noreturn void run_child(const struct launch_request *request, int channel)
+/* The program's path if it is an ELF file, which the caller frees; otherwise NULL. */
+static char *find_elf_program(const char *name)
+{
+    char *path, magic[SELFMAG];
+    error_destroy(launch_find_program(name, &path));
+    AUTO_CLOSE int fd = path ? file_open_regular(path) : -1;
+    if (fd >= 0 && read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0)
+        return path;
+    free(path);
+    return NULL;
+}
+
+static _Noreturn void run_child(const struct launch_request *request, const char *elf_path, int channel)
 {
     restore_signals();
     char go;
     if (TEMP_FAILURE_RETRY(read(channel, &go, 1)) == 1) {
         if (request->before_exec)
             request->before_exec(request->context);
-        execvpe(request->argv[0], request->argv, request->environment ? request->environment : environ);
+        char *const *environment = request->environment ? request->environment : environ;
+        /* execvpe hands whatever the kernel refuses to the shell, as a script. */
+        if (elf_path)
+            execve(elf_path, request->argv, environment);
+        else
+            execvpe(request->argv[0], request->argv, environment);
         int code = errno;
         send(channel, &code, sizeof code, MSG_NOSIGNAL);
     }
@@ -103,6 +127,7 @@ static _Noreturn void run_child(const struct launch_request *request, int channe
 struct error *launch_init(struct launch *launch, const struct launch_request *request)
 {
     *launch = (struct launch){.program = request->argv[0]};
+    AUTO_FREE char *elf_path = find_elf_program(launch->program);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return error_errno("cannot start %s", launch->program);
@@ -118,7 +143,7 @@ struct error *launch_init(struct launch *launch, const struct launch_request *re
     launch->pid = launch->child_event_fd < 0 ? -1 : fork();
     if (launch->pid == 0) {
         close(launch->channel_fd);
-        run_child(request, child_end);
+        run_child(request, elf_path, child_end);
     }
     struct error *error = launch->pid < 0 ? error_errno("cannot start %s", launch->program) : NULL;
     running_child = MAX(launch->pid, 0);

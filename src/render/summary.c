@@ -53,13 +53,22 @@ static void print_losses(const struct terminal *terminal, const struct run_facts
                                "The kernel throttled sampling because it took too long; lower -F.");
 }
 
+static bool has_warning(const struct profile *profile)
+{
+    vector_for_each (note, &profile->notes)
+        if (note->is_loss)
+            return true;
+    return false;
+}
+
 void summary_print_verdict(const struct terminal *terminal, const struct profile *profile, uint16_t metric,
                            const struct quality *quality, bool complete)
 {
     const struct run_facts *run = &profile->run;
     AUTO_VECTOR struct buffer verdict = {0};
     if (quality->total == 0 && quality->samples == 0)
-        buffer_append_string(&verdict, "Nothing was measured here: the run was too short, or the selection too narrow");
+        buffer_printf(&verdict, "Nothing was measured here%s",
+                      has_warning(profile) ? "" : ": the run was too short, or the selection too narrow");
     else
         buffer_printf(&verdict, "%s whole stacks, %s named", format_share(quality->complete_stacks).text,
                       format_share(quality->named).text);

@@ -1,6 +1,8 @@
 /* The part of text.h that shortens a function's name by its structure. */
 #include "render/text.h"
 
+#include "base/function_name.h"
+
 #include <ctype.h>
 
 enum { DEEPEST_KEPT_ARGUMENTS = 3 };
@@ -48,15 +50,13 @@ static void collapse(struct buffer *name, const char brackets[2], size_t kept_de
     *name = out;
 }
 
-/* Where the first `separator` outside all brackets ends, before any parameters; 0 if there is none. */
-static size_t end_of_first(const char *text, const char *separator)
+/* Where the first "::" outside all brackets ends; 0 if there is none. */
+static size_t end_of_first_scope(const char *text)
 {
     size_t depth = 0;
     for (size_t at = 0; text[at] && !(depth == 0 && strncmp(text + at, "operator", 8) == 0); at++) {
-        if (depth == 0 && strncmp(text + at, separator, strlen(separator)) == 0)
-            return at + strlen(separator);
-        if (depth == 0 && text[at] == '(' && *separator == ' ')
-            break;
+        if (depth == 0 && strncmp(text + at, "::", 2) == 0)
+            return at + 2;
         depth += strchr("<({[", text[at]) != NULL;
         depth -= depth && strchr(">)}]", text[at]);
     }
@@ -68,6 +68,14 @@ static bool fits(struct buffer *name, size_t width)
     return name->count <= width || text_width(buffer_string(name)) <= width;
 }
 
+static void drop_return_type(struct buffer *name)
+{
+    char *text = buffer_string(name);
+    size_t size = function_name_split(text).scope;
+    name->count -= size;
+    memmove(text, text + size, name->count + 1);
+}
+
 static void shorten_brackets(struct buffer *name, size_t width)
 {
     replace_all(name, "(anonymous namespace)::", "");
@@ -75,6 +83,8 @@ static void shorten_brackets(struct buffer *name, size_t width)
     replace_all(name, "__cxx11::", "");
     replace_all(name, "std::__1::", "std::");
     replace_all(name, "basic_string<char, std::char_traits<char>, std::allocator<char> >", "string");
+    if (!fits(name, width))
+        drop_return_type(name);
     for (size_t depth = DEEPEST_KEPT_ARGUMENTS; depth > 0 && !fits(name, width); depth--)
         collapse(name, "<>", depth);
     if (!fits(name, width))
@@ -90,12 +100,9 @@ void text_append_symbol(struct buffer *out, const char *name, size_t width)
     if (!fits(&safe, width))
         shorten_brackets(&safe, width);
     const char *text = buffer_string(&safe);
-    /* Next go the return type, and then the scopes from the outside in. */
-    bool has_parameters = strchr(text, '(');
-    for (size_t end; has_parameters && text_width(text) > width && (end = end_of_first(text, " "));)
-        text += end;
+    /* Next go the scopes, from the outside in. */
     const char *unscoped = text;
-    for (size_t end; text_width(unscoped) + (unscoped != text ? 3 : 0) > width && (end = end_of_first(unscoped, "::"));)
+    for (size_t end; text_width(unscoped) + (unscoped != text ? 3 : 0) > width && (end = end_of_first_scope(unscoped));)
         unscoped += end;
     if (unscoped != text && text_width(unscoped) + 3 <= width)
         buffer_append_string(out, "…::");

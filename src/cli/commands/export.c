@@ -20,13 +20,24 @@ static struct error *write_format(void *format, FILE *out)
     return ((const struct format *)format)->write(&request, out);
 }
 
+/* Without --to, an output such as profile.html says it. */
+static struct error *choose_format(const struct format **format)
+{
+    if (format_name)
+        return format_find_writer(format_name, format);
+    const char *dot = output_path ? strrchr(output_path, '.') : NULL;
+    struct error *error = format_find_writer(dot ? dot + 1 : "", format);
+    if (!error)
+        return NULL;
+    error_destroy(error);
+    return error_usage("say which format to write, with --to %s", export_options[0].value);
+}
+
 static struct error *run_export(struct invocation *invocation)
 {
     const char *path;
     const struct format *format;
-    if (!format_name)
-        return error_usage("say which format to write, as in `sonde export --to folded`");
-    TRY(format_find_writer(format_name, &format));
+    TRY(choose_format(&format));
     TRY(reading_path(invocation, &path));
     if (format->is_binary && !output_path && isatty(STDOUT_FILENO))
         return error_usage("%s is a binary format; give -o FILE, or redirect the output", format->name);

@@ -36,7 +36,10 @@ static struct error *print_flags(const struct invocation *invocation)
 
 static struct error *collect(struct recording *recording, void *found_hooks)
 {
-    return trace_program(recording, &tracing, found_hooks);
+    TRY(trace_program(recording, &tracing, found_hooks));
+    if (!*(bool *)found_hooks)
+        profile_add_note(&recording->profile, true, "The program was not built for tracing.");
+    return NULL;
 }
 
 static struct error *run(struct invocation *invocation)

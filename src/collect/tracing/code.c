@@ -212,7 +212,7 @@ void code_finish(struct session *session)
                                (int64_t)module->functions, false);
     vector_for_each (filter, &session->filters)
         if (!filter->has_matched)
-            profile_add_note(session->profile, false, "%s '%s' matched no function that was reached.",
+            profile_add_note(session->profile, !filter->skips, "%s '%s' matched no function that was reached.",
                              filter->skips ? "--skip" : "--only", filter->pattern.text);
 }
 

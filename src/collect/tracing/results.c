@@ -1,5 +1,6 @@
 /* Once the program is over: closes the calls that never returned, and adds up each thread's figures. */
 #include "collect/tracing/session.h"
+#include "render/text.h"
 
 #include <inttypes.h>
 
@@ -159,9 +160,9 @@ static void report_overhead(struct session *session)
     profile_add_figure(session->profile, OWNER_PROFILE, 0, "overhead", "ns", overhead_ns, false);
     bool is_long = overhead_ns >= NS_PER_SECOND;
     profile_add_note(session->profile, false,
-                     "%.2f %s of tracing overhead was taken out of these times, for %" PRIu64 " call%s.",
-                     (double)overhead_ns / (is_long ? NS_PER_SECOND : NS_PER_MS), is_long ? "s" : "ms", calls,
-                     calls == 1 ? "" : "s");
+                     "%.2f %s of tracing overhead was taken out of these times, for %s call%s.",
+                     (double)overhead_ns / (is_long ? NS_PER_SECOND : NS_PER_MS), is_long ? "s" : "ms",
+                     format_count(calls).text, calls == 1 ? "" : "s");
 }
 
 static void report_losses(struct session *session)
