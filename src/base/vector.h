@@ -31,9 +31,11 @@ void *vector_grow(void *items, size_t *capacity, size_t needed, size_t item_size
 
 /* In items sorted by the uint64_t `field`, the last whose field is at most `value`; NULL if there is none. */
 #define vector_last_at_most(v, field, value) \
-    ((__typeof__(*(v)->items) *)array_last_at_most((v)->items, (v)->count, sizeof *(v)->items, offsetof(__typeof__(*(v)->items), field), value))
+    ((__typeof__(*(v)->items) *)array_last_at_most((v)->items, (v)->count, sizeof *(v)->items, \
+                                                   offsetof(__typeof__(*(v)->items), field), value))
 
-static inline const void *array_last_at_most(const void *items, size_t count, size_t item_size, size_t field_offset, uint64_t value)
+static inline const void *array_last_at_most(const void *items, size_t count, size_t item_size, size_t field_offset,
+                                             uint64_t value)
 {
     size_t low = 0;
     while (low < count) {

@@ -22,8 +22,8 @@ static void add_piece(struct image *image, uint64_t address, uint64_t memory_siz
         last->memory_size += memory_size;
         last->file_size += file_size;
     } else {
-        vector_push(&image->layout.segments, (struct binary_segment){address, memory_size, file_offset, file_size, address,
-                                                                     .executable = executable});
+        vector_push(&image->layout.segments, (struct binary_segment){address, memory_size, file_offset, file_size,
+                                                                     address, .executable = executable});
     }
 }
 
@@ -79,7 +79,8 @@ static void read_le_layout(struct image *image, struct bytes header)
         }
         for (uint32_t page = 0; page < u32_at(object, 16) && done < size && pages_left; page++, pages_left--) {
             uint64_t file_size, offset = find_page(header, u32_at(object, 12) - 1U + page, &file_size);
-            add_piece(image, segmented_address(number, done), MIN(page_size, size - done), offset, file_size, executable);
+            add_piece(image, segmented_address(number, done), MIN(page_size, size - done), offset, file_size,
+                      executable);
             done += page_size;
         }
         if (done < size)

@@ -59,7 +59,8 @@ static void add_section(struct image *image, const struct pe_headers *headers, s
 {
     const char *name = arena_copy(&image->arena, bytes_until_nul(cursor_take(&row, 8)));
     if (name[0] == '/') /* A long name, such as MinGW's for DWARF. */
-        name = arena_copy(&image->arena, bytes_until_nul(bytes_slice(headers->strings, strtoul(name + 1, NULL, 10), 256)));
+        name =
+            arena_copy(&image->arena, bytes_until_nul(bytes_slice(headers->strings, strtoul(name + 1, NULL, 10), 256)));
     uint32_t memory_size = cursor_u32(&row);
     uint64_t address = headers->base + cursor_u32(&row);
     uint32_t file_size = cursor_u32(&row), file_offset = cursor_u32(&row);
@@ -68,10 +69,11 @@ static void add_section(struct image *image, const struct pe_headers *headers, s
     memory_size = memory_size ? memory_size : file_size;
     struct bytes contents = bytes_slice(image->contents, file_offset, file_offset ? MIN(file_size, memory_size) : 0);
     bool executable = flags & SECTION_HOLDS_CODE;
-    vector_push(&image->layout.sections,
-                (struct binary_section){name, address, memory_size, contents, .loaded = true, .executable = executable});
-    vector_push(&image->layout.segments, (struct binary_segment){address, memory_size, file_offset, contents.size, address,
-                                                                 .writable = flags >> 31, .executable = executable});
+    vector_push(&image->layout.sections, (struct binary_section){name, address, memory_size, contents, .loaded = true,
+                                                                 .executable = executable});
+    vector_push(&image->layout.segments,
+                (struct binary_segment){address, memory_size, file_offset, contents.size, address,
+                                        .writable = flags >> 31, .executable = executable});
 }
 
 static struct error *read_layout(struct image *image)
@@ -139,7 +141,8 @@ static void read_exports(const struct image *image, const struct pe_headers *hea
 }
 
 /* Neither table of names has sizes, but on x86-64 the unwind table tells where functions end. */
-static void read_function_bounds(const struct image *image, const struct pe_headers *headers, struct symbol_table *table)
+static void read_function_bounds(const struct image *image, const struct pe_headers *headers,
+                                 struct symbol_table *table)
 {
     struct cursor rows = directory(image, headers, DIRECTORY_UNWINDING, &(uint32_t){0});
     for (; image->layout.isa == ISA_X86_64 && cursor_remaining(&rows) >= 12; cursor_take(&rows, 4))
@@ -173,9 +176,10 @@ static void read_coff_symbols(const struct image *image, const struct pe_headers
             continue;
         table->complete = true;
         name += image->layout.isa == ISA_X86_32 && name[0] == '_' && name[1]; /* The C compiler's prefix. */
-        vector_push(&table->entries, (struct symbol_entry){section->elf_addr + offset, .name = name,
-                                                           .role = type == COFF_TYPE_FUNCTION ? ROLE_FUNCTION : ROLE_LABEL,
-                                                           .binding = class == COFF_CLASS_STATIC ? BINDING_LOCAL : BINDING_GLOBAL});
+        vector_push(&table->entries,
+                    (struct symbol_entry){section->elf_addr + offset, .name = name,
+                                          .role = type == COFF_TYPE_FUNCTION ? ROLE_FUNCTION : ROLE_LABEL,
+                                          .binding = class == COFF_CLASS_STATIC ? BINDING_LOCAL : BINDING_GLOBAL});
     }
 }
 

@@ -10,7 +10,7 @@ typedef VECTOR(char *) path_vector;
 
 /* The files where binaries may be, listed once. */
 struct nearby_files {
-    path_vector paths; /* The user's first. */
+    path_vector paths;  /* The user's first. */
     size_t named_count; /* How many of the first the user named one by one. */
     const char *sysroot;
     struct arena arena;

@@ -19,10 +19,11 @@ enum {
     LONGEST_BACK_OFF_MS = 60000,
 };
 
+// clang-format off
 #define CURL_FUNCTIONS(X) \
-    X(easy_init) \
-    X(easy_cleanup) X(easy_setopt) X(easy_getinfo) X(easy_perform) X(easy_strerror) X(slist_append) X(slist_free_all) \
-        X(url) X(url_set) X(url_get) X(url_cleanup) X(free)
+    X(easy_init) X(easy_cleanup) X(easy_setopt) X(easy_getinfo) X(easy_perform) X(easy_strerror) \
+    X(slist_append) X(slist_free_all) X(url) X(url_set) X(url_get) X(url_cleanup) X(free)
+// clang-format on
 #define DECLARE(name) __typeof__(curl_##name) *name;
 #define BIND(name) {"curl_" #name, &curl.name},
 

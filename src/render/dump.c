@@ -32,8 +32,8 @@ static struct short_text metric_value(const struct profile *profile, uint16_t me
 static void dump_run(const struct profile *profile, FILE *out)
 {
     static const char *const owners[OWNER_KIND_COUNT] = {"profile", "process", "thread", "module", "segment"};
-    text_print_line(out, "run source=%s duration=%" PRIu64 " time_unit=%s command=%s", TEXT(profile->run.source), profile->run.duration,
-         TEXT(profile->run.time_unit), TEXT(profile->run.command));
+    text_print_line(out, "run source=%s duration=%" PRIu64 " time_unit=%s command=%s", TEXT(profile->run.source),
+                    profile->run.duration, TEXT(profile->run.time_unit), TEXT(profile->run.command));
     vector_for_each (row, &profile->properties)
         text_print_line(out, "property %s=%s", TEXT(row->name), TEXT(row->value));
     vector_for_each (row, &profile->metrics)
@@ -41,17 +41,21 @@ static void dump_run(const struct profile *profile, FILE *out)
     vector_for_each (row, &profile->processes)
         text_print_line(out, "process id=%zu pid=%d name=%s", ID(row, processes), row->pid, TEXT(row->name));
     vector_for_each (row, &profile->threads)
-        text_print_line(out, "thread id=%zu process=%u tid=%d name=%s", ID(row, threads), row->process, row->tid, TEXT(row->name));
+        text_print_line(out, "thread id=%zu process=%u tid=%d name=%s", ID(row, threads), row->process, row->tid,
+                        TEXT(row->name));
     vector_for_each (row, &profile->modules) {
         AUTO_VECTOR struct buffer hex = {0};
         buffer_append_hex(&hex, profile_bytes(profile, row->build_id));
-        text_print_line(out, "module id=%zu build_id=%s path=%s", ID(row, modules), buffer_string(&hex), TEXT(row->path));
+        text_print_line(out, "module id=%zu build_id=%s path=%s", ID(row, modules), buffer_string(&hex),
+                        TEXT(row->path));
     }
     vector_for_each (row, &profile->segments)
-        text_print_line(out, "segment id=%zu module=%u process=%d address=0x%" PRIx64 " size=0x%" PRIx64 " name=%s", ID(row, segments),
-             row->module, (int)row->process, row->runtime_addr, row->size, TEXT(row->name));
+        text_print_line(out, "segment id=%zu module=%u process=%d address=0x%" PRIx64 " size=0x%" PRIx64 " name=%s",
+                        ID(row, segments), row->module, (int)row->process, row->runtime_addr, row->size,
+                        TEXT(row->name));
     vector_for_each (row, &profile->figures)
-        text_print_line(out, "figure %s=%u %s=%" PRId64, owners[row->owner_kind], row->owner, TEXT(row->name), row->value);
+        text_print_line(out, "figure %s=%u %s=%" PRId64, owners[row->owner_kind], row->owner, TEXT(row->name),
+                        row->value);
     vector_for_each (row, &profile->marks)
         text_print_line(out, "mark time=%" PRIu64 " thread=%d text=%s", row->time, (int)row->thread, TEXT(row->text));
     vector_for_each (row, &profile->notes)
@@ -62,19 +66,20 @@ static void dump_stacks(const struct profile *profile, FILE *out)
 {
     static const char *const kinds[LOCATION_KIND_COUNT] = {"executing", "return", "function", "run", "source"};
     vector_for_each (location, &profile->locations) {
-        text_print_line(out, "location id=%zu module=%u address=0x%" PRIx64 " kind=%s", ID(location, locations), location->module,
-             location->address, kinds[location->kind]);
+        text_print_line(out, "location id=%zu module=%u address=0x%" PRIx64 " kind=%s", ID(location, locations),
+                        location->module, location->address, kinds[location->kind]);
         for (uint32_t i = 0; i < location->frame_count; i++) {
             const struct frame *frame = &profile_frames_of(profile, location)[i];
-            text_print_line(out, "frame location=%zu inlined=%d source=%s:%u function=%s", ID(location, locations), frame->inlined,
-                 TEXT(frame->file), frame->line, profile_function_name(profile, frame->function));
+            text_print_line(out, "frame location=%zu inlined=%d source=%s:%u function=%s", ID(location, locations),
+                            frame->inlined, TEXT(frame->file), frame->line,
+                            profile_function_name(profile, frame->function));
         }
     }
     for (size_t id = STACK_ROOT_COUNT; id < profile->stacks.count; id++) {
         struct stack stack = profile->stacks.items[id];
         if (stack_is_root(stack.parent))
-            text_print_line(out, "stack id=%zu root=%s location=%u", id, stack.parent == STACK_WHOLE ? "whole" : "truncated",
-                 stack.location);
+            text_print_line(out, "stack id=%zu root=%s location=%u", id,
+                            stack.parent == STACK_WHOLE ? "whole" : "truncated", stack.location);
         else
             text_print_line(out, "stack id=%zu parent=%u location=%u", id, stack.parent, stack.location);
     }
@@ -83,28 +88,28 @@ static void dump_stacks(const struct profile *profile, FILE *out)
 static void dump_costs(const struct profile *profile, FILE *out)
 {
     vector_for_each (row, &profile->samples)
-        text_print_line(out, "sample time=%" PRIu64 " thread=%u stack=%u %s=%s function=%s", row->time, row->thread, row->stack,
-             metric_name(profile, row->metric), metric_value(profile, row->metric, row->weight).text,
-             stack_name(profile, row->stack));
+        text_print_line(out, "sample time=%" PRIu64 " thread=%u stack=%u %s=%s function=%s", row->time, row->thread,
+                        row->stack, metric_name(profile, row->metric),
+                        metric_value(profile, row->metric, row->weight).text, stack_name(profile, row->stack));
     vector_for_each (row, &profile->spans)
-        text_print_line(out, "span end=%" PRIu64 " duration=%" PRIu64 " thread=%u stack=%u function=%s", row->end_time, row->duration,
-             row->thread, row->stack, stack_name(profile, row->stack));
+        text_print_line(out, "span end=%" PRIu64 " duration=%" PRIu64 " thread=%u stack=%u function=%s", row->end_time,
+                        row->duration, row->thread, row->stack, stack_name(profile, row->stack));
     vector_for_each (row, &profile->costs)
         if (!row->from_samples)
             text_print_line(out, "cost thread=%u stack=%u %s=%s function=%s", row->thread, row->stack,
-                 metric_name(profile, row->metric), metric_value(profile, row->metric, row->value).text,
-                 stack_name(profile, row->stack));
+                            metric_name(profile, row->metric), metric_value(profile, row->metric, row->value).text,
+                            stack_name(profile, row->stack));
     vector_for_each (row, &profile->call_counts)
-        text_print_line(out, "calls thread=%u stack=%u calls=%" PRIu64 " function=%s", row->thread, row->stack, row->calls,
-             stack_name(profile, row->stack));
+        text_print_line(out, "calls thread=%u stack=%u calls=%" PRIu64 " function=%s", row->thread, row->stack,
+                        row->calls, stack_name(profile, row->stack));
     vector_for_each (row, &profile->edges)
         text_print_line(out, "edge thread=%u calls=%" PRIu64 " %s=%s caller=%s callee=%s", row->thread, row->calls,
-             metric_name(profile, row->metric), metric_value(profile, row->metric, row->total).text,
-             location_name(profile, row->caller), location_name(profile, row->callee));
+                        metric_name(profile, row->metric), metric_value(profile, row->metric, row->total).text,
+                        location_name(profile, row->caller), location_name(profile, row->callee));
     vector_for_each (row, &profile->totals)
-        text_print_line(out, "total thread=%u calls=%" PRIu64 " calls_made=%" PRIu64 " %s=%s function=%s", row->thread, row->calls,
-             row->calls_made, metric_name(profile, row->metric), metric_value(profile, row->metric, row->total).text,
-             location_name(profile, row->location));
+        text_print_line(out, "total thread=%u calls=%" PRIu64 " calls_made=%" PRIu64 " %s=%s function=%s", row->thread,
+                        row->calls, row->calls_made, metric_name(profile, row->metric),
+                        metric_value(profile, row->metric, row->total).text, location_name(profile, row->location));
 }
 
 void dump_profile(const struct profile *profile, FILE *out)
@@ -148,7 +153,7 @@ void dump_calls(struct profile *profile, FILE *out)
         const struct thread *thread = &profile->threads.items[span->thread];
         if (span->thread != current_thread) {
             text_print_line(out, "# thread %d (%s) of process %d", thread->tid, TEXT(thread->name),
-                 profile->processes.items[thread->process].pid);
+                            profile->processes.items[thread->process].pid);
             text_print_line(out, "# %12s %12s  function", counts_ns ? "start (s)" : "start", "duration");
         }
         current_thread = span->thread;

@@ -18,7 +18,8 @@ struct terminal terminal_of(FILE *out);
 /* Prints with control characters and invalid UTF-8 escaped, so any text may be passed. */
 void terminal_print(const struct terminal *terminal, enum text_style style, const char *format, ...) PRINTF_LIKE(3, 4);
 /* Likewise, plainly and with a newline. */
-#define text_print_line(stream, ...) (terminal_print(&(struct terminal){.out = (stream)}, STYLE_PLAIN, __VA_ARGS__), (void)fputc('\n', stream))
+#define text_print_line(stream, ...) \
+    (terminal_print(&(struct terminal){.out = (stream)}, STYLE_PLAIN, __VA_ARGS__), (void)fputc('\n', stream))
 /* Prints a paragraph and a newline, breaking at spaces; later lines are indented as far as `prefix` reaches. */
 void terminal_print_wrapped(const struct terminal *terminal, enum text_style style, const char *prefix,
                             const char *text);

@@ -78,13 +78,15 @@ static void every_table_makes_the_round_trip(void **state)
     assert_string_equal(profile_text(&read, read.threads.items[0].name), "after");
     for (enum sonde_table table = SONDE_RUN; table < SONDE_TABLE_COUNT; table++) {
         const struct sonde_schema *schema = &sonde_schemas[table];
-        struct any_vector expected = sonde_table_rows(&example->profile, table), actual = sonde_table_rows(&read, table);
+        struct any_vector expected = sonde_table_rows(&example->profile, table),
+                          actual = sonde_table_rows(&read, table);
         assert_int_not_equal(expected.count, 0);
         assert_int_equal(expected.count, actual.count);
         for (size_t row = 0; row < expected.count; row++) {
             for (size_t i = 0; i < schema->column_count; i++) {
                 size_t offset = row * schema->row_size + schema->columns[i].offset;
-                assert_memory_equal((char *)expected.items + offset, (char *)actual.items + offset, schema->columns[i].size);
+                assert_memory_equal((char *)expected.items + offset, (char *)actual.items + offset,
+                                    schema->columns[i].size);
             }
         }
     }

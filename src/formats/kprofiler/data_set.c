@@ -65,7 +65,8 @@ static struct error *check_record_sizes(const struct layout *layout)
     for (size_t i = 0; i < TABLE_COUNT; i++) {
         const struct table *table = &layout->tables[i];
         if (table->record_size < smallest[i] || table->record_size > largest[i])
-            return error_create("its %s records have the wrong size, %zu bytes", table->name, (size_t)table->record_size);
+            return error_create("its %s records have the wrong size, %zu bytes", table->name,
+                                (size_t)table->record_size);
     }
     return NULL;
 }
@@ -102,10 +103,12 @@ static struct cursor records_of(const struct layout *layout, enum table_index in
     return (struct cursor){.input = bytes_slice(layout->file, table->offset, table->count * table->record_size)};
 }
 
-static struct error *read_segments(struct kprofiler_data_set *set, const struct layout *layout, struct id_map *by_offset)
+static struct error *read_segments(struct kprofiler_data_set *set, const struct layout *layout,
+                                   struct id_map *by_offset)
 {
     for (struct cursor records = records_of(layout, SEGMENTS); cursor_remaining(&records);) {
-        struct kprofiler_segment segment = {.record_offset = (uint32_t)(layout->tables[SEGMENTS].offset + records.offset)};
+        struct kprofiler_segment segment = {.record_offset =
+                                                (uint32_t)(layout->tables[SEGMENTS].offset + records.offset)};
         segment.runtime_addr = (set->base + read_pointer(layout, &records)) & set->address_mask;
         segment.size = read_pointer(layout, &records) + 1;
         segment.number = cursor_u32(&records);

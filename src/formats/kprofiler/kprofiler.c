@@ -78,7 +78,8 @@ static void add_segments(struct reader *reader)
         struct segment segment = {module, NO_ID, profile_intern(profile, name), record->runtime_addr, record->size};
         if (!find_segment_start(profile->modules.items[module].binary, record->number, &segment.offset))
             segment.offset = (uint64_t)record->number << 32 | (uint64_t)1 << 63;
-        profile_add_figure(profile, OWNER_SEGMENT, (uint32_t)profile->segments.count, "segment", "count", record->number, true);
+        profile_add_figure(profile, OWNER_SEGMENT, (uint32_t)profile->segments.count, "segment", "count",
+                           record->number, true);
         profile_add_figure(profile, OWNER_MODULE, module, "segments", "count", 1, false);
         vector_push(&profile->segments, segment);
     }
@@ -139,7 +140,8 @@ static uint32_t locate_bare_address(struct reader *reader, uint64_t address)
     struct profile *profile = reader->profile;
     if (reader->program != NO_ID && holds_code_at(profile->modules.items[reader->program].binary, address))
         return profile_location(profile, reader->program, address, LOCATION_FUNCTION);
-    return profile_location(profile, profile_module(profile, "[unknown]", (struct bytes){0}), address, LOCATION_FUNCTION);
+    return profile_location(profile, profile_module(profile, "[unknown]", (struct bytes){0}), address,
+                            LOCATION_FUNCTION);
 }
 
 static uint32_t locate_function(struct reader *reader, const struct kprofiler_function *function)
@@ -152,7 +154,8 @@ static uint32_t locate_function(struct reader *reader, const struct kprofiler_fu
     uint32_t location = profile_location(profile, segment->module, segment->offset + offset, LOCATION_FUNCTION);
     struct symbol symbol;
     if (profile->locations.items[location].frame_count == 0 &&
-        !recorded_image_find_symbol(profile->modules.items[segment->module].binary, segment->offset + offset, &symbol)) {
+        !recorded_image_find_symbol(profile->modules.items[segment->module].binary, segment->offset + offset,
+                                    &symbol)) {
         if (segment->offset >> 63)
             profile->locations.items[location].address = offset;
         location_set_unnamed(profile, location, "%s+0x%" PRIx64, profile_text(profile, segment->name), offset);
@@ -167,15 +170,17 @@ static void add_functions(struct reader *reader, uint32_t thread)
         size_t known_locations = profile->locations.count;
         uint32_t location = locate_function(reader, function);
         if (location >= known_locations) {
-            profile_add_figure(profile, OWNER_MODULE, profile->locations.items[location].module, "functions", "count", 1, false);
+            profile_add_figure(profile, OWNER_MODULE, profile->locations.items[location].module, "functions", "count",
+                               1, false);
             if (function->segment != NO_ID)
                 profile_add_figure(profile, OWNER_SEGMENT, function->segment, "functions", "count", 1, false);
         }
         /* Several records of one function have one location, and so add up. */
         profile_sum_cost(profile, (struct cost){thread, profile_stack(profile, STACK_NOT_RECORDED, location),
                                                 .value = (int64_t)function->on_top_ticks});
-        vector_push(&profile->totals, (struct function_total){thread, location, 0, (int64_t)function->on_stack_ticks,
-                                                              function->calls, function->calls_made, function->extremes});
+        vector_push(&profile->totals,
+                    (struct function_total){thread, location, 0, (int64_t)function->on_stack_ticks, function->calls,
+                                            function->calls_made, function->extremes});
     }
 }
 
@@ -224,8 +229,9 @@ static struct error *dump_kprofiler(const struct input *input, FILE *out)
                         row - set.segments.items, row->number, row->runtime_addr, row->size, row->path);
     vector_for_each (row, &set.functions)
         text_print_line(out,
-                        "function address=0x%" PRIx64 " segment=%d calls=%" PRIu64 " calls_made=%" PRIu64 " total_min=%" PRIu64
-                        " total_max=%" PRIu64 " total=%" PRIu64 " self_min=%" PRIu64 " self_max=%" PRIu64 " self=%" PRIu64,
+                        "function address=0x%" PRIx64 " segment=%d calls=%" PRIu64 " calls_made=%" PRIu64
+                        " total_min=%" PRIu64 " total_max=%" PRIu64 " total=%" PRIu64 " self_min=%" PRIu64
+                        " self_max=%" PRIu64 " self=%" PRIu64,
                         row->runtime_addr, (int)row->segment, row->calls, row->calls_made, row->extremes.total_min,
                         row->extremes.total_max, row->on_stack_ticks, row->extremes.self_min, row->extremes.self_max,
                         row->on_top_ticks);

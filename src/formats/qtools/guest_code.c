@@ -43,7 +43,8 @@ void guest_code_init(struct guest_code *code, struct profile *profile, struct re
                                             {"(kuser_atomic_dec)", 0xffff0fa0, 0x20},
                                             {"(kuser_cmpxchg)", 0xffff0fc0, 0x20},
                                             {"(kuser_get_tls)", 0xffff0fe0, 0x20}};
-    *code = (struct guest_code){profile, replay, .unknown_module = profile_module(profile, "[unknown]", (struct bytes){0})};
+    *code =
+        (struct guest_code){profile, replay, .unknown_module = profile_module(profile, "[unknown]", (struct bytes){0})};
     add_kernel(code);
     add_fixed_region(code, "(bootloader)", boot, ARRAY_COUNT(boot));
     code->vector_module = add_fixed_region(code, "(exception vectors)", vectors, ARRAY_COUNT(vectors));
@@ -89,7 +90,7 @@ static uint64_t classify(struct guest_code *code, struct replay_code *piece, boo
     if (!binary || plt_at(binary, elf_addr) || !binary_find_symbol(binary, elf_addr, &symbol))
         return UINT64_MAX;
     /* A veneer stays on the stack, as in the old tools. */
-    piece->role = piece->module == code->vector_module        ? ROLE_STUB
+    piece->role = piece->module == code->vector_module       ? ROLE_STUB
                   : in_kernel && symbol.flags & SYMBOL_LABEL ? ROLE_LABEL
                                                              : ROLE_FUNCTION;
     return symbol.elf_addr + symbol.size - elf_addr;
@@ -104,7 +105,9 @@ static bool is_first_of_two_halves(uint32_t halfword)
 static void gather_bytes(struct guest_code *code, struct replay_code *piece, const struct qtrace_code *block,
                          uint32_t word_count, struct buffer *bytes, struct buffer *sizes)
 {
-    uint32_t half = block->is_thumb && word_count ? id_map_find(&code->split_halves, id_pair(piece->module, (uint32_t)piece->offset)) : NO_ID;
+    uint32_t half = block->is_thumb && word_count
+                        ? id_map_find(&code->split_halves, id_pair(piece->module, (uint32_t)piece->offset))
+                        : NO_ID;
     bool awaits_half = half != NO_ID;
     if (awaits_half) {
         buffer_append(bytes, &(uint16_t){htole16((uint16_t)half)}, 2);
@@ -139,7 +142,8 @@ static void locate_words(struct guest_code *code, struct translation *translatio
             location = profile_location(profile, piece->module, piece->offset + at, LOCATION_EXECUTING);
             profile->locations.items[location].isa = (uint8_t)piece->isa;
             if (i < piece->sizes.size)
-                profile->locations.items[location].code = profile_intern_bytes(profile, bytes_slice(piece->bytes, at, size));
+                profile->locations.items[location].code =
+                    profile_intern_bytes(profile, bytes_slice(piece->bytes, at, size));
         }
         for (at += size; word < translation->word_count && first_word_offset + word * word_size < piece->offset + at;)
             translation->locations[word++] = location;
@@ -154,7 +158,8 @@ static struct translation *translate(struct guest_code *code, struct replay_code
     uint64_t first_word_offset = piece.offset;
     struct translation *translation = arena_allocate(&code->arena, sizeof *translation + word_count * sizeof(uint32_t));
     translation->word_count = word_count;
-    translation->in_kernel = code->profile->modules.items[piece.module].kind == MODULE_KERNEL && piece.module != code->helper_module;
+    translation->in_kernel =
+        code->profile->modules.items[piece.module].kind == MODULE_KERNEL && piece.module != code->helper_module;
     gather_bytes(code, &piece, block, word_count, &bytes, &sizes);
     locate_words(code, translation, &piece, first_word_offset, classify(code, &piece, translation->in_kernel));
     translation->block = replay_block(code->replay, &piece);
@@ -195,8 +200,8 @@ void guest_code_rename_stubs(struct guest_code *code)
     AUTO_VECTOR struct buffer name = {0};
     for (uint32_t id = 0; id < profile->locations.count; id++) {
         const struct location *location = &profile->locations.items[id];
-        const struct binary_section *plt =
-            plt_at(profile->modules.items[location->module].binary, location->address - (location->kind == LOCATION_RETURN));
+        const struct binary_section *plt = plt_at(profile->modules.items[location->module].binary,
+                                                  location->address - (location->kind == LOCATION_RETURN));
         if (!plt || location->kind == LOCATION_SOURCE)
             continue;
         name.count = 0;

@@ -46,15 +46,16 @@ static struct bytes find_line(const struct guest_code *code, const char *archive
 static uint32_t add_method(struct guest_code *code, uint32_t mapped_module, uint32_t offset)
 {
     struct profile *profile = code->profile;
-    AUTO_FREE char *archive = mapped_module == NO_ID ? memory_printf("[java]")
-                                                     : archive_of(profile_text(profile, profile->modules.items[mapped_module].path));
+    AUTO_FREE char *archive = mapped_module == NO_ID
+                                  ? memory_printf("[java]")
+                                  : archive_of(profile_text(profile, profile->modules.items[mapped_module].path));
     struct function function = {.module = profile_module(profile, archive, (struct bytes){0})};
     profile->modules.items[function.module].kind = MODULE_INTERPRETED;
     profile->modules.items[function.module].searched = true;
 
     struct bytes line = find_line(code, archive, offset);
     AUTO_VECTOR struct buffer name = {0};
-    bytes_take_word(&line); /* Its length. */
+    bytes_take_word(&line);                             /* Its length. */
     for (int part = 0; part < 3 && line.size; part++) { /* Class, method and signature. */
         struct bytes word = bytes_take_word(&line);
         buffer_append(&name, word.data, word.size);

@@ -17,8 +17,8 @@ struct ledger_word {
 
 void ledger_init(struct ledger *ledger, struct profile *profile)
 {
-    static const char *const metrics[] = {[CYCLES] = "cycles", [INSTRUCTIONS] = "instructions", [BLOCKS] = "blocks",
-                                          [BLOCK_CYCLES] = "block-cycles"};
+    static const char *const metrics[] = {
+        [CYCLES] = "cycles", [INSTRUCTIONS] = "instructions", [BLOCKS] = "blocks", [BLOCK_CYCLES] = "block-cycles"};
     *ledger = (struct ledger){profile};
     for (size_t i = 0; i < ARRAY_COUNT(metrics); i++)
         profile_metric(profile, metrics[i], "count", true);
@@ -28,7 +28,8 @@ static struct ledger_account *find_account(struct ledger *ledger, const struct t
 {
     const struct translation *translation = task->last;
     uint32_t stack = replay_stack(task->stack, translation->locations[0]);
-    struct hash_probe probe = hash_probe_start(&ledger->index, hash_pair(id_pair(task->thread, stack), (uintptr_t)translation));
+    struct hash_probe probe =
+        hash_probe_start(&ledger->index, hash_pair(id_pair(task->thread, stack), (uintptr_t)translation));
     for (uint32_t id; (id = hash_probe_next(&probe)) != NO_ID;) {
         struct ledger_account *account = &ledger->accounts.items[id];
         if (account->translation == translation && account->first_stack == stack && account->thread == task->thread)
@@ -42,12 +43,14 @@ static struct ledger_account *find_account(struct ledger *ledger, const struct t
 }
 
 /* Only timed cost counts in a window. Cycles are cut at its edges, and a count falls where it starts. */
-static void add_samples(struct profile *profile, struct sample place, uint64_t start, uint64_t end, uint16_t cycles, uint16_t count)
+static void add_samples(struct profile *profile, struct sample place, uint64_t start, uint64_t end, uint16_t cycles,
+                        uint16_t count)
 {
     uint64_t first = MAX(start, profile->window.start), last = MIN(end, profile->window.end);
     profile_add_sample(profile, &(struct sample){start, 1, place.thread, place.stack, count});
     if (first < last)
-        profile_add_sample(profile, &(struct sample){first, (int64_t)(last - first), place.thread, place.stack, cycles});
+        profile_add_sample(profile,
+                           &(struct sample){first, (int64_t)(last - first), place.thread, place.stack, cycles});
 }
 
 void ledger_add(struct ledger *ledger, const struct task *task, const uint64_t *times)
@@ -62,9 +65,11 @@ void ledger_add(struct ledger *ledger, const struct task *task, const uint64_t *
     struct profile *profile = ledger->profile;
     if (!profile->window.active)
         return;
-    add_samples(profile, (struct sample){.thread = task->thread, .stack = words[0].stack}, times[0], times[count], BLOCK_CYCLES, BLOCKS);
+    add_samples(profile, (struct sample){.thread = task->thread, .stack = words[0].stack}, times[0], times[count],
+                BLOCK_CYCLES, BLOCKS);
     for (uint32_t i = 0; i < count && times[count] > profile->window.start && times[0] < profile->window.end; i++)
-        add_samples(profile, (struct sample){.thread = task->thread, .stack = words[i].stack}, times[i], times[i + 1], CYCLES, INSTRUCTIONS);
+        add_samples(profile, (struct sample){.thread = task->thread, .stack = words[i].stack}, times[i], times[i + 1],
+                    CYCLES, INSTRUCTIONS);
 }
 
 void ledger_finish(struct ledger *ledger)
@@ -73,12 +78,16 @@ void ledger_finish(struct ledger *ledger)
         const struct ledger_word *words = ledger->words.items + account->first_word;
         uint64_t cycles = 0;
         for (uint32_t i = 0; i < account->translation->word_count; i++) {
-            profile_add_cost(ledger->profile, (struct cost){account->thread, words[i].stack, CYCLES, .value = (int64_t)words[i].cycles});
-            profile_add_cost(ledger->profile, (struct cost){account->thread, words[i].stack, INSTRUCTIONS, .value = (int64_t)account->runs});
+            profile_add_cost(ledger->profile,
+                             (struct cost){account->thread, words[i].stack, CYCLES, .value = (int64_t)words[i].cycles});
+            profile_add_cost(ledger->profile, (struct cost){account->thread, words[i].stack, INSTRUCTIONS,
+                                                            .value = (int64_t)account->runs});
             cycles += words[i].cycles;
         }
-        profile_add_cost(ledger->profile, (struct cost){account->thread, account->first_stack, BLOCKS, .value = (int64_t)account->runs});
-        profile_add_cost(ledger->profile, (struct cost){account->thread, account->first_stack, BLOCK_CYCLES, .value = (int64_t)cycles});
+        profile_add_cost(ledger->profile,
+                         (struct cost){account->thread, account->first_stack, BLOCKS, .value = (int64_t)account->runs});
+        profile_add_cost(ledger->profile,
+                         (struct cost){account->thread, account->first_stack, BLOCK_CYCLES, .value = (int64_t)cycles});
     }
 }
 

@@ -62,7 +62,8 @@ static void hear_pop(void *context, const struct replay_frame *frame, size_t dep
         return;
     }
     profile->spans_seen++;
-    if (reader->now > profile->window.start && depth < task->entry_times.count && task->entry_times.items[depth] < profile->window.end)
+    if (reader->now > profile->window.start && depth < task->entry_times.count &&
+        task->entry_times.items[depth] < profile->window.end)
         vector_push(&profile->spans, span);
 }
 
@@ -75,7 +76,8 @@ static void apply_method_record(struct reader *reader, const struct qtrace_metho
 {
     /* A JNI call is there already, as native frames. */
     struct task *task = tasks_find(&reader->tasks, record->pid);
-    uint32_t location = record->kind <= METHOD_UNWIND ? guest_code_method(&reader->code, task_space(task), record->address) : NO_ID;
+    uint32_t location =
+        record->kind <= METHOD_UNWIND ? guest_code_method(&reader->code, task_space(task), record->address) : NO_ID;
     if (reader->listing)
         listing_method(reader->listing, record, location);
     if (location != NO_ID && task->last)
@@ -146,10 +148,12 @@ static bool replay_event(struct reader *reader, const struct qtrace_event *event
     struct task *task = reader->tasks.current;
     struct qtrace_exception exception = {0};
     bool has_exception = take_exception(reader, &exception);
-    uint32_t word_count = has_exception ? (uint32_t)MIN(MAX(exception.word_count, 1), block->word_count) : block->word_count;
+    uint32_t word_count =
+        has_exception ? (uint32_t)MIN(MAX(exception.word_count, 1), block->word_count) : block->word_count;
     const struct translation *translation = guest_code_translate(&reader->code, task_space(task), block, word_count);
     /* Lost records of tasks and exceptions do no harm until the kernel next runs. */
-    bool lacks_exception = streams[QTRACE_EXCEPTIONS].cut && !task->is_interrupted && translation->block->code.module == reader->code.vector_module;
+    bool lacks_exception = streams[QTRACE_EXCEPTIONS].cut && !task->is_interrupted &&
+                           translation->block->code.module == reader->code.vector_module;
     if (lacks_exception || (streams[QTRACE_TASKS].cut && translation->in_kernel))
         return false;
     if (word_count == 0)
@@ -178,7 +182,8 @@ static void replay_events(struct reader *reader)
         if (!qtrace_next_event(trace, &next) || !replay_event(reader, &event, next.time))
             return;
         if (reader->event_count % PROGRESS_STEP == 0)
-            progress_report("Replaying", trace->streams[QTRACE_BLOCKS].cursor.offset, trace->streams[QTRACE_BLOCKS].file.bytes.size);
+            progress_report("Replaying", trace->streams[QTRACE_BLOCKS].cursor.offset,
+                            trace->streams[QTRACE_BLOCKS].file.bytes.size);
     }
     apply_records(reader, UINT64_MAX);
 }
@@ -189,13 +194,16 @@ static struct error *report_losses(struct reader *reader)
         if (!reader->trace.streams[i].cut)
             continue;
         if (reader->event_count == 0 && i < QTRACE_FIRST_OPTIONAL)
-            return error_create("%s is cut short or damaged before anything ran; trace again, and let the emulator exit",
-                                qtrace_file_names[i]);
+            return error_create(
+                "%s is cut short or damaged before anything ran; trace again, and let the emulator exit",
+                qtrace_file_names[i]);
         if (i < QTRACE_FIRST_OPTIONAL)
-            profile_add_note(reader->profile, true, "%s is cut short or damaged; the trace is read up to cycle %" PRIu64 ".",
+            profile_add_note(reader->profile, true,
+                             "%s is cut short or damaged; the trace is read up to cycle %" PRIu64 ".",
                              qtrace_file_names[i], reader->now);
         else
-            profile_add_note(reader->profile, true, "%s is cut short or damaged; what it tells is missing from there on.",
+            profile_add_note(reader->profile, true,
+                             "%s is cut short or damaged; what it tells is missing from there on.",
                              qtrace_file_names[i]);
     }
     if (!reader->trace.streams[QTRACE_INSTRUCTIONS].present)

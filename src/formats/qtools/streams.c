@@ -7,9 +7,9 @@ enum { HEADER_SIZE = 88, MOST_REPEATING = 4096 };
 /* A loop takes a few bytes however long it runs; these are far above any real trace. */
 static const uint64_t FREE_EVENTS = 1000000000, MOST_EVENTS_PER_BYTE = 100000;
 
-const char *const qtrace_file_names[QTRACE_FILE_COUNT] = {
-    "qtrace.static", "qtrace.bb",   "qtrace.exc",   "qtrace.pid",    "qtrace.insn",
-    "qtrace.method", "qtrace.load", "qtrace.store", "qtrace.dexlist"};
+const char *const qtrace_file_names[QTRACE_FILE_COUNT] = {"qtrace.static", "qtrace.bb",    "qtrace.exc",
+                                                          "qtrace.pid",    "qtrace.insn",  "qtrace.method",
+                                                          "qtrace.load",   "qtrace.store", "qtrace.dexlist"};
 
 /* The leading ones of the first byte count the bytes that follow, most significant first. */
 static uint64_t read_number(struct cursor *cursor, unsigned *bits)
@@ -55,14 +55,16 @@ static void read_event_record(struct qtrace_stream *stream, struct qtrace_event 
     uint64_t step = read_plain(&stream->cursor);
     record->repeats = read_plain(&stream->cursor);
     record->period = record->repeats ? read_plain(&stream->cursor) : 0;
-    stream->cursor.failed |= __builtin_add_overflow(record->time, step, &record->time) || (record->repeats && !record->period);
+    stream->cursor.failed |=
+        __builtin_add_overflow(record->time, step, &record->time) || (record->repeats && !record->period);
     accept_record(stream, step == 0);
 }
 
 static struct error *check_event_count(struct qtrace_stream stream)
 {
     uint64_t allowed = FREE_EVENTS + stream.file.bytes.size * MOST_EVENTS_PER_BYTE;
-    for (struct qtrace_event record = {0}; read_event_record(&stream, &record), !stream.ended; allowed -= record.repeats)
+    for (struct qtrace_event record = {0}; read_event_record(&stream, &record), !stream.ended;
+         allowed -= record.repeats)
         if (record.repeats > allowed)
             return error_create("%s repeats its blocks more often than any real trace of its size; copy it again",
                                 qtrace_file_names[QTRACE_BLOCKS]);
@@ -78,9 +80,12 @@ static struct error *read_static(struct qtrace *trace)
     trace->version = cursor_u32(&header);
     trace->start_unix_ns = (uint64_t)cursor_u32(&header) * NS_PER_SECOND;
     if (header.failed)
-        return error_create("%s is cut short inside its header; copy the trace again", qtrace_file_names[QTRACE_STATIC]);
-    if ((magic.size && !bytes_equal(magic, bytes_of_string("qemu_trace_file"))) || trace->version < 1 || trace->version > 2)
-        return error_create("%s is not of version 1 or 2, which Sonde reads; check the path", qtrace_file_names[QTRACE_STATIC]);
+        return error_create("%s is cut short inside its header; copy the trace again",
+                            qtrace_file_names[QTRACE_STATIC]);
+    if ((magic.size && !bytes_equal(magic, bytes_of_string("qemu_trace_file"))) || trace->version < 1 ||
+        trace->version > 2)
+        return error_create("%s is not of version 1 or 2, which Sonde reads; check the path",
+                            qtrace_file_names[QTRACE_STATIC]);
     while (cursor_remaining(&stream->cursor)) {
         uint64_t number = cursor_u64(&stream->cursor);
         uint32_t address = cursor_u32(&stream->cursor), count = cursor_u32(&stream->cursor);
@@ -178,7 +183,8 @@ bool qtrace_next_exception(struct qtrace *trace, struct qtrace_exception *record
     uint64_t fields[7];
     for (size_t i = 0; i < ARRAY_COUNT(fields); i++)
         fields[i] = read_plain(&stream->cursor);
-    *record = (struct qtrace_exception){record->time + fields[0], record->ordinal + fields[2], (uint32_t)fields[3], fields[6]};
+    *record = (struct qtrace_exception){record->time + fields[0], record->ordinal + fields[2], (uint32_t)fields[3],
+                                        fields[6]};
     return accept_record(stream, fields[0] == 0 && fields[1] == 0);
 }
 
@@ -186,8 +192,8 @@ bool qtrace_next_task_record(struct qtrace *trace, struct qtrace_task_record *re
 {
     /* The fields of each kind: tgid, pid, start, end, offset, exit status and text. */
     static const char *const layouts[TASK_KIND_COUNT] = {
-        [TASK_END] = "",      [TASK_FORK] = "gp",       [TASK_CLONE] = "gp",        [TASK_SWITCH] = "p",
-        [TASK_EXEC] = "",     [TASK_MAP] = "seot",      [TASK_EXIT] = "x",          [TASK_NAME] = "gpt",
+        [TASK_END] = "",          [TASK_FORK] = "gp",         [TASK_CLONE] = "gp", [TASK_SWITCH] = "p",
+        [TASK_EXEC] = "",         [TASK_MAP] = "seot",        [TASK_EXIT] = "x",   [TASK_NAME] = "gpt",
         [TASK_ADD_SYMBOL] = "st", [TASK_REMOVE_SYMBOL] = "s", [TASK_UNMAP] = "se", [TASK_RENAME] = "pt"};
     struct qtrace_stream *stream = &trace->streams[QTRACE_TASKS];
     struct cursor *cursor = &stream->cursor;
@@ -195,7 +201,8 @@ bool qtrace_next_task_record(struct qtrace *trace, struct qtrace_task_record *re
     uint64_t kind = read_plain(cursor);
     cursor->failed |= kind >= TASK_KIND_COUNT || !layouts[kind];
     record->kind = cursor->failed ? TASK_END : (enum qtrace_task_kind)kind;
-    uint32_t *const numbers[] = {&record->tgid, &record->pid, &record->start, &record->end, &record->offset, &record->status};
+    uint32_t *const numbers[] = {&record->tgid, &record->pid,    &record->start,
+                                 &record->end,  &record->offset, &record->status};
     for (const char *field = layouts[record->kind]; *field; field++) {
         if (*field == 't')
             record->text = qtrace_read_text(cursor);
@@ -245,7 +252,8 @@ bool qtrace_next_instruction(struct qtrace *trace, uint64_t time)
         }
         uint64_t step = trace->instruction_step, steps = 1;
         if (step == 0 || time - trace->instruction_time >= step)
-            steps = step ? MIN((time - trace->instruction_time) / step, trace->instruction_repeats) : trace->instruction_repeats;
+            steps = step ? MIN((time - trace->instruction_time) / step, trace->instruction_repeats)
+                         : trace->instruction_repeats;
         trace->instruction_time += step * steps;
         trace->instruction_repeats -= steps;
     }

@@ -88,7 +88,7 @@ struct qtrace {
     uint64_t start_unix_ns;
     VECTOR(struct qtrace_code) code; /* By block number. */
 
-    struct qtrace_event upcoming;        /* The next record of the block stream. */
+    struct qtrace_event upcoming;          /* The next record of the block stream. */
     VECTOR(struct qtrace_event) repeating; /* A heap, by time. */
     uint64_t instruction_time, instruction_step, instruction_repeats;
 };

@@ -12,7 +12,8 @@ static struct thread *thread_of(const struct task *task)
 }
 
 /* A pid that is used again is a new task, and a new process if it leads one. */
-static struct task *add_task(struct tasks *tasks, uint32_t tgid, uint32_t pid, uint32_t space, struct replay_thread *stack)
+static struct task *add_task(struct tasks *tasks, uint32_t tgid, uint32_t pid, uint32_t space,
+                             struct replay_thread *stack)
 {
     struct profile *profile = tasks->profile;
     uint32_t process = id_map_find(&tasks->processes, tgid);
@@ -75,14 +76,16 @@ static void list_mapping(struct task *task, const struct mapping *mapping)
 }
 
 /* The innermost frame that interrupted others, if it is the kernel's, or else if it is a signal handler's. */
-static const struct replay_frame *innermost_interrupt(const struct tasks *tasks, const struct replay_thread *stack, bool in_kernel)
+static const struct replay_frame *innermost_interrupt(const struct tasks *tasks, const struct replay_thread *stack,
+                                                      bool in_kernel)
 {
     size_t count;
     const struct replay_frame *frames = replay_frames(stack, &count);
     while (count && frames[count - 1].kind != FRAME_INTERRUPT)
         count--;
     uint32_t module = count ? frames[count - 1].entry->code.module : NO_ID;
-    bool is_kernel = count && tasks->profile->modules.items[module].kind == MODULE_KERNEL && module != tasks->code->helper_module;
+    bool is_kernel =
+        count && tasks->profile->modules.items[module].kind == MODULE_KERNEL && module != tasks->code->helper_module;
     return count && is_kernel == in_kernel ? &frames[count - 1] : NULL;
 }
 
@@ -102,7 +105,8 @@ static void add_child(struct tasks *tasks, const struct qtrace_task_record *reco
     uint32_t space = shares_space ? parent->space : add_space(tasks);
     if (!shares_space)
         address_space_copy(&tasks->spaces.items[space], task_space(parent));
-    struct task *child = add_task(tasks, record->tgid, record->pid, space, parent->last ? inherit_stack(parent, shares_space) : NULL);
+    struct task *child =
+        add_task(tasks, record->tgid, record->pid, space, parent->last ? inherit_stack(parent, shares_space) : NULL);
     child->is_newborn = parent->last;
     thread_of(child)->start_time = record->time;
     set_name(child, thread_of(parent)->name);
@@ -116,7 +120,8 @@ static void map_file(struct task *task, const struct qtrace_task_record *record)
 {
     struct profile *profile = task->all->profile;
     const char *path = profile_text(profile, profile_intern_bytes(profile, bytes_until_nul(record->text)));
-    struct mapping mapping = {record->start, record->end, record->offset, profile_module(profile, path, (struct bytes){0})};
+    struct mapping mapping = {record->start, record->end, record->offset,
+                              profile_module(profile, path, (struct bytes){0})};
     profile->modules.items[mapping.module].isa = ISA_ARM;
     address_space_map(task_space(task), mapping);
     list_mapping(task, &mapping);
@@ -139,7 +144,8 @@ void tasks_apply(struct tasks *tasks, const struct qtrace_task_record *record)
         address_space_unmap(task_space(task), record->start, record->end);
     } else if (record->kind == TASK_EXIT) {
         thread_of(task)->end_time = record->time;
-        profile_add_figure(tasks->profile, OWNER_THREAD, task->thread, "exit_status", "count", (int32_t)record->status, true);
+        profile_add_figure(tasks->profile, OWNER_THREAD, task->thread, "exit_status", "count", (int32_t)record->status,
+                           true);
     } else if (record->kind == TASK_NAME || record->kind == TASK_RENAME) {
         set_name(find_task(tasks, record->kind == TASK_NAME ? record->tgid : record->pid, record->pid),
                  profile_intern_bytes(tasks->profile, record->text));
@@ -190,7 +196,8 @@ static bool ends_exception(const struct task *task, const struct translation *ne
 {
     const struct replay_block *last = task->last->block;
     /* Linux also leaves its vector stubs with such an instruction, and stays in the kernel. */
-    return last->flow == FLOW_INTERRUPT_RETURN && !(last->code.module == task->all->code->vector_module && next->in_kernel) &&
+    return last->flow == FLOW_INTERRUPT_RETURN &&
+           !(last->code.module == task->all->code->vector_module && next->in_kernel) &&
            !(last->conditional && next->block->address == last->end);
 }
 
@@ -227,7 +234,8 @@ void task_arrive(struct task *task, const struct translation *translation, bool 
 void task_take_exception(struct task *task, uint32_t resume_addr)
 {
     const struct translation *last = task->last;
-    bool made_no_transfer = resume_addr == last->last_addr || (last->block->flow == FLOW_SYSTEM_CALL && resume_addr == last->end_addr);
+    bool made_no_transfer =
+        resume_addr == last->last_addr || (last->block->flow == FLOW_SYSTEM_CALL && resume_addr == last->end_addr);
     if (!made_no_transfer) {
         struct qtrace_code place = {resume_addr & ~1U, .is_thumb = last->block->code.isa == ISA_THUMB};
         task_arrive(task, guest_code_translate(task->all->code, task_space(task), &place, 0), false);

@@ -10,16 +10,11 @@ static const struct {
     const char *name;
     uint16_t least, step;
 } shapes[SMP_KIND_COUNT] = {
-    [SMP_INFO] = {"info", 12, 1},
-    [SMP_SAMPLES] = {"samples", 10, SMP_ADDRESS_SIZE},
-    [SMP_MARK] = {"mark", 17, 1},
-    [SMP_OVERLAY_LOAD] = {"overlay-load", 16, 1},
-    [SMP_CODE_LOAD] = {"code-load", 19, 1},
-    [SMP_ADDRESS_MAP] = {"address-map", 20, 2 * SMP_ADDRESS_SIZE},
-    [SMP_MAIN_LOAD] = {"main-load", 19, 1},
-    [SMP_LAST] = {"last", 8, UINT16_MAX},
-    [SMP_REMAP] = {"remap", 12, 4},
-    [SMP_CALL_GRAPH] = {"call-graph", 12, 1},
+    [SMP_INFO] = {"info", 12, 1},           [SMP_SAMPLES] = {"samples", 10, SMP_ADDRESS_SIZE},
+    [SMP_MARK] = {"mark", 17, 1},           [SMP_OVERLAY_LOAD] = {"overlay-load", 16, 1},
+    [SMP_CODE_LOAD] = {"code-load", 19, 1}, [SMP_ADDRESS_MAP] = {"address-map", 20, 2 * SMP_ADDRESS_SIZE},
+    [SMP_MAIN_LOAD] = {"main-load", 19, 1}, [SMP_LAST] = {"last", 8, UINT16_MAX},
+    [SMP_REMAP] = {"remap", 12, 4},         [SMP_CALL_GRAPH] = {"call-graph", 12, 1},
 };
 
 static bool read_trailer(struct bytes bytes, struct smp_file *file, uint8_t *major_version, size_t *first_block)
@@ -53,9 +48,9 @@ static bool block_at(const struct smp_file *file, struct bytes area, size_t offs
     if (!file->finished && block->kind == SMP_SAMPLES && size > left && left >= 2)
         size = left - (left - 2) % SMP_ADDRESS_SIZE; /* The samples before a cut are still good. */
     block->body = cursor_split(&cursor, size);
-    return !cursor.failed && (block->kind >= SMP_KIND_COUNT ||
-                              (length >= shapes[block->kind].least &&
-                               (length - shapes[block->kind].least) % shapes[block->kind].step == 0));
+    return !cursor.failed &&
+           (block->kind >= SMP_KIND_COUNT || (length >= shapes[block->kind].least &&
+                                              (length - shapes[block->kind].least) % shapes[block->kind].step == 0));
 }
 
 static size_t end_of(const struct smp_block *block)
@@ -124,7 +119,8 @@ struct error *smp_file_init(struct smp_file *file, struct bytes bytes)
     file->finished = read_trailer(bytes, file, &major_version, &offset);
     if (!file->finished) {
         if (bytes.size < BANNER_SIZE + HEADER_SIZE)
-            return error_create("this Watcom sample file is cut short before its first block; sample the program again");
+            return error_create(
+                "this Watcom sample file is cut short before its first block; sample the program again");
         major_version = (uint8_t)(bytes.data[strlen(BANNER)] - '0');
         file->minor_version = (uint8_t)(bytes.data[strlen(BANNER) + 2] - '0');
         offset = BANNER_SIZE;
@@ -136,7 +132,8 @@ struct error *smp_file_init(struct smp_file *file, struct bytes bytes)
     struct bytes area = bytes_slice(bytes, 0, bytes.size - (file->finished ? TRAILER_SIZE : 0));
     struct smp_block info;
     if (!block_at(file, area, offset, &info) || info.kind != SMP_INFO)
-        return error_create("this Watcom sample file is damaged or cut short in its first block; sample the program again");
+        return error_create(
+            "this Watcom sample file is damaged or cut short in its first block; sample the program again");
     file->ticks = info.tick;
     file->period_us = cursor_u32(&info.body);
     cursor_take(&info.body, 6);
@@ -204,8 +201,8 @@ static void dump_body(enum smp_kind kind, struct cursor *body, FILE *out)
 
 void smp_file_dump(const struct smp_file *file, FILE *out)
 {
-    fprintf(out, "info version=2.%u byte_order=%s period_us=%u ticks=%u architecture=%u finished=%s\n", file->minor_version,
-            file->big_endian ? "big" : "little", file->period_us, file->ticks, file->architecture,
+    fprintf(out, "info version=2.%u byte_order=%s period_us=%u ticks=%u architecture=%u finished=%s\n",
+            file->minor_version, file->big_endian ? "big" : "little", file->period_us, file->ticks, file->architecture,
             file->finished ? "yes" : "no");
     vector_for_each (block, &file->blocks) {
         struct cursor body = block->body;

@@ -101,11 +101,13 @@ static uint32_t find_overlay(const struct unit *unit)
     uint32_t mapped = id_map_find(&space->overlay_of_source, unit->file);
     if (mapped != NO_ID || unit->ranges == unit->ranges_end)
         return mapped == NO_ID ? 0 : mapped;
-    uint64_t start = link_address(space, 0, unit->ranges->segment, unit->ranges->offset), end = start + unit->ranges->size;
+    uint64_t start = link_address(space, 0, unit->ranges->segment, unit->ranges->offset),
+             end = start + unit->ranges->size;
     uint32_t fitting = 0, filled = 0;
     for (uint32_t number = 1; number <= space->overlays.count; number++) {
         const struct overlay_section *section = &space->overlays.items[number - 1];
-        uint64_t section_start = (uint64_t)section->link_segment * PARAGRAPH, section_end = section_start + section->size;
+        uint64_t section_start = (uint64_t)section->link_segment * PARAGRAPH,
+                 section_end = section_start + section->size;
         if (start < section_start || end > section_end)
             continue;
         fitting = fitting ? NO_ID : number;
@@ -144,7 +146,8 @@ static void add_line(struct unit *unit, const struct line_state *state, const id
 {
     struct dwarf_reader *reader = unit->reader;
     link_names_add_line(reader->names, link_address(reader->space, unit->overlay, state->segment, state->offset),
-                        state->file - 1 < files->count ? files->items[state->file - 1] : unit->file, (uint32_t)state->line);
+                        state->file - 1 < files->count ? files->items[state->file - 1] : unit->file,
+                        (uint32_t)state->line);
 }
 
 static void read_lines(struct unit *unit, uint64_t offset)
@@ -208,10 +211,11 @@ static void index_abbreviations(struct unit *unit, uint64_t offset)
 /* A block that holds a segment gives that. */
 static uint64_t read_value(const struct unit *unit, struct cursor *data, uint64_t form, const char **text)
 {
-    static const uint8_t sizes[] = {[DW_FORM_data1] = 1, [DW_FORM_flag] = 1,  [DW_FORM_ref1] = 1,     [DW_FORM_block1] = 1,
-                                    [DW_FORM_data2] = 2, [DW_FORM_ref2] = 2,  [DW_FORM_block2] = 2,   [DW_FORM_data4] = 4,
-                                    [DW_FORM_ref4] = 4,  [DW_FORM_block4] = 4, [DW_FORM_ref_addr] = 4, [DW_FORM_strp] = 4,
-                                    [DW_FORM_data8] = 8, [DW_FORM_ref8] = 8,  [DW_FORM_ref_udata] = 0};
+    static const uint8_t sizes[] = {
+        [DW_FORM_data1] = 1, [DW_FORM_flag] = 1,   [DW_FORM_ref1] = 1,     [DW_FORM_block1] = 1,
+        [DW_FORM_data2] = 2, [DW_FORM_ref2] = 2,   [DW_FORM_block2] = 2,   [DW_FORM_data4] = 4,
+        [DW_FORM_ref4] = 4,  [DW_FORM_block4] = 4, [DW_FORM_ref_addr] = 4, [DW_FORM_strp] = 4,
+        [DW_FORM_data8] = 8, [DW_FORM_ref8] = 8,   [DW_FORM_ref_udata] = 0};
     if (form == DW_FORM_indirect)
         form = cursor_varint(data);
     data->failed |= form == 0 || form >= ARRAY_COUNT(sizes);
@@ -266,11 +270,12 @@ static void add_function(struct unit *unit, const struct entry *entry)
     uint64_t high = entry->tag == DW_TAG_subprogram ? entry->high : range ? range->offset + range->size : 0;
     uint32_t segment = range ? range->segment : entry->segment;
     uint32_t class_name = id_map_find(&unit->type_names, entry->containing_type);
-    AUTO_FREE char *name = class_name == NO_ID ? memory_printf("%s", entry->name)
-                                               : memory_printf("%s::%s", profile_text(reader->profile, class_name), entry->name);
+    AUTO_FREE char *name = class_name == NO_ID
+                               ? memory_printf("%s", entry->name)
+                               : memory_printf("%s::%s", profile_text(reader->profile, class_name), entry->name);
     link_names_add_function(reader->names, link_address(reader->space, unit->overlay, segment, entry->low),
-                            link_address(reader->space, unit->overlay, segment, high), profile_intern(reader->profile, name),
-                            unit->file);
+                            link_address(reader->space, unit->overlay, segment, high),
+                            profile_intern(reader->profile, name), unit->file);
 }
 
 static void read_entries(struct unit *unit, struct cursor data)
@@ -295,7 +300,8 @@ static void read_entries(struct unit *unit, struct cursor data)
                 read_lines(unit, entry.lines);
         } else if ((entry.tag == DW_TAG_class_type || entry.tag == DW_TAG_structure_type) && *entry.name) {
             id_map_set(&unit->type_names, offset, profile_intern(unit->reader->profile, entry.name));
-        } else if (entry.has_low && (entry.tag == DW_TAG_subprogram || (entry.tag == DW_TAG_label && !has_subprograms))) {
+        } else if (entry.has_low &&
+                   (entry.tag == DW_TAG_subprogram || (entry.tag == DW_TAG_label && !has_subprograms))) {
             add_function(unit, &entry); /* Beside real functions, a label is only the target of a goto. */
         }
     }
@@ -343,19 +349,27 @@ static struct bytes contents_of(const struct image *image, const char *name)
     return section && section->compression == SECTION_PLAIN ? section->contents : (struct bytes){0};
 }
 
-bool watcom_dwarf_read(struct profile *profile, struct bytes file, const struct link_space *space, struct link_names *names)
+bool watcom_dwarf_read(struct profile *profile, struct bytes file, const struct link_space *space,
+                       struct link_names *names)
 {
     struct bytes elf = find_elf(file);
     if (!bytes_start_with(elf, "\177ELF"))
         return false;
     struct image *image = NULL;
-    struct error *error = image_open_memory(memcpy(memory_resize(NULL, 1, elf.size), elf.data, elf.size), elf.size, "", &image);
+    struct error *error =
+        image_open_memory(memcpy(memory_resize(NULL, 1, elf.size), elf.data, elf.size), elf.size, "", &image);
     error_destroy(error);
     if (error)
         return false;
-    struct dwarf_reader reader = {profile, space, names, contents_of(image, ".debug_info"), contents_of(image, ".debug_abbrev"),
-                                  contents_of(image, ".debug_line"), contents_of(image, ".debug_str"),
-                                  image->layout.big_endian, .work_left = 100 * (uint64_t)elf.size};
+    struct dwarf_reader reader = {profile,
+                                  space,
+                                  names,
+                                  contents_of(image, ".debug_info"),
+                                  contents_of(image, ".debug_abbrev"),
+                                  contents_of(image, ".debug_line"),
+                                  contents_of(image, ".debug_str"),
+                                  image->layout.big_endian,
+                                  .work_left = 100 * (uint64_t)elf.size};
     /* An ELF program may come from another compiler, whose DWARF is for the usual reader. */
     bool is_watcom = reader.info.size && (elf.data != file.data || image->layout.segments.count == 0 ||
                                           image_section(image, ".WATCOM_references") ||

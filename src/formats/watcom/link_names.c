@@ -3,7 +3,8 @@
 void link_names_add_function(struct link_names *names, uint64_t link_addr, uint64_t end, uint32_t name, uint32_t file)
 {
     if (name && end > link_addr)
-        vector_push(&names->functions, (struct link_function){link_addr, end, name, file, (uint32_t)names->functions.count});
+        vector_push(&names->functions,
+                    (struct link_function){link_addr, end, name, file, (uint32_t)names->functions.count});
 }
 
 void link_names_add_line(struct link_names *names, uint64_t link_addr, uint32_t file, uint32_t line)
@@ -14,13 +15,15 @@ void link_names_add_line(struct link_names *names, uint64_t link_addr, uint32_t 
 static int compare_functions(const void *a, const void *b)
 {
     const struct link_function *left = a, *right = b;
-    return left->link_addr != right->link_addr ? COMPARE(left->link_addr, right->link_addr) : COMPARE(left->order, right->order);
+    return left->link_addr != right->link_addr ? COMPARE(left->link_addr, right->link_addr)
+                                               : COMPARE(left->order, right->order);
 }
 
 static int compare_lines(const void *a, const void *b)
 {
     const struct link_line *left = a, *right = b;
-    return left->link_addr != right->link_addr ? COMPARE(left->link_addr, right->link_addr) : COMPARE(left->order, right->order);
+    return left->link_addr != right->link_addr ? COMPARE(left->link_addr, right->link_addr)
+                                               : COMPARE(left->order, right->order);
 }
 
 void link_names_finish(struct link_names *names)

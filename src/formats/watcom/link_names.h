@@ -18,7 +18,7 @@ struct link_space {
     bool overlaid;
     uint64_t flat_base; /* Of a PE image's first section, from which its DWARF counts; otherwise 0. */
     VECTOR(struct overlay_section) overlays; /* The first is section 1. */
-    struct id_map overlay_of_source; /* By the string id of a source file's path. */
+    struct id_map overlay_of_source;         /* By the string id of a source file's path. */
 };
 
 /* In real mode the distance from the start of the program, with the overlay section above it. In protected mode

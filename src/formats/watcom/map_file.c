@@ -32,7 +32,8 @@ static bool parse_address(const struct map_reader *reader, struct bytes word, ui
             return false;
     }
     if (count)
-        *link_addr = count == 1 ? numbers[0] : link_address(reader->space, reader->overlay, (uint32_t)numbers[0], numbers[1]);
+        *link_addr =
+            count == 1 ? numbers[0] : link_address(reader->space, reader->overlay, (uint32_t)numbers[0], numbers[1]);
     return count && word.size == 0;
 }
 
@@ -61,7 +62,8 @@ static void read_symbol(struct map_reader *reader, struct bytes line)
     address.size -= address.size && strchr("*+s", address.data[address.size - 1]);
     uint64_t link_addr;
     if (parse_address(reader, address, &link_addr))
-        link_names_add_function(reader->names, link_addr, UINT64_MAX, profile_intern_bytes(reader->profile, line), reader->file);
+        link_names_add_function(reader->names, link_addr, UINT64_MAX, profile_intern_bytes(reader->profile, line),
+                                reader->file);
 }
 
 /* "work.o(/src/work.c)" or "clib.lib(strlen)". */
@@ -82,7 +84,8 @@ static void read_module(struct map_reader *reader, struct bytes text)
 static void read_line_numbers(struct map_reader *reader, struct bytes text)
 {
     uint64_t line, link_addr;
-    while (bytes_to_number(bytes_take_word(&text), 10, &line) && parse_address(reader, bytes_take_word(&text), &link_addr))
+    while (bytes_to_number(bytes_take_word(&text), 10, &line) &&
+           parse_address(reader, bytes_take_word(&text), &link_addr))
         link_names_add_line(reader->names, link_addr, reader->file, (uint32_t)line);
 }
 
@@ -148,8 +151,8 @@ bool watcom_map_read(struct profile *profile, struct bytes text, struct link_spa
 {
     AUTO_TEXT_LINES struct text_lines lines;
     text_lines_init(&lines, text);
-    struct map_reader reader = {profile, space, names, facts, .adds_overlays = space->overlays.count == 0,
-                                .lowest_addr = UINT64_MAX};
+    struct map_reader reader = {
+        profile, space, names, facts, .adds_overlays = space->overlays.count == 0, .lowest_addr = UINT64_MAX};
     bool has_title = false;
     for (struct bytes line; text_lines_next(&lines, &line);) {
         if (has_title)

@@ -21,7 +21,8 @@ static struct binary *binary_of(const struct programs *programs, const struct pr
 
 static uint64_t overlay_table_addr(const struct program *program, const struct load *load)
 {
-    return (uint64_t)(uint16_t)(load->overlay_table.segment - program->load_segment) * PARAGRAPH + load->overlay_table.offset;
+    return (uint64_t)(uint16_t)(load->overlay_table.segment - program->load_segment) * PARAGRAPH +
+           load->overlay_table.offset;
 }
 
 static void read_overlay_table(struct program *program, const struct load *load, const struct binary *binary)
@@ -52,7 +53,8 @@ static const char *open_companion(struct nearby_files *files, const struct load 
     return path;
 }
 
-static void read_names(struct programs *programs, struct program *program, const struct load *load, struct nearby_files *files)
+static void read_names(struct programs *programs, struct program *program, const struct load *load,
+                       struct nearby_files *files)
 {
     struct profile *profile = programs->profile;
     struct binary *binary = binary_of(programs, program);
@@ -77,8 +79,8 @@ static void read_names(struct programs *programs, struct program *program, const
     if (!dwarf_path && !uses_map)
         return;
     struct module *module = &profile->modules.items[program->module];
-    AUTO_FREE char *detail = memory_printf("%s%s%s", dwarf_path ? dwarf_path : "", dwarf_path && uses_map ? " and " : "",
-                                           uses_map ? map_path : "");
+    AUTO_FREE char *detail = memory_printf("%s%s%s", dwarf_path ? dwarf_path : "",
+                                           dwarf_path && uses_map ? " and " : "", uses_map ? map_path : "");
     module->detail = profile_intern(profile, detail);
     module->status = dwarf_path ? MODULE_HAS_DEBUG_INFO : MODULE_HAS_SYMBOLS;
 }
@@ -98,8 +100,10 @@ static void open_program(struct programs *programs, struct program *program, con
         if (program->space.overlaid)
             read_overlay_table(program, load, binary);
         struct stat status;
-        if (load->modified && stat(binary_path(binary), &status) == 0 && status.st_mtime > (time_t)load->modified + WIDEST_TIME_ZONE)
-            profile_add_note(profile, false, "%s is newer than the one that ran; if it was rebuilt, its names are wrong.",
+        if (load->modified && stat(binary_path(binary), &status) == 0 &&
+            status.st_mtime > (time_t)load->modified + WIDEST_TIME_ZONE)
+            profile_add_note(profile, false,
+                             "%s is newer than the one that ran; if it was rebuilt, its names are wrong.",
                              binary_path(binary));
     }
     read_names(programs, program, load, files);
@@ -126,7 +130,8 @@ static void read_address_map(struct programs *programs, struct cursor body)
         }
         if (link_segment == 1)
             program->first_section_addr = runtime.offset;
-        vector_push(&programs->placements, (struct placement){id_pair(runtime.segment, runtime.offset), index, link_segment});
+        vector_push(&programs->placements,
+                    (struct placement){id_pair(runtime.segment, runtime.offset), index, link_segment});
     }
 }
 
@@ -144,7 +149,8 @@ static void forget_shared_placements(struct programs *programs)
     for (size_t i = 1; i < programs->placements.count; i++) {
         struct placement *earlier = &programs->placements.items[i - 1], *later = earlier + 1;
         if (earlier->runtime_addr != later->runtime_addr ||
-            (earlier->program != NO_ID && programs->all.items[earlier->program].module == programs->all.items[later->program].module))
+            (earlier->program != NO_ID &&
+             programs->all.items[earlier->program].module == programs->all.items[later->program].module))
             continue;
         later->program = NO_ID;
         profile_add_note(programs->profile, false,
@@ -153,7 +159,8 @@ static void forget_shared_placements(struct programs *programs)
     }
 }
 
-void programs_init(struct programs *programs, struct profile *profile, const struct smp_file *file, const struct input *input)
+void programs_init(struct programs *programs, struct profile *profile, const struct smp_file *file,
+                   const struct input *input)
 {
     *programs = (struct programs){profile, .real_mode_program = NO_ID};
     CLEANUP(nearby_files_deinit) struct nearby_files files;
@@ -250,9 +257,9 @@ static struct program *resolve(struct programs *programs, struct smp_address add
     if (!placement || placement->runtime_addr >> 32 != address.segment || placement->program == NO_ID)
         return NULL;
     struct program *program = &programs->all.items[placement->program];
-    *link_addr = program->space.flat_base
-                     ? program->space.flat_base + (address.offset - program->first_section_addr)
-                     : link_address(&program->space, 0, placement->link_segment, runtime_addr - placement->runtime_addr);
+    *link_addr = program->space.flat_base ? program->space.flat_base + (address.offset - program->first_section_addr)
+                                          : link_address(&program->space, 0, placement->link_segment,
+                                                         runtime_addr - placement->runtime_addr);
     return program_holds(programs, program, *link_addr) ? program : NULL;
 }
 
@@ -284,17 +291,24 @@ static void name_location(struct programs *programs, const struct program *progr
     const struct link_function *found = link_names_function(names, link_addr);
     if (!found) {
         if (!binary || (binary_is_pe(binary) && !recorded_image_find_symbol(binary, link_addr, &(struct symbol){0})))
-            location_set_unnamed(profile, id, "%s+0x%" PRIx64, profile_module_name(profile, program->module), location->offset);
+            location_set_unnamed(profile, id, "%s+0x%" PRIx64, profile_module_name(profile, program->module),
+                                 location->offset);
         return;
     }
     if (names == &program->map && !program->map_has_statics)
-        profile_add_note(profile, false,
-                         "The map of %s lists no static functions, so their samples count for the function before them; "
-                         "link with `option statics`.",
-                         profile_module_name(profile, program->module));
-    const struct link_line *line = link_names_line(names, found, link_addr), *first = link_names_line(names, found, found->link_addr);
-    struct function function = {found->name, program->module, first ? first->file : found->file, first ? first->line : 0,
-                                found->link_addr, found->end - found->link_addr};
+        profile_add_note(
+            profile, false,
+            "The map of %s lists no static functions, so their samples count for the function before them; "
+            "link with `option statics`.",
+            profile_module_name(profile, program->module));
+    const struct link_line *line = link_names_line(names, found, link_addr),
+                           *first = link_names_line(names, found, found->link_addr);
+    struct function function = {found->name,
+                                program->module,
+                                first ? first->file : found->file,
+                                first ? first->line : 0,
+                                found->link_addr,
+                                found->end - found->link_addr};
     struct frame frame = {profile_function(profile, function), line ? line->file : found->file, line ? line->line : 0};
     profile_set_frames(profile, id, &frame, 1);
 }
@@ -306,7 +320,8 @@ uint32_t programs_locate(struct programs *programs, struct smp_address address, 
     const struct program *program = resolve(programs, address, &link_addr);
     size_t known = profile->locations.count;
     uint32_t module = program ? program->module : profile_module(profile, "[unknown]", (struct bytes){0});
-    uint32_t id = profile_location(profile, module, program ? link_addr : id_pair(address.segment, address.offset), kind);
+    uint32_t id =
+        profile_location(profile, module, program ? link_addr : id_pair(address.segment, address.offset), kind);
     if (id >= known && program)
         name_location(programs, program, id);
     else if (id >= known)
@@ -322,8 +337,9 @@ static uint64_t function_start(const struct profile *profile, const struct locat
         const struct function *function = &profile->functions.items[profile_frames_of(profile, location)->function];
         return function->flags & FUNCTION_UNNAMED ? UINT64_MAX : function->address;
     }
-    return binary_find_function(profile->modules.items[location->module].binary, location->offset, &symbol) ? symbol.elf_addr
-                                                                                                          : UINT64_MAX;
+    return binary_find_function(profile->modules.items[location->module].binary, location->offset, &symbol)
+               ? symbol.elf_addr
+               : UINT64_MAX;
 }
 
 bool programs_in_one_function(const struct programs *programs, uint32_t location, uint32_t other)

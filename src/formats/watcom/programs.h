@@ -6,9 +6,9 @@
 
 struct program {
     uint32_t module;
-    uint16_t load_segment;    /* In real mode. */
+    uint16_t load_segment;       /* In real mode. */
     uint32_t first_section_addr; /* At run time, in protected mode. */
-    uint64_t end;             /* Above its last link address; 0 when unknown. */
+    uint64_t end;                /* Above its last link address; 0 when unknown. */
     struct link_space space;
     struct link_names dwarf, map;
     bool map_has_statics;

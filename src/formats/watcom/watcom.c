@@ -11,7 +11,7 @@ struct batch {
 
 /* An entry of the sampler's stack is a return address while something lies above it. */
 struct stack_entry {
-    uint32_t location;     /* As the innermost. */
+    uint32_t location;      /* As the innermost. */
     uint32_t stack_beneath; /* Of the entries below it. */
     uint32_t stack_as_caller;
 };
@@ -53,10 +53,12 @@ static void attach_call_graph(struct reader *reader, struct batch *batch, struct
     struct cursor records = body;
     for (uint16_t i = 0; i < count; i++)
         smp_read_stack_change(&body);
-    if (matches && !body.failed && !cursor_remaining(&body) && count * SMP_ADDRESS_SIZE == (int)cursor_remaining(&batch->addresses))
+    if (matches && !body.failed && !cursor_remaining(&body) &&
+        count * SMP_ADDRESS_SIZE == (int)cursor_remaining(&batch->addresses))
         batch->stack_changes = records;
     else
-        profile_add_note(reader->profile, true, "Some of the call graph is malformed, so those samples have no callers.");
+        profile_add_note(reader->profile, true,
+                         "Some of the call graph is malformed, so those samples have no callers.");
 }
 
 static int compare_blocks(const struct smp_block *a, const struct smp_block *b)
@@ -123,7 +125,8 @@ static void change_stack(struct reader *reader, struct call_stack *stack, struct
         struct smp_address address = smp_read_address(&change.pushed);
         uint32_t beneath = stack->entries.count ? vector_last(&stack->entries)->stack_as_caller : STACK_WHOLE;
         struct stack_entry entry = {programs_locate(&reader->programs, address, LOCATION_EXECUTING), beneath};
-        entry.stack_as_caller = profile_stack(reader->profile, beneath, programs_locate(&reader->programs, address, LOCATION_RETURN));
+        entry.stack_as_caller =
+            profile_stack(reader->profile, beneath, programs_locate(&reader->programs, address, LOCATION_RETURN));
         vector_push(&stack->entries, entry);
     }
 }
@@ -172,16 +175,20 @@ static void describe_run(struct reader *reader)
     if (file->finished)
         profile_add_figure(profile, OWNER_PROFILE, 0, "ticks", "count", file->ticks, false);
     if (file->first_damage)
-        profile_add_note(profile, true, "The file is damaged from byte %zu (0x%zx), and %zu bytes were skipped. The intact samples are shown%s.",
-                         file->first_damage, file->first_damage, file->damaged_size,
-                         reader->overlay_events.count ? ", but those in overlays cannot be placed" : "");
+        profile_add_note(
+            profile, true,
+            "The file is damaged from byte %zu (0x%zx), and %zu bytes were skipped. The intact samples are shown%s.",
+            file->first_damage, file->first_damage, file->damaged_size,
+            reader->overlay_events.count ? ", but those in overlays cannot be placed" : "");
     if (!file->finished)
         profile_add_note(profile, true,
                          "The file is unfinished: the sampler was killed, or the file was cut short. Samples that had "
                          "not been written are lost.");
     if (profile->threads.count > 1)
-        profile_add_note(profile, false, "The sampler counts one clock for all threads, so times within the run are rough.");
-    const struct binary *program = reader->programs.all.count ? profile->modules.items[reader->programs.all.items[0].module].binary : NULL;
+        profile_add_note(profile, false,
+                         "The sampler counts one clock for all threads, so times within the run are rough.");
+    const struct binary *program =
+        reader->programs.all.count ? profile->modules.items[reader->programs.all.items[0].module].binary : NULL;
     if (program && !binary_is_pe(program) && binary_layout(program)->position_independent)
         profile_add_note(profile, false,
                          "The sampler does not record where a position-independent program was loaded; link it with "
