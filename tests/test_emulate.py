@@ -225,6 +225,8 @@ def test_firmware_with_interrupts_and_tasks(firmware):
     # Each task makes 200 calls to one function, whose loop runs four times as long for the first.
     long, short = stacks["checksum_task", "crc32"], stacks["report_task", "short checksums", "crc32"]
     assert (long - short) % (200 * (256 - 64)) == 0 and short % 200 == 0 and 3.8 < long / short < 4
+    mnemonics = json.loads(sonde("mix", "--format", "json").stdout)["rows"]
+    assert "[no address]" not in {row["name"] for row in mnemonics}, "instructions inside the zone are known"
     first = total()
     emulate(*firmware)
     assert total() == first and "finished" in sonde("dump", PROFILE).stdout

@@ -170,6 +170,7 @@ def test_marks_select_a_part_of_the_run(scenes, sampler):
     between = ("--time", "begin: <1>:end")
     assert (total("set_up", *between), total("work", *between), total("clean_up", *between)) == (0, about(150), 0)
     assert total("work", "--time", "end:") == 0
+    assert "after the end of the run" in sonde("report", "--time", "9999:").stdout
     assert "lists the marks" in sonde("report", "--time", "start:end", status=1).stderr
 
 

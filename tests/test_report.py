@@ -88,6 +88,11 @@ def test_one_function():
     assert "no function like" in sonde("report", "in.folded", "--function", "zzz", status=1).stderr
 
 
+@pytest.mark.parametrize("by", ["module", "file"])
+def test_a_filter_that_leaves_no_row_says_so(by):
+    assert f"--by {by} lists" in sonde("report", write(STACKS), f"--{by}", "absent").stdout
+
+
 def test_a_method_is_found_without_its_package():
     page = report(write({("main.(*T).fill",): 2, ("runtime.refill",): 1}), "--function", "fill")
     assert figures(page) == [("main.(*T).fill", 2, 2)]

@@ -102,12 +102,18 @@ static void note_gaps(struct annotating *work)
         ADD_NOTE(work, "This profile has lines but no addresses, so there is no assembly.");
     else if (!all_have_addresses)
         ADD_NOTE(work, "Some of the cost has no address, so the instructions add up to less than the total.");
-    if (has_addresses && !has_lines)
+    enum module_kind kind = work->profile->modules.items[work->module].kind;
+    bool is_file = kind != MODULE_KERNEL && kind != MODULE_JIT;
+    if (has_addresses && !has_lines && kind == MODULE_KERNEL)
+        ADD_NOTE(work, "The kernel's source lines and instructions come from its vmlinux; give that with --kernel.");
+    if (has_addresses && !has_bytes && kind == MODULE_JIT)
+        ADD_NOTE(work, "The profile does not hold the instructions of this generated code.");
+    if (has_addresses && !has_lines && is_file)
         ADD_NOTE(work,
                  "There are no source lines for this part of %s; build with -g, or give its debug file with "
                  "--symbols.",
                  module);
-    if (has_addresses && !work->binary)
+    if (has_addresses && !work->binary && is_file)
         ADD_NOTE(work, "No file is known to be the %s that ran, so %s; give it with --symbols or --sysroot.", module,
                  has_bytes ? "only instructions with cost are shown" : "its instructions are unknown");
     if (work->annotator->describer.error)

@@ -43,6 +43,20 @@ static uint32_t owner_of(const struct mixer *mixer, uint32_t thread, uint32_t lo
     }
 }
 
+/* A zone is the leaf of its stack, and sits on the instruction that ran in it. */
+static uint32_t location_beneath_zones(const struct profile *profile, uint32_t stack)
+{
+    for (uint32_t id = stack; !stack_is_root(id); id = profile->stacks.items[id].parent) {
+        uint32_t location = profile->stacks.items[id].location;
+        enum location_kind kind = profile->locations.items[location].kind;
+        if (kind == LOCATION_EXECUTING || kind == LOCATION_RUN)
+            return location;
+        if (profile->modules.items[profile->locations.items[location].module].kind != MODULE_INTERPRETED)
+            break;
+    }
+    return profile->stacks.items[stack].location;
+}
+
 static void tally_costs(struct mixer *mixer, uint16_t metric)
 {
     const struct profile *profile = mixer->profile;
@@ -50,7 +64,7 @@ static void tally_costs(struct mixer *mixer, uint16_t metric)
     vector_for_each (cost, &profile->costs) {
         if (cost->metric != metric)
             continue;
-        uint32_t location = profile->stacks.items[cost->stack].location;
+        uint32_t location = location_beneath_zones(profile, cost->stack);
         uint32_t owner = owner_of(mixer, cost->thread, location);
         uint32_t id = id_map_intern(&ids, id_pair(owner, location), (uint32_t)mixer->tallies.count);
         if (id == mixer->tallies.count)

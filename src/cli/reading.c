@@ -85,7 +85,14 @@ static struct error *read_selected_time(struct loaded_profile *loaded, const str
         return error_create("%s has no times for --time to select by; `sonde record` and --timeline keep them",
                             input->shown_path);
     TRY(selection_find_window(&reading_selection, profile, &window));
-    return window.start == guess.start && window.end == guess.end ? NULL : read_window(loaded, input, window);
+    if (window.start != guess.start || window.end != guess.end)
+        TRY(read_window(loaded, input, window));
+    if (profile->run.duration && window.start > profile->run.duration && profile->costs.count == 0)
+        profile_add_note(
+            profile, true, "--time starts after the end of the run, which took %s.",
+            format_amount((int64_t)profile->run.duration, (struct unit){profile_text(profile, profile->run.time_unit)})
+                .text);
+    return NULL;
 }
 
 struct error *loaded_profile_read_input(struct loaded_profile *loaded, const struct input_file *input)

@@ -18,9 +18,16 @@ static bool path_ends_with(const char *path, const char *end)
            (size == end_size || strchr("/\\", path[size - end_size - 1]));
 }
 
+/* "libc" also names libc.so.6. */
+static bool names_module(const char *typed, const char *name)
+{
+    size_t size = strlen(typed);
+    return strncmp(name, typed, size) == 0 && (!name[size] || strncmp(name + size, ".so", 3) == 0);
+}
+
 static bool module_passes(const struct row_filter *filter, const struct profile *profile, uint32_t module)
 {
-    return !filter->module || strcmp(profile_module_name(profile, module), filter->module) == 0 ||
+    return !filter->module || names_module(filter->module, profile_module_name(profile, module)) ||
            path_ends_with(profile_text(profile, profile->modules.items[module].path), filter->module);
 }
 

@@ -108,6 +108,17 @@ static struct error *fill_function(struct report *report, struct loaded_profile 
     return NULL;
 }
 
+static void explain_empty_table(struct profile *profile)
+{
+    if (options.filter.module)
+        profile_add_note(profile, false, "No row is in the module '%s'%s; --by module lists the modules.",
+                         options.filter.module, options.filter.file ? " and that file" : "");
+    else if (options.filter.file)
+        profile_add_note(profile, false, "No row is in the file '%s'; --by file lists the files.", options.filter.file);
+    else if (options.never_run)
+        profile_add_note(profile, false, "Every function that the program's symbols name ran.");
+}
+
 static struct error *fill_report(struct report *report, struct loaded_profile *loaded)
 {
     if (options.tree || options.callers) {
@@ -125,6 +136,8 @@ static struct error *fill_report(struct report *report, struct loaded_profile *l
     } else {
         report_table_fill(&report->rows, &loaded->profile, loaded->metric, options.by, &options.filter);
     }
+    if (report->rows.order.count == 0)
+        explain_empty_table(&loaded->profile);
     uint64_t usual_rows = options.format == TABLE_TEXT && !options.never_run ? USUAL_TEXT_ROWS : 0;
     report->rows.row_limit = report->callers.row_limit = report->callees.row_limit =
         options.rows == ROWS_NOT_GIVEN ? usual_rows : options.rows;

@@ -211,5 +211,7 @@ void code_table_explain_end(struct session *session, uint32_t record, bool by_si
                      : symbol.name ? symbol.name
                                    : "unnamed code",
                      profile_module_name(profile, code.module), input.address,
-                     code.isa == ISA_X86_64 ? ": QEMU has -march=x86-64-v3" : "");
+                     code.isa == ISA_X86_64  ? ": QEMU has -march=x86-64-v3"
+                     : code.isa == ISA_THUMB ? "; if this is firmware, name its board with --machine"
+                                             : "");
 }
