@@ -47,7 +47,6 @@ class Recorder:
         return [self.sonde, "record", *(f"--sampler={word}" for word in self.way.split() if word != "user"), *arguments]
 
     def record(self, *arguments, prefix=(), **options):
-        options.setdefault("timeout", 8)
         return run(*prefix, *self.command(*arguments), **self.options, **options)
 
     def start(self, *command):

@@ -129,6 +129,15 @@ def test_go_program(tmp_path):
         assert share(recorder.stacks(), lambda stack: "main.spin" in stack) > 0.8
 
 
+def test_running_process_includes_the_children_that_it_has(recorder):
+    script = f"sh -c '{recorder.program('calls')} churn 0; true'; true"
+    with recorder.start("sh", "-c", script) as target:
+        assert target.stdout.readline() == "ready\n"
+        recorder.record("-p", target.pid, "-d", 1)
+        assert target.communicate()[0] == "ok\n"
+    assert share(recorder.stacks(), lambda stack: "churn" in stack or "brief" in stack) > 0.5
+
+
 def is_traced(pid):
     return "TracerPid:\t0\n" not in Path(f"/proc/{pid}/status").read_text()
 

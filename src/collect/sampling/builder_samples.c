@@ -213,9 +213,9 @@ void builder_report_unaccounted(struct builder *builder, uint64_t counted_ns)
         return;
     bool lacks_kernel = builder->perf && builder->perf->user_only;
     profile_add_note(builder->profile, false,
-                     "%s of CPU time (%s) is unaccounted for: it was spent %sin threads that %s.",
+                     "%s of CPU time (%s) is unaccounted for: it was spent %swhile threads started and ended%s.",
                      format_amount(unaccounted_ns, (struct unit){"ns"}).text,
                      format_share((double)(used_ns - seen_ns) / (double)used_ns).text,
                      lacks_kernel ? "in the kernel, which this user may not sample, or " : "",
-                     builder->perf ? "ended between two samples" : "ended between two samples or could not be stopped");
+                     builder->perf ? "" : ", or while they could not be stopped");
 }

@@ -81,7 +81,7 @@ static struct error *attach(struct session *session)
     if (options->all_cpus)
         procfs_list_processes(&running);
     else if (options->pid)
-        vector_push(&running, options->pid);
+        procfs_list_family(options->pid, &running);
     vector_for_each (pid, &running)
         post_running_process(session, *pid);
     if (options->argv)

@@ -72,6 +72,11 @@ void mailbox_post_note(struct mailbox *mailbox, const char *format, ...)
     mailbox_post(mailbox, (struct message){MESSAGE_NOTE}, bytes_of_string(text));
 }
 
+void mailbox_post_refused_child(struct mailbox *mailbox, pid_t pid, const char *reason)
+{
+    mailbox_post_note(mailbox, "Child process %d is not in the profile: %s.", pid, reason);
+}
+
 bool mailbox_is_full(const struct mailbox *mailbox)
 {
     return mailbox->filling.count > MAX_BACKLOG_SIZE;

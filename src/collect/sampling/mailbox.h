@@ -82,6 +82,8 @@ void mailbox_deinit(struct mailbox *mailbox);
 
 void mailbox_post(struct mailbox *mailbox, struct message message, struct bytes payload);
 void mailbox_post_note(struct mailbox *mailbox, const char *format, ...) PRINTF_LIKE(2, 3);
+/* The note for a descendant of a running process that cannot be sampled. */
+void mailbox_post_refused_child(struct mailbox *mailbox, pid_t pid, const char *reason);
 /* Posts in steps: begin, append the payload to `filling`, then either end or cancel. */
 void mailbox_begin(struct mailbox *mailbox, struct message message);
 void mailbox_end(struct mailbox *mailbox);

@@ -110,17 +110,32 @@ static struct error *open_counters(struct perf_sampler *sampler, pid_t tid)
     return NULL;
 }
 
+static struct error *open_for_new_threads(struct perf_sampler *sampler, pid_t pid, struct id_map *opened)
+{
+    AUTO_VECTOR pid_vector threads = {0};
+    procfs_list_threads(pid, &threads);
+    vector_for_each (tid, &threads) {
+        if (id_map_find(opened, (uint64_t)*tid) == NO_ID)
+            TRY(open_counters(sampler, *tid));
+        id_map_set(opened, (uint64_t)*tid, 0);
+    }
+    return NULL;
+}
+
 static struct error *open_for_running_process(struct perf_sampler *sampler, pid_t pid)
 {
     CLEANUP(id_map_deinit) struct id_map opened = {0};
     for (int scan = 0; scan < MAX_THREAD_SCANS; scan++) {
-        AUTO_VECTOR pid_vector threads = {0};
-        procfs_list_threads(pid, &threads);
+        AUTO_VECTOR pid_vector family = {0};
+        procfs_list_family(pid, &family);
         size_t known = opened.count;
-        vector_for_each (tid, &threads) {
-            if (id_map_find(&opened, (uint64_t)*tid) == NO_ID)
-                TRY(open_counters(sampler, *tid));
-            id_map_set(&opened, (uint64_t)*tid, 0);
+        vector_for_each (member, &family) {
+            struct error *error = open_for_new_threads(sampler, *member, &opened);
+            if (error && *member == pid)
+                return error;
+            if (error && scan == 0)
+                mailbox_post_refused_child(sampler->mailbox, *member, error->message);
+            error_destroy(error);
         }
         if (opened.count == known)
             break;

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <stdio.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 struct proc_path procfs_path(pid_t tid, const char *name)
 {
@@ -49,6 +50,24 @@ void procfs_list_threads(pid_t pid, pid_vector *out)
 {
     AUTO_FREE char *path = memory_printf("/proc/%d/task", pid);
     list_numbers(path, out);
+}
+
+void procfs_list_family(pid_t pid, pid_vector *out)
+{
+    AUTO_VECTOR pid_vector all = {0};
+    AUTO_VECTOR pid_vector parents = {0};
+    procfs_list_processes(&all);
+    vector_for_each (process, &all) {
+        struct thread_stat stat;
+        bool counts = *process != getpid() && *process != pid && procfs_stat(*process, &stat);
+        vector_push(&parents, counts ? stat.parent_pid : 0);
+    }
+    size_t next = out->count;
+    vector_push(out, pid);
+    for (; next < out->count; next++)
+        for (size_t i = 0; i < all.count; i++)
+            if (parents.items[i] == out->items[next])
+                vector_push(out, all.items[i]);
 }
 
 long procfs_kernel_setting(const char *name, long if_absent)
@@ -111,16 +130,32 @@ bool procfs_status(pid_t tid, struct thread_status *out)
 
 bool procfs_stat(pid_t tid, struct thread_stat *out)
 {
-    enum { FIRST_AFTER_NAME = 3, USER_TIME = 14, SYSTEM_TIME = 15, STACK_START = 28 };
     AUTO_VECTOR struct buffer buffer = {0};
-    char *name_end = procfs_read(tid, "stat", &buffer) ? strrchr(buffer_string(&buffer), ')') : NULL;
+    return procfs_read(tid, "stat", &buffer) && procfs_parse_stat(buffer_string(&buffer), out);
+}
+
+bool procfs_parse_stat(char *text, struct thread_stat *out)
+{
+    enum {
+        FIRST_AFTER_NAME = 3,
+        PARENT = 4,
+        MINOR_FAULTS = 10,
+        MAJOR_FAULTS = 12,
+        USER_TIME = 14,
+        SYSTEM_TIME = 15,
+        MAPPED_SIZE = 23,
+        STACK_START = 28
+    };
+    char *name_end = strrchr(text, ')');
     if (!name_end || !name_end[1])
         return false;
     uint64_t fields[STACK_START + 1] = {0};
     char *rest = name_end + 2;
     for (int i = FIRST_AFTER_NAME; i <= STACK_START && rest; i++)
         fields[i] = strtoull(strsep(&rest, " "), NULL, 10);
-    *out = (struct thread_stat){fields[USER_TIME], fields[SYSTEM_TIME], fields[STACK_START]};
+    *out = (struct thread_stat){fields[USER_TIME],          fields[SYSTEM_TIME],
+                                fields[STACK_START],        fields[MINOR_FAULTS] + fields[MAJOR_FAULTS],
+                                fields[MAPPED_SIZE] / 1024, (pid_t)fields[PARENT]};
     return true;
 }
 

@@ -18,6 +18,8 @@ bool procfs_read(pid_t tid, const char *name, struct buffer *out);
 /* These add to `out`. */
 void procfs_list_processes(pid_vector *out);
 void procfs_list_threads(pid_t pid, pid_vector *out);
+/* The process first, then its descendants, but for Sonde and its own. */
+void procfs_list_family(pid_t pid, pid_vector *out);
 /* A setting under /proc/sys/kernel. */
 long procfs_kernel_setting(const char *name, long if_absent);
 
@@ -45,9 +47,13 @@ static inline uint64_t signal_bit(int number)
 struct thread_stat {
     uint64_t user_ticks, system_ticks;
     uint64_t stack_start; /* Where the first thread's stack pointer was when the program began. */
+    uint64_t faults, mapped_kb;
+    pid_t parent_pid;
 };
 
 bool procfs_stat(pid_t tid, struct thread_stat *out);
+/* From the text of the file, which it overwrites. */
+bool procfs_parse_stat(char *text, struct thread_stat *out);
 
 /* Returns how much it read before the first page that cannot be. */
 size_t process_memory_read(pid_t tid, uint64_t runtime_addr, void *out, size_t size);

@@ -10,9 +10,11 @@
 enum {
     DEFAULT_REACH = 64 << 10,
     /* Maps are read no more often than once in so many times what reading them costs: when the size of the address
-     * space has changed, and when nothing shows a change, as when a library replaces another of its size. */
-    MAPS_PAUSE_AFTER_CHANGE = 8,
-    MAPS_PAUSE = 64,
+     * space has changed; when only page faults show that a library may have replaced another of its size; and
+     * when nothing does. */
+    MAPS_PAUSE_AFTER_CHANGE = 32,
+    MAPS_PAUSE_AFTER_FAULT = 64,
+    MAPS_PAUSE = 1024,
 };
 
 void targets_init(struct targets *targets, const struct sampling_options *options, struct mailbox *mailbox,
@@ -77,7 +79,8 @@ struct target *targets_add(struct targets *targets, pid_t pid, pid_t tid)
 {
     struct target *target = memory_zeroed(1, sizeof *target);
     *target = (struct target){tid, process_of(targets, pid), .period_ns = targets->interval_ns, .reach = DEFAULT_REACH};
-    target->schedstat_fd = target->syscall_fd = target->event_fd = target->event_signal = target->timer_id = -1;
+    target->schedstat_fd = target->syscall_fd = target->stat_fd = target->event_fd = target->event_signal =
+        target->timer_id = -1;
     target->process->thread_count++;
     size_t position = position_of(targets, tid);
     vector_push(&targets->list, target);
@@ -93,7 +96,8 @@ void targets_remove(struct targets *targets, struct target *target)
     struct target **slot = targets->list.items + position;
     memmove(slot, slot + 1, (--targets->list.count - position) * sizeof *slot);
     targets->traced_count -= target->is_traced;
-    targets->spare_descriptors += (target->schedstat_fd >= 0) + (target->syscall_fd >= 0);
+    targets->spare_descriptors += (target->schedstat_fd >= 0) + (target->syscall_fd >= 0) + (target->stat_fd >= 0);
+    file_close_variable(&target->stat_fd);
     file_close_variable(&target->schedstat_fd);
     file_close_variable(&target->syscall_fd);
     file_close_variable(&target->event_fd);
@@ -104,7 +108,7 @@ void targets_remove(struct targets *targets, struct target *target)
     free(target);
 }
 
-enum { LINE_SIZE = 256 };
+enum { LINE_SIZE = 512 };
 
 /* These files are read so often that they stay open, while there are descriptors to spare. */
 static bool read_line(struct targets *targets, pid_t tid, const char *name, int *kept_fd, char line[LINE_SIZE])
@@ -175,15 +179,29 @@ void target_post_name(struct targets *targets, struct target *target, enum messa
     mailbox_end(targets->mailbox);
 }
 
+/* A cheap test for the usual case. New code cannot run without a page fault. */
+static bool are_maps_quiet(struct targets *targets, struct target *target, uint64_t now_ns)
+{
+    const struct known_maps *known = &target->process->maps;
+    char line[LINE_SIZE];
+    struct thread_stat stat;
+    if (!read_line(targets, target->tid, "stat", &target->stat_fd, line) || !procfs_parse_stat(line, &stat))
+        return true;
+    target->process->maps.may_be_stale |= stat.faults != target->faults || stat.mapped_kb != known->mapped_kb;
+    target->faults = stat.faults;
+    return !known->may_be_stale && now_ns < known->read_ns + known->cost_ns * MAPS_PAUSE;
+}
+
 void target_update_maps(struct targets *targets, struct target *target)
 {
     struct thread_status status;
-    if (targets->perf || !procfs_status(target->tid, &status))
+    uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
+    if (targets->perf || are_maps_quiet(targets, target, now_ns) || !procfs_status(target->tid, &status))
         return;
     target_post_name(targets, target, MESSAGE_NAME, status.name);
     struct known_maps *known = &target->process->maps;
-    uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
-    uint64_t pause_ns = known->cost_ns * (status.mapped_kb == known->mapped_kb ? MAPS_PAUSE : MAPS_PAUSE_AFTER_CHANGE);
+    uint64_t pause_ns =
+        known->cost_ns * (status.mapped_kb == known->mapped_kb ? MAPS_PAUSE_AFTER_FAULT : MAPS_PAUSE_AFTER_CHANGE);
     if (status.code_kb == known->code_kb && now_ns < known->read_ns + pause_ns)
         return;
     uint64_t start_cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);

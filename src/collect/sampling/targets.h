@@ -25,6 +25,7 @@ struct target_process {
     struct known_maps {
         uint64_t hash, mapped_kb, code_kb;
         uint64_t read_ns, cost_ns;
+        bool may_be_stale;
     } maps;
 };
 
@@ -38,8 +39,9 @@ struct progress {
 struct target {
     pid_t tid;
     struct target_process *process;
-    int schedstat_fd, syscall_fd; /* Or -1. */
+    int schedstat_fd, syscall_fd, stat_fd; /* Or -1. */
     uint64_t name_hash;
+    uint64_t faults; /* How many it had taken when its mappings were last checked. */
 
     /* Tracing. */
     bool is_traced;

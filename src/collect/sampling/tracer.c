@@ -76,31 +76,50 @@ struct error *tracer_follow_child(struct targets *targets, pid_t pid)
     return NULL;
 }
 
-struct error *tracer_follow_process(struct targets *targets, pid_t pid)
+/* Succeeds if any of its threads is traced. */
+static struct error *follow_threads(struct targets *targets, pid_t pid)
 {
-    enum hazard hazard = hazard_of_program(targets, pid);
+    AUTO_VECTOR pid_vector threads = {0};
+    procfs_list_threads(pid, &threads);
     struct error *error = NULL;
-    /* A thread that is started by a traced one is traced already, and is met at its first stop. */
-    for (size_t known = SIZE_MAX; known != targets->list.count;) {
-        known = targets->list.count;
-        AUTO_VECTOR pid_vector threads = {0};
-        procfs_list_threads(pid, &threads);
-        vector_for_each (tid, &threads) {
-            if (targets_find(targets, *tid))
-                continue;
-            if (!seize(targets, *tid)) {
-                error = error ? error : refusal(*tid);
-                continue;
-            }
+    bool is_followed = false;
+    vector_for_each (tid, &threads) {
+        /* A thread that is started by a traced one is traced already, and is met at its first stop. */
+        struct thread_status status;
+        if (targets_find(targets, *tid) || (procfs_status(*tid, &status) && status.tracer == gettid())) {
+            is_followed = true;
+        } else if (seize(targets, *tid)) {
             struct target *target = targets_add(targets, pid, *tid);
             set_traced(targets, target);
             sample_from_now(targets, target);
-            target->process->hazard = hazard;
+            if (target->process->thread_count == 1)
+                target->process->hazard = hazard_of_program(targets, *tid);
+            is_followed = true;
+        } else if (!error) {
+            error = refusal(*tid);
         }
     }
-    if (!targets->list.count)
+    if (!is_followed)
         return error ? error : refusal(pid);
     error_destroy(error);
+    return NULL;
+}
+
+struct error *tracer_follow_process(struct targets *targets, pid_t pid)
+{
+    TRY(follow_threads(targets, pid));
+    for (size_t known = 0; known != targets->list.count;) {
+        bool is_first_scan = known == 0;
+        known = targets->list.count;
+        AUTO_VECTOR pid_vector family = {0};
+        procfs_list_family(pid, &family);
+        vector_for_each (member, &family) {
+            struct error *error = follow_threads(targets, *member);
+            if (error && is_first_scan)
+                mailbox_post_refused_child(targets->mailbox, *member, error->message);
+            error_destroy(error);
+        }
+    }
     return NULL;
 }
 

@@ -6,7 +6,7 @@
 #include "collect/launch.h"
 #include "collect/sampling/targets.h"
 
-/* For sampling without perf events: a program that waits for its exec, or every thread of a running process. */
+/* For sampling without perf events: a program that waits for its exec, or a running process and its descendants. */
 struct error *tracer_follow_child(struct targets *targets, pid_t pid);
 struct error *tracer_follow_process(struct targets *targets, pid_t pid);
 void tracer_take_request(struct targets *targets, const struct request *request);

@@ -26,7 +26,9 @@ enum {
     SIGACTION_OFFSET = 96,
 };
 #define MOST_OWED_NS (100 * NS_PER_MS)
-#define LONGEST_GAP_NS (25 * NS_PER_MS) /* Beyond a few periods. Timers wait for the kernel's tick. */
+/* Beyond a few periods. A timer waits for a tick that finds its thread running, which on a busy CPU can take long. */
+#define LONGEST_EVENT_GAP_NS (25 * NS_PER_MS)
+#define LONGEST_TIMER_GAP_NS (250 * NS_PER_MS)
 
 static bool is_private_signal_harmless(const struct thread_status *status)
 {
@@ -174,15 +176,19 @@ static bool is_from_trigger(const struct target *target, const siginfo_t *origin
     return origin->si_code == POLL_HUP || (origin->si_code == POLL_IN && origin->si_fd == target->event_fd);
 }
 
-/* Whether a stop that comes long after the last one can stand for all the time between: one long system call can. */
-static bool ends_long_call(const struct target *target, const struct system_call *call)
-{
-    return target->trigger == TRIGGER_TIMER && call->number >= 0 && call_describe(call).name != CALL_SIGPROCMASK;
-}
-
+/* CPU time beyond this cannot be charged to one sample, since the signal was probably blocked meanwhile. */
 static uint64_t longest_gap_ns(const struct target *target)
 {
-    return LONGEST_GAP_NS + 4 * target->period_ns;
+    return (target->trigger == TRIGGER_TIMER ? LONGEST_TIMER_GAP_NS : LONGEST_EVENT_GAP_NS) + 4 * target->period_ns;
+}
+
+/* A timer's signal also waits for the end of a long system call, and is sure to have been blocked only if that call
+ * is the one that unblocks it. */
+static bool stands_for_gap(const struct target *target, const struct system_call *call, uint64_t gap_ns)
+{
+    if (call_describe(call).name == CALL_SIGPROCMASK)
+        return gap_ns <= LONGEST_EVENT_GAP_NS + 4 * target->period_ns;
+    return gap_ns <= longest_gap_ns(target) || (target->trigger == TRIGGER_TIMER && call->number >= 0);
 }
 
 static void take_sample(struct targets *targets, struct target *target, const struct stop *stop, uint64_t cpu_ns)
@@ -192,7 +198,7 @@ static void take_sample(struct targets *targets, struct target *target, const st
     if ((target->sample_count && weight_ns < target->period_ns / 2) ||
         call.pc - target->process->stub_addr < REMOTE_STUB_SIZE || mailbox_is_full(targets->mailbox))
         return;
-    if (weight_ns > longest_gap_ns(target) && !ends_long_call(target, &call)) {
+    if (!stands_for_gap(target, &call, weight_ns)) {
         targets->missed_ns += weight_ns - target->period_ns;
         weight_ns = target->period_ns;
     }

@@ -26,11 +26,13 @@ INLINE void spin(int turns)
         continue;
 }
 
-/* Returns what it really used. */
+/* Returns what it really used. Reading the CPU clock can end a thread's turn before a tick finds it, so that is rare.
+ */
 INLINE double burn(double ms)
 {
     double start = cpu_ms(), used;
     while ((used = cpu_ms() - start) < ms)
-        spin(50000);
+        for (double end = clock_ms(CLOCK_MONOTONIC) + ms - used; clock_ms(CLOCK_MONOTONIC) < end;)
+            spin(50000);
     return used;
 }
