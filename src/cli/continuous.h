@@ -12,8 +12,9 @@ struct continuous;
 struct error *continuous_create(const char *output_pattern, struct continuous **out);
 /* 0 unless profiles are closed at intervals. */
 uint64_t continuous_interval_ns(const struct continuous *continuous);
-/* Saves and sends one interval. A failure is told at once and counted, and the run goes on. */
-void continuous_keep_interval(void *continuous, struct profile *interval);
+/* Saves and sends one interval of the `struct continuous`. A failure is told at once and counted, and the run goes on.
+ */
+void continuous_keep_interval(void *context, struct profile *interval);
 /* Queues a whole profile for the server, if there is one. */
 void continuous_push(struct continuous *continuous, struct profile *profile);
 /* Gives the server a few more seconds, and tells what became of the profiles: always if any were lost. Fails if any

@@ -153,7 +153,7 @@ static struct error *make_for_metric(const struct pprof_encoder *encoder, struct
 struct error *push_requests_make(struct profile *profile, uint32_t metric, const struct push_labels *labels,
                                  push_request_handler *handler, void *context)
 {
-    for (uint16_t id = 0; id < profile->metrics.count; id++) {
+    for (uint32_t id = 0; id < profile->metrics.count; id++) {
         if (metric != NO_ID && metric != id)
             continue;
         AUTO_VECTOR struct buffer encoded_labels = {0};

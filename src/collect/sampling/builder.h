@@ -52,7 +52,7 @@ static inline uint64_t builder_time(const struct builder *builder, uint64_t time
 
 struct sampled_thread *builder_thread(struct builder *builder, uint32_t thread);
 /* A perf decoder's `take_sample`. */
-void builder_take_perf_sample(void *builder, const struct perf_sample *sample);
+void builder_take_perf_sample(void *context, const struct perf_sample *sample);
 /* For the messages from MESSAGE_STOPS_BEGIN to MESSAGE_RUNNING. */
 void builder_take_stop_message(struct builder *builder, const struct message *message);
 /* Has threads that spend much time where perf events may not look sampled by their CPU clocks instead. */

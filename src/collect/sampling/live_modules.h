@@ -9,5 +9,5 @@ struct live_modules {
 };
 
 /* A process table's `choose_module`. */
-uint32_t live_modules_choose(void *modules, int32_t pid, const struct mapping_event *event);
+uint32_t live_modules_choose(void *context, int32_t pid, const struct mapping_event *event);
 void live_modules_deinit(struct live_modules *modules);

@@ -44,7 +44,7 @@ uint32_t guest_code_method(struct guest_code *code, const struct address_space *
 /* Once the locations are named: each module's PLT becomes one function, under the name that the old tools use. */
 void guest_code_rename_stubs(struct guest_code *code);
 /* For listings: a name that needs no debug information, valid until the next call. */
-const char *guest_code_describe(struct guest_code *code, uint32_t location, struct buffer *text);
+const char *guest_code_describe(struct guest_code *code, uint32_t id, struct buffer *text);
 
 /* In java_methods.c. */
 void guest_code_read_dexlist(struct guest_code *code, struct bytes dexlist);

@@ -203,8 +203,10 @@ static void index_abbreviations(struct unit *unit, uint64_t offset)
         id_map_intern(&unit->abbreviations, code, (uint32_t)(offset + table.offset));
         cursor_varint(&table);
         cursor_u8(&table);
-        while ((cursor_varint(&table) | cursor_varint(&table)) && spend(unit->reader, 1))
-            continue;
+        for (bool more = true; more && spend(unit->reader, 1);) {
+            uint64_t attribute = cursor_varint(&table), form = cursor_varint(&table);
+            more = attribute || form;
+        }
     }
 }
 
