@@ -18,7 +18,7 @@ static size_t start_of_brackets(const char *name, size_t end, const char bracket
 
 static bool starts_operator(const char *name, size_t at)
 {
-    return strncmp(name + at, "operator", 8) == 0 && (at == 0 || strchr(": ", name[at - 1])) &&
+    return name[at] == 'o' && strncmp(name + at, "operator", 8) == 0 && (at == 0 || strchr(": ", name[at - 1])) &&
            !isalnum((unsigned char)name[at + 8]) && name[at + 8] != '_';
 }
 

@@ -35,7 +35,9 @@ static void collapse(struct buffer *name, const char brackets[2], size_t kept_de
     /* Rust's `<Type as Trait>::method` keeps its type. */
     size_t depth = 0, limit = kept_depth + (text[0] == brackets[0]);
     for (size_t at = 0; text[at];) {
-        size_t size = unnested_token_size(text, at);
+        /* All up to the next bracket, arrow or `operator` goes in one piece. */
+        size_t size = strcspn(text + at, (const char[]){brackets[0], brackets[1], '-', 'o', 0});
+        size = size ? size : unnested_token_size(text, at);
         bool opens = !size && text[at] == brackets[0], closes = !size && text[at] == brackets[1] && depth;
         depth -= closes;
         if (depth <= limit)

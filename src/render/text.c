@@ -132,8 +132,11 @@ void text_append_safe(struct buffer *out, const char *text)
 /* The size of the longest start of safe `text` that fits in `*width` columns; sets `*width` to what it takes. */
 static size_t fitting_prefix(const char *text, size_t *width)
 {
-    struct bytes bytes = bytes_of_string(text);
-    size_t used = 0, offset = 0;
+    size_t offset = 0;
+    while (offset < *width && (signed char)text[offset] > 0) /* Most text is ASCII throughout. */
+        offset++;
+    struct bytes bytes = {(const uint8_t *)text, offset + (text[offset] ? strlen(text + offset) : 0)};
+    size_t used = offset;
     while (offset < bytes.size) {
         uint32_t code_point;
         size_t size = utf8_decode(bytes_slice(bytes, offset, 4), &code_point), columns = 1;
