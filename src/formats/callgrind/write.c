@@ -178,11 +178,14 @@ static const char *safe_text(struct writer *writer, const char *text)
 
 static void write_name(struct writer *writer, const char *key, bool *written, uint32_t id, const char *name)
 {
-    fprintf(writer->out, "%s=(%" PRIu32 ")", key, id + 1);
+    fputs_unlocked(key, writer->out);
+    fputs_unlocked("=(", writer->out);
+    fputs_unlocked(format_fixed((int64_t)id + 1, 0).text, writer->out);
+    putc_unlocked(')', writer->out);
     if (!written[id])
         fprintf(writer->out, " %s", safe_text(writer, name));
     written[id] = true;
-    fputc('\n', writer->out);
+    putc_unlocked('\n', writer->out);
 }
 
 static void write_file(struct writer *writer, const char *key, uint32_t file)
@@ -205,7 +208,7 @@ static void write_position(const struct writer *writer, uint64_t address, uint32
 {
     if (writer->has_addresses)
         fprintf(writer->out, "0x%" PRIx64 " ", address);
-    fprintf(writer->out, "%" PRIu32, line);
+    fputs_unlocked(format_fixed(line, 0).text, writer->out);
 }
 
 static void write_values(const struct writer *writer, const int64_t *values)
