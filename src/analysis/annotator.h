@@ -81,7 +81,8 @@ static inline const struct source_file *annotating_source(struct annotating *wor
 {
     if (path != work->last_path) {
         work->last_path = path;
-        work->last_file = source_files_get(&work->annotator->sources, path, work->built_unix_ns);
+        struct rights rights = work->profile->modules.items[work->module].rights;
+        work->last_file = source_files_get(&work->annotator->sources, path, rights, work->built_unix_ns);
     }
     return work->last_file;
 }

@@ -38,6 +38,7 @@ static uint32_t merge_module(struct merge_ids *ids, const struct module *module)
                                     module->kind, module->status, module->isa, module->offsets_are_addresses});
     struct module *known = &result->modules.items[id];
     known->isa = known->isa ? known->isa : module->isa;
+    known->rights = rights_shared(known->rights, module->rights);
     if (has_better_names(module, known)) {
         known->status = module->status;
         known->detail = merge_string(ids, module->detail);

@@ -28,10 +28,13 @@ static void split_lines(struct source_file *file)
 }
 
 /* Leaves what was read before if this path cannot be read. */
-static bool try_path(struct source_file *file, const char *path, uint64_t built_unix_ns)
+static bool try_path(struct source_file *file, const char *path, struct rights rights, uint64_t built_unix_ns)
 {
+    AUTO_CLOSE int fd = rights_open(rights, path);
+    if (fd < 0)
+        return false;
     struct mapped_file mapping = {0};
-    struct error *error = mapped_file_init(&mapping, path);
+    struct error *error = mapped_file_init_fd(&mapping, fd);
     bool usable = !error && mapping.bytes.size <= LARGEST_SOURCE;
     error_destroy(error);
     if (!usable) {
@@ -47,19 +50,21 @@ static bool try_path(struct source_file *file, const char *path, uint64_t built_
 }
 
 /* The longest end of the recorded path that exists in any directory wins, since many files share a last part. */
-static void search_directories(struct source_file *file, const string_vector *directories, uint64_t built_unix_ns)
+static void search_directories(struct source_file *file, const string_vector *directories, struct rights rights,
+                               uint64_t built_unix_ns)
 {
     for (const char *end = file->path; end; end = strchr(end, '/')) {
         end += strspn(end, "/");
         vector_for_each (directory, directories) {
             AUTO_FREE char *path = memory_printf("%s/%s", *directory, end);
-            if (try_path(file, path, built_unix_ns))
+            if (try_path(file, path, path_climbs(end) ? rights : (struct rights){0}, built_unix_ns))
                 return;
         }
     }
 }
 
-const struct source_file *source_files_get(struct source_files *files, const char *path, uint64_t built_unix_ns)
+const struct source_file *source_files_get(struct source_files *files, const char *path, struct rights rights,
+                                           uint64_t built_unix_ns)
 {
     uint32_t id = string_table_intern(&files->paths, bytes_of_string(path));
     while (files->files.count <= id)
@@ -72,10 +77,10 @@ const struct source_file *source_files_get(struct source_files *files, const cha
         return file;
 
     file->state = SOURCE_MISSING;
-    try_path(file, path, built_unix_ns);
+    try_path(file, path, rights, built_unix_ns);
     /* A relative path says nothing of where it starts, so the user's directories come before the current one. */
     if (file->state != SOURCE_FOUND || path[0] != '/')
-        search_directories(file, &files->directories, built_unix_ns);
+        search_directories(file, &files->directories, rights, built_unix_ns);
     split_lines(file);
     return file;
 }

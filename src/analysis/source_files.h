@@ -1,6 +1,7 @@
 /* Finds the source files that a profile names, reads each once, and judges whether it is still what was compiled. */
 #pragma once
 #include "base/file.h"
+#include "base/rights.h"
 #include "base/string_table.h"
 
 #define LONGEST_SOURCE_LINE 1000 /* In bytes: views show no more of one. */
@@ -28,8 +29,10 @@ struct source_files {
     VECTOR(struct source_file *) files; /* By the id of the path. */
 };
 
-/* `built_unix_ns` is a time after which the compiled text cannot have been written; 0 when unknown. */
-const struct source_file *source_files_get(struct source_files *files, const char *path, uint64_t built_unix_ns);
+/* `built_unix_ns` is a time after which the compiled text cannot have been written; 0 when unknown.
+ * `rights` are those of whoever gave the path. */
+const struct source_file *source_files_get(struct source_files *files, const char *path, struct rights rights,
+                                           uint64_t built_unix_ns);
 void source_files_deinit(struct source_files *files);
 
 /* Lines count from 1. The data is NULL when the file has no such line. */

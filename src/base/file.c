@@ -98,6 +98,11 @@ char *path_of_cache(void)
     return home && *home == '/' ? memory_printf("%s/.cache/sonde", home) : NULL;
 }
 
+bool path_climbs(const char *path)
+{
+    return bytes_start_with(bytes_of_string(path), "../") || strstr(path, "/../");
+}
+
 const char *path_base_name(const char *path)
 {
     const char *slash = strrchr(path, '/');

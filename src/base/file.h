@@ -28,6 +28,8 @@ bool directory_create(const char *path);
 /* Sonde's folder in the user's cache, which the caller frees; NULL if the user has no home. */
 char *path_of_cache(void);
 
+/* Whether one of its folders is "..". */
+bool path_climbs(const char *path);
 /* The part after the last slash. */
 const char *path_base_name(const char *path);
 /* The part before the last slash, or "."; the caller frees it. */

@@ -6,6 +6,7 @@
 #include "base/cursor.h"
 #include "base/error.h"
 #include "base/machine.h"
+#include "base/rights.h"
 #include "base/vector.h"
 
 struct binary;
@@ -47,6 +48,10 @@ const char *binary_path(const struct binary *binary);
 struct bytes binary_build_id(const struct binary *binary);
 /* The whole file; empty for a binary that was made from a list of symbols. */
 struct bytes binary_contents(const struct binary *binary);
+
+/* Has the files that it names read with these rights, unless only root could have written it. Returns the rights that
+ * then hold. Call it before asking anything else of the binary. */
+struct rights binary_limit_rights(struct binary *binary, struct rights rights);
 
 /* Whether the file was overwritten in place since it was opened, so that nothing more may be read from it. */
 bool binary_was_overwritten(const struct binary *binary);

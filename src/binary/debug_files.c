@@ -72,7 +72,7 @@ static void find_debug_file(struct binary *binary)
         places_add(&places, "%s.debug", image->path);
     vector_for_each (path, &places.paths) {
         struct image *candidate;
-        struct error *error = image_open(*path, &candidate);
+        struct error *error = binary_open_named(binary, *path, &candidate);
         if (error) {
             tried_add_error(&binary->tried, *path, error);
             continue;
@@ -134,10 +134,10 @@ static struct supplement_link read_supplement_link(const struct image *image)
                          : (struct supplement_link){path, cursor_take(&cursor, cursor_remaining(&cursor))};
 }
 
-static struct image *open_if_supplement(const char *path, struct bytes id)
+static struct image *open_if_supplement(const struct binary *binary, const char *path, struct bytes id)
 {
     struct image *image;
-    error_destroy(image_open(path, &image));
+    error_destroy(binary_open_named(binary, path, &image));
     if (image && (build_ids_match(image->layout.build_id, id) || build_ids_match(read_debug_sup(image).id, id)))
         return image;
     image_destroy(image);
@@ -160,11 +160,11 @@ struct image *binary_open_supplement(struct binary *binary, const struct image *
     places_add_indexed(&places, binary->finder, link.id);
     struct image *supplement = NULL;
     for (size_t i = 0; i < places.paths.count && !supplement; i++)
-        supplement = open_if_supplement(places.paths.items[i], link.id);
+        supplement = open_if_supplement(binary, places.paths.items[i], link.id);
     if (!supplement && binary->downloaded) {
         AUTO_FREE char *path = NULL;
         error_destroy(debuginfod_fetch(binary->finder, link.id, false, &path));
-        supplement = path ? open_if_supplement(path, link.id) : NULL;
+        supplement = path ? open_if_supplement(binary, path, link.id) : NULL;
     }
     if (!supplement)
         buffer_printf(problem, "its dwz file %s is missing or from another build, so some inlined frames are lost",

@@ -129,10 +129,36 @@ struct error *binary_open_fd(struct binary_finder *finder, int fd, const char *p
     return open_descriptor(finder, fd, path, true, out);
 }
 
+static struct error *open_with_rights(struct binary_finder *finder, struct rights rights, const char *path,
+                                      struct binary **out)
+{
+    AUTO_CLOSE int fd = places_open(finder, rights, path);
+    return fd < 0 ? error_errno("cannot open") : open_descriptor(finder, fd, path, false, out);
+}
+
 struct error *binary_open(struct binary_finder *finder, const char *path, struct binary **out)
 {
-    AUTO_CLOSE int fd = file_open_regular(path);
-    return fd < 0 ? error_errno("cannot open") : open_descriptor(finder, fd, path, false, out);
+    return open_with_rights(finder, (struct rights){0}, path, out);
+}
+
+struct rights binary_limit_rights(struct binary *binary, struct rights rights)
+{
+    if (!rights.uid || (binary->status.st_uid == 0 && !(binary->status.st_mode & (S_IWGRP | S_IWOTH))))
+        return (struct rights){0};
+    pthread_mutex_lock(&binary->finder->lock);
+    rights = binary->rights = rights_shared(binary->rights, rights);
+    pthread_mutex_unlock(&binary->finder->lock);
+    return rights;
+}
+
+struct error *binary_open_named(const struct binary *binary, const char *path, struct image **out)
+{
+    pthread_mutex_lock(&binary->finder->lock);
+    struct rights rights = binary->rights;
+    pthread_mutex_unlock(&binary->finder->lock);
+    *out = NULL;
+    AUTO_CLOSE int fd = places_open(binary->finder, rights, path);
+    return fd < 0 ? error_errno("cannot open") : image_open_fd(fd, path, false, out);
 }
 
 struct error *binary_open_memory(struct binary_finder *finder, struct bytes contents, const char *name,
@@ -226,7 +252,7 @@ static bool consider(struct attempt *attempt, struct binary *binary, const char 
 static bool try_path(struct attempt *attempt, const char *path, bool trusted)
 {
     struct binary *binary = NULL;
-    struct error *error = binary_open(attempt->finder, path, &binary);
+    struct error *error = open_with_rights(attempt->finder, attempt->request->rights, path, &binary);
     if (error)
         tried_add_error(&attempt->tried, path, error);
     return !error && consider(attempt, binary, path, trusted);

@@ -17,6 +17,7 @@ struct binary {
     bool shares_image;  /* With the binary that it improves on. */
     bool downloaded;    /* Its debug file came from debuginfod, so that file's supplement may too. */
     atomic_bool prefetched;
+    struct rights rights; /* For the files that it names. Under the finder's lock. */
 
     struct once debug_files_once;
     struct image *debug_file, *mini_debug_file; /* Each may be NULL. */
@@ -80,6 +81,8 @@ void binary_load(struct binary *binary);
 void binary_find_debug_files(struct binary *binary);
 const struct symbol_table *binary_symbol_table(struct binary *binary);
 /* The file that dwz moved part of `image`'s DWARF to. NULL, with any reason added to `problem`, if there is none. */
+/* Opens a file that the binary names. */
+struct error *binary_open_named(const struct binary *binary, const char *path, struct image **out);
 struct image *binary_open_supplement(struct binary *binary, const struct image *image, struct buffer *problem);
 /* Fetches a debug file, or with `executable` the binary itself, and returns its path in the cache. */
 struct error *debuginfod_fetch(struct binary_finder *finder, struct bytes build_id, bool executable, char **path);

@@ -119,6 +119,21 @@ void places_add_perf_cache(struct places *places, struct bytes build_id, const c
     places_add(places, "%s/.debug/.build-id/%s/%s", home, stored, name);
 }
 
+static bool lies_under(const char *path, const char *directory)
+{
+    size_t length = directory ? strlen(directory) : 0;
+    return length && strncmp(path, directory, length) == 0 && (path[length] == '/' || path[length - 1] == '/') &&
+           !path_climbs(path + length);
+}
+
+int places_open(const struct binary_finder *finder, struct rights rights, const char *path)
+{
+    bool is_chosen = lies_under(path, finder->search->sysroot);
+    vector_for_each (directory, &finder->search->directories)
+        is_chosen |= lies_under(path, *directory);
+    return rights_open(is_chosen ? (struct rights){0} : rights, path);
+}
+
 bool build_ids_match(struct bytes a, struct bytes b)
 {
     struct bytes shorter = a.size < b.size ? a : b, longer = a.size < b.size ? b : a;

@@ -21,6 +21,9 @@ void places_add_stored(struct places *places, const struct binary_finder *finder
 /* A file that perf keeps for a build id: "elf", "vdso" or "kallsyms". */
 void places_add_perf_cache(struct places *places, struct bytes build_id, const char *name);
 
+/* Opens a place with these rights; or with Sonde's own, if it lies where the user said to look. */
+int places_open(const struct binary_finder *finder, struct rights rights, const char *path);
+
 /* perf cuts a build id to 20 bytes, or pads it with zeros. An empty one matches nothing. */
 bool build_ids_match(struct bytes a, struct bytes b);
 

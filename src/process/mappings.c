@@ -1,6 +1,7 @@
 /* The part of process_table.h that follows what is mapped, and finds the location of an address. */
 #include "base/file.h"
 #include "base/words.h"
+#include "binary/binary.h"
 #include "process/jit_code.h"
 #include "process/process_table.h"
 
@@ -67,20 +68,28 @@ static uint32_t made_up_module(struct process_table *table, uint32_t *module, co
     return *module;
 }
 
+static void limit_rights(struct profile *profile, struct module *module, int32_t pid)
+{
+    struct rights rights = rights_of_process(pid, profile_text(profile, module->path));
+    module->rights = module->binary ? binary_limit_rights(module->binary, rights) : rights;
+}
+
 /* NO_ID for generated code. */
 static uint32_t module_of_event(struct process_table *table, uint32_t process, const struct mapping_event *event)
 {
     if (is_anonymous(event->path))
         return NO_ID;
     struct profile *profile = table->profile;
-    uint32_t module = NO_ID;
-    if (table->choose_module)
-        module = table->choose_module(table->choose_module_context, profile->processes.items[process].pid, event);
+    int32_t pid = profile->processes.items[process].pid;
+    size_t known_count = profile->modules.count;
+    uint32_t module = table->choose_module ? table->choose_module(table->choose_module_context, pid, event) : NO_ID;
     if (module == NO_ID) {
         struct bytes text = mapping_path_unmarked(event->path);
         AUTO_FREE char *path = memory_require(strndup(event->path, text.size));
         module = profile_module(profile, path, event->build_id);
     }
+    if (table->is_live && module >= known_count)
+        limit_rights(profile, &profile->modules.items[module], pid);
     /* Some runtimes map their code twice, through a file in memory. Only a program there has a build id or opens. */
     const struct module *row = &profile->modules.items[module];
     return strncmp(event->path, "/memfd:", 7) == 0 && !row->binary && !row->build_id ? NO_ID : module;

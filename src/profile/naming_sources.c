@@ -116,7 +116,7 @@ static struct name_source kernel_source(struct profile *profile, uint32_t id)
 static void search_for_module(struct profile *profile, struct module *module)
 {
     struct binary_request request = {profile_text(profile, module->path), profile_bytes(profile, module->build_id),
-                                     module->trust_path};
+                                     module->trust_path, module->rights};
     struct binary_result result = binary_find(profile->finder, &request);
     module->binary = result.binary;
     if (!result.binary)
@@ -134,6 +134,8 @@ struct name_source profile_name_source(struct profile *profile, uint32_t id)
         return kernel_source(profile, id);
     if (!module->binary && !module->searched && may_search)
         search_for_module(profile, module);
+    if (module->binary && !module->searched)
+        binary_limit_rights(module->binary, module->rights);
     module->searched = true;
     if (module->binary && module->isa == ISA_UNKNOWN)
         module->isa = (uint8_t)binary_isa(module->binary);

@@ -3,6 +3,7 @@
  * only at the end. Zero-initialise a profile through profile_init. One thread at a time may use it. */
 #pragma once
 #include "base/machine.h"
+#include "base/rights.h"
 #include "base/string_table.h"
 
 struct binary;
@@ -63,6 +64,7 @@ struct module {
     uint8_t status;             /* enum module_status */
     uint8_t isa;                /* enum isa */
     bool offsets_are_addresses; /* Its locations' offsets are addresses in the image, not offsets in the file. */
+    struct rights rights;       /* With which root reads it, and the files that it names. */
 
     /* Not stored. A source that has the binary open sets it; otherwise see profile/naming.h. */
     struct binary *binary;

@@ -126,11 +126,14 @@ static bool decode_rows(struct reader *reader, struct block *block, void *rows)
     memset(rows, 0, block->count * schema->row_size);
     for (size_t i = 0; i < schema->column_count; i++) {
         const struct sonde_column *column = &schema->columns[i];
+        /* A column that is newer than the file is all zeros, which only a reference may not be. */
+        if (i >= block->column_count && (!column->refers || column->refers == SONDE_STRINGS))
+            continue;
         uint64_t limit = column->refers  ? sonde_table_rows(reader->profile, column->refers).count
                          : column->limit ? column->limit
                                          : UINT64_MAX;
-        if (!sonde_column_decode(column, rows, schema->row_size, block->first, block->count,
-                                 next_column(&block->columns), limit))
+        if (i >= block->column_count || !sonde_column_decode(column, rows, schema->row_size, block->first, block->count,
+                                                             next_column(&block->columns), limit))
             return false;
     }
     for (size_t i = 0; block->table == SONDE_LOCATIONS && i < block->count; i++) {
@@ -199,10 +202,8 @@ static bool read_block(struct reader *reader, struct block *block)
     reader->complete = block->table == SONDE_END;
     if (block->table == SONDE_END || block->table >= SONDE_TABLE_COUNT || block->count == 0)
         return true;
-    if (block->column_count < sonde_schemas[block->table].column_count)
-        return false;
     if (block->table == SONDE_STRINGS)
-        return read_strings(reader, block);
+        return block->column_count >= sonde_schemas[SONDE_STRINGS].column_count && read_strings(reader, block);
     if (block->table == SONDE_SAMPLES || block->table == SONDE_SPANS || block->table == SONDE_COSTS)
         return read_cost_rows(reader, block);
     return read_table_rows(reader, block);

@@ -33,7 +33,8 @@ static const struct sonde_column threads[] = {
 #define ROW struct module
 static const struct sonde_column modules[] = {
     STRING(name), STRING(path), STRING(build_id), STRING(detail), BELOW(kind, MODULE_KIND_COUNT),
-    BELOW(status, MODULE_STATUS_COUNT), BELOW(isa, ISA_COUNT), BOOLEAN(offsets_are_addresses)};
+    BELOW(status, MODULE_STATUS_COUNT), BELOW(isa, ISA_COUNT), BOOLEAN(offsets_are_addresses),
+    NUMBER(rights.uid, PLAIN), NUMBER(rights.gid, PLAIN)};
 #undef ROW
 #define ROW struct segment
 static const struct sonde_column segments[] = {

@@ -55,7 +55,7 @@ static void read_package_index(struct dwarf_file *package, struct bytes contents
 static struct dwarf_file *open_split_file(struct dwarf *dwarf, const char *path)
 {
     struct image *image;
-    error_destroy(image_open(path, &image));
+    error_destroy(binary_open_named(dwarf->binary, path, &image));
     if (!image)
         return NULL;
     struct dwarf_file *file = dwarf_file_create(dwarf, image, true);

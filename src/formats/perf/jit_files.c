@@ -23,6 +23,8 @@ struct followed_process {
     uint32_t process;
     int32_t inner_pid; /* As the process knows itself. */
     uid_t owner;
+    bool owner_is_known; /* It was still there when Sonde looked. */
+    struct rights rights;
     int temporary_directory; /* Its own /tmp, held open so that it outlives the process; or negative. */
     struct growing_file map, dump;
     char *dump_path;
@@ -37,6 +39,7 @@ struct jit_files {
     VECTOR(struct followed_process) followed;
     struct id_map by_process;
     bool found_any;
+    struct rights rights; /* For the source files that jitdumps name. */
 };
 
 static uint64_t current_time(const struct jit_files *files)
@@ -72,6 +75,8 @@ static void look_inside(struct followed_process *followed, int32_t pid)
     read_status_field(buffer_string(&status), "\nUid:", &owner);
     followed->inner_pid = (int32_t)inner_pid;
     followed->owner = (uid_t)owner;
+    followed->owner_is_known = strstr(buffer_string(&status), "\nUid:") != NULL;
+    followed->rights = rights_of_process(pid, "");
     followed->temporary_directory = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
@@ -79,7 +84,10 @@ static void look_inside(struct followed_process *followed, int32_t pid)
 static int keep_if_owned(const struct jit_files *files, const struct followed_process *followed, int fd)
 {
     struct stat status;
-    if (fd < 0 || !files->search.live || (fstat(fd, &status) == 0 && status.st_uid == followed->owner))
+    if (fd < 0 || !files->search.live)
+        return fd;
+    bool may_be_private = followed->owner_is_known || geteuid() != 0;
+    if (fstat(fd, &status) == 0 && status.st_uid == followed->owner && (may_be_private || status.st_mode & S_IROTH))
         return fd;
     close(fd);
     return -1;
@@ -225,6 +233,7 @@ static void read_dump(struct jit_files *files, struct followed_process *followed
     if (dump->fd < 0)
         return;
     files->found_any = true;
+    files->rights = rights_shared(files->rights, followed->rights);
     bool is_held_back = dump->unparsed.count || dump->offset % STDIO_BLOCK_SIZE == 0;
     jit->settled_time = is_held_back && !is_final ? followed->parser.latest_time : UINT64_MAX;
     if (followed->parser.is_damaged)
@@ -262,7 +271,8 @@ static struct followed_process *follow(struct jit_files *files, uint32_t process
     if (id < files->followed.count)
         return &files->followed.items[id];
     int32_t pid = files->processes->profile->processes.items[process].pid;
-    struct followed_process followed = {process, pid, geteuid(), -1, .map.fd = -1, .dump.fd = -1};
+    struct followed_process followed = {process,      pid,          geteuid(), .temporary_directory = -1,
+                                        .map.fd = -1, .dump.fd = -1};
     if (files->search.live)
         look_inside(&followed, pid);
     vector_push(&files->followed, followed);
@@ -309,6 +319,7 @@ void jit_files_finish(struct jit_files *files)
                                "or Java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit";
     struct module *module = &processes->profile->modules.items[processes->jit_module];
     module->status = files->found_any ? MODULE_HAS_SYMBOLS : MODULE_NOT_FOUND;
+    module->rights = files->rights;
     module->detail = profile_intern(processes->profile, detail);
 }
 
