@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,17 @@ def needs(*programs):
 
 
 needs_pprof = needs("go")
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+# For running an ordinary user's command, with nowhere to write.
+NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
+PUBLIC_ENV = {"HOME": "/nonexistent", "XDG_CACHE_HOME": "/nonexistent", "TMPDIR": "/nonexistent"}
+
+
+def wait_until(is_ready):
+    deadline = time.monotonic() + 60
+    while not is_ready():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def run(*command, status=0, env=None, timeout=120, **options):

@@ -1,8 +1,10 @@
 #include "base/file.h"
+#include "base/output_file.h"
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/manual.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -10,6 +12,7 @@
 enum { EXIT_BAD_INPUT = 1, EXIT_USAGE = 2, EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NO_PROGRAM = 127 };
 
 static const struct command *current;
+static pid_t own_pid;
 
 static int exit_status_of(enum error_kind kind)
 {
@@ -23,6 +26,7 @@ static int exit_status_of(enum error_kind kind)
 static void exit_out_of_memory(void)
 {
     fputs("sonde: out of memory\n", stderr);
+    output_file_remove_temporaries();
     _exit(exit_status_of(ERROR_FAILURE));
 }
 
@@ -31,7 +35,38 @@ static void exit_on_shrunken_file(int signal_number)
 {
     (void)signal_number;
     file_write_all(STDERR_FILENO, bytes_of_string("sonde: a file was cut short while it was being read; try again\n"));
+    output_file_remove_temporaries();
     _exit(exit_status_of(ERROR_FAILURE));
+}
+
+static void end_by_signal(int signal_number)
+{
+    /* A child that has not yet called exec has this handler too. */
+    if (getpid() == own_pid)
+        output_file_remove_temporaries();
+    raise(signal_number);
+}
+
+/* A signal that is ignored stays so, as under nohup. */
+static void tidy_up_on_signals(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ};
+    const struct sigaction tidy = {.sa_handler = end_by_signal, .sa_flags = SA_RESETHAND};
+    own_pid = getpid();
+    for (size_t i = 0; i < ARRAY_COUNT(numbers); i++) {
+        struct sigaction old;
+        if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
+            sigaction(numbers[i], &tidy, NULL);
+    }
+}
+
+/* Otherwise a profile could get the number of a closed stream, and messages would land in it. These stand-ins can be
+ * neither read nor written, and a measured program does not inherit them. */
+static void reserve_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_PATH | O_CLOEXEC);
 }
 
 static struct error *find_command(const char *name)
@@ -79,8 +114,10 @@ static struct error *dispatch(int argc, char **argv, struct invocation *invocati
 
 int main(int argc, char **argv)
 {
+    reserve_closed_streams();
     memory_set_exhausted_handler(exit_out_of_memory);
     sigaction(SIGBUS, &(struct sigaction){.sa_handler = exit_on_shrunken_file}, NULL);
+    tidy_up_on_signals();
     setvbuf(stderr, NULL, _IOLBF, 0);
     struct invocation invocation = {0};
     struct error *error = dispatch(argc, argv, &invocation);

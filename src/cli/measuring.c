@@ -92,8 +92,12 @@ static struct error *finish_measurement(struct measurement *measurement)
     if (is_whole && !quiet)
         print_summary(profile);
     TRY(recording_finish(&measurement->recording));
+    const struct output_file *output = &measurement->recording.output;
+    const char *path = buffer_string(&measurement->path);
+    if (output->gave_way)
+        console_message("another Sonde was writing %s, so this profile is %s", path, output->path);
     if (is_whole && !quiet)
-        print_hint(buffer_string(&measurement->path));
+        print_hint(output->gave_way ? output->path : path);
     if (is_whole)
         continuous_push(measurement->continuous, profile);
     return continuous_finish(measurement->continuous, quiet);

@@ -61,7 +61,7 @@ void recording_restart_clock(struct recording *recording)
 
 struct error *recording_begin(struct recording *recording)
 {
-    return recording->writer ? output_file_publish(&recording->output, true) : NULL;
+    return recording->writer ? output_file_claim(&recording->output) : NULL;
 }
 
 struct error *recording_flush(struct recording *recording)

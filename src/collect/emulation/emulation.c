@@ -229,7 +229,9 @@ static struct error *check_outcome(const struct emulation *run)
     if (run->session.channel->outcome == PLUGIN_FINDS_NO_REGISTERS)
         return error_create("%s does not keep its registers where Sonde can read them%s; name another QEMU with --qemu",
                             emulator, run->session.options->machine ? ", or the board has no Cortex-M" : "");
-    if (run->session.profile->threads.count == 0 && !run->timed_out)
+    bool was_stopped =
+        run->timed_out || run->launch.exit_status == 128 + SIGINT || run->launch.exit_status == 128 + SIGTERM;
+    if (run->session.profile->threads.count == 0 && !was_stopped)
         return error_create("%s ended with status %d before running any of %s; see its message above", emulator,
                             run->launch.exit_status, run->session.options->argv[0]);
     return NULL;
