@@ -62,6 +62,8 @@ def ways(*names):
     @pytest.fixture(params=names)
     def fixture(request):
         with Recorder(request.param) as recorder:
+            if "perf" in request.param and "denied" in recorder.record("true", status=None).stderr:
+                pytest.skip("perf events are denied")
             yield recorder
     return fixture
 

@@ -37,7 +37,7 @@ def test_forced_perf_does_not_fall_back(user):
 
 
 def test_little_locked_memory(user):
-    result = user.record("--sampler=perf", user.program("shares"), "phases", 500,
+    result = user.record(user.program("shares"), "phases", 500,
                          preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536)))
     assert_shares(user.stacks(), result.stdout)
 
@@ -75,7 +75,7 @@ def test_grandchild_outlives_the_command(tracer):
     assert tracer.record("sh", "-c", f"{calls} churn 500 & sleep 0.1").stdout == "ready\nok\n"
 
 
-@pytest.mark.parametrize("mode", ["transfers", "waits", "timeouts", "signals", "jobs"])
+@pytest.mark.parametrize("mode", ["transfers", "waits", "timeouts", "signals", "jobs", "bystander"])
 def test_calls_and_signals_behave(stopper, mode):
     result = stopper.record(stopper.program("calls"), mode, 300, DEEP, status=None)
     assert result.stdout == "ready\nok\n"

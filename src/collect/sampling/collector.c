@@ -16,7 +16,6 @@
 #define SHORTEST_SEND_INTERVAL_NS NS_PER_MS
 #define LONGEST_SEND_INTERVAL_NS (20 * NS_PER_MS)
 #define SUSPEND_DELAY_NS (50 * NS_PER_MS)
-#define LEAVING_TIME_NS (100 * NS_PER_MS)
 
 struct session {
     struct collector *collector;
@@ -206,11 +205,11 @@ static bool do_work(struct session *session)
 /* Timers that stay behind do no harm, so threads get only a moment to delete theirs. */
 static void leave(struct session *session)
 {
-    session->end_ns = clock_now_ns(CLOCK_MONOTONIC) + LEAVING_TIME_NS;
+    session->end_ns = session->targets.ended_ns + LEAVING_TIME_NS;
     session->survey_ns = 0;
-    while (tracer_has_timers(&session->targets) && clock_now_ns(CLOCK_MONOTONIC) < session->end_ns) {
+    while (tracer_expects_stops(&session->targets) && clock_now_ns(CLOCK_MONOTONIC) < session->end_ns) {
         bool is_busy = do_work(session);
-        if (tracer_has_timers(&session->targets))
+        if (tracer_expects_stops(&session->targets))
             wait_for_work(session, is_busy);
     }
 }
@@ -247,11 +246,13 @@ static void *run(void *context)
     collector->attach_error = attach(&session);
     if (!collector->attach_error)
         record(&session);
+    /* Nobody serves the threads that are still traced until this one has ended, so then it does nothing slow. */
+    bool is_tracing = session.targets.traced_count > 0;
     mailbox_close(collector->mailbox);
     targets_deinit(&session.targets);
     vector_deinit(&session.watched);
     vector_deinit(&session.requests);
-    if (collector->perf)
+    if (collector->perf && !is_tracing)
         perf_sampler_close(collector->perf);
     return NULL;
 }

@@ -24,7 +24,7 @@ struct stop {
     enum stop_kind kind;
     int signal; /* To deliver when it goes on, or 0. */
     struct user_regs_struct registers;
-    bool is_changed, has_remote_calls;
+    bool is_changed;
 };
 
 /* `status` is what waitid gave. False if the thread is gone. */
@@ -56,7 +56,8 @@ struct remote_calls {
 /* REMOTE_DATA_SIZE bytes of the thread's stack that it is not using. */
 uint64_t stop_scratch_addr(const struct stop *stop);
 /* Has the thread make the calls as soon as it goes on, then put itself back as it was. A few instructions do that,
- * from the padding at the end of its vDSO; `stub_addr` is where, or 0 until they have been written. */
+ * from the padding at the end of its vDSO; `stub_addr` is where, or 0 until they have been written. Calls that are
+ * queued later run first; at the entry to a call, only one set can be. */
 bool stop_queue_calls(struct stop *stop, uint64_t *stub_addr, const struct remote_calls *calls);
 
 /* One of the thread's words, in memory that is laid out for it. */

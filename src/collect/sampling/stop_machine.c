@@ -184,7 +184,7 @@ static struct stub_stack lay_out(const struct stop *stop, const struct remote_ca
 
 bool stop_queue_calls(struct stop *stop, uint64_t *stub_addr, const struct remote_calls *calls)
 {
-    if (stop->has_remote_calls || (!*stub_addr && !(*stub_addr = install_stub(stop))))
+    if (!*stub_addr && !(*stub_addr = install_stub(stop)))
         return false;
     enum { CALL_WORDS = 1 + CALL_ARGUMENT_COUNT };
     struct stub_stack stack = lay_out(stop, calls);
@@ -203,7 +203,7 @@ bool stop_queue_calls(struct stop *stop, uint64_t *stub_addr, const struct remot
     stop->registers.orig_rax = stop->kind == STOP_CALL_ENTRY ? call_number(CALL_GETPID, is_32_bit(stop)) : -1;
     stop->registers.rsp = sp;
     stop->registers.rip = *stub_addr;
-    stop->is_changed = stop->has_remote_calls = true;
+    stop->is_changed = true;
     return true;
 }
 

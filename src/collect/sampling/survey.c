@@ -38,7 +38,7 @@ static void see_running(struct targets *targets, struct target *target, uint64_t
     if (targets->wall && target->seen != SEEN_RUNNING)
         target_post(targets, target, MESSAGE_RUNNING, 0);
     target->seen = SEEN_RUNNING;
-    if (needs_first_stop(target, now_ns) && !targets->is_ending)
+    if (targets->is_ending ? target->is_traced && target->trigger == TRIGGER_NONE : needs_first_stop(target, now_ns))
         tracer_interrupt(target);
     /* A thread that has blocked its event's signal is better left to the kernel's samples. */
     if (target->trigger == TRIGGER_EVENT &&
@@ -55,7 +55,7 @@ static bool has_run_since(struct targets *targets, struct target *target)
 
 static void post_waiting_place(struct targets *targets, struct target *target, const struct system_call *call)
 {
-    enum isa isa = call->is_32_bit && ISA_HOST == ISA_X86_64 ? ISA_X86_32 : ISA_HOST;
+    enum isa isa = call->is_32_bit && CAN_CHANGE_THREADS ? ISA_X86_32 : ISA_HOST;
     struct unwind_registers registers = unwind_registers_at(isa, call->pc, call->sp);
     target_begin_snapshot(targets, target, MESSAGE_BLOCKED, 0, &registers);
     if (has_run_since(targets, target)) {
@@ -72,7 +72,8 @@ static bool prepare_for_waking(struct targets *targets, struct target *target, c
                                bool wants_stop)
 {
     struct thread_status status;
-    bool is_timed = call_timeout_ns(call, target->process->pid) != 0;
+    uint64_t timeout_ns = call_timeout_ns(call, target->process->pid);
+    bool is_timed = timeout_ns != 0;
     if (!(is_timed || target->needs_registers || wants_stop) || !procfs_status(target->tid, &status) ||
         has_run_since(targets, target))
         return false;
@@ -83,7 +84,8 @@ static bool prepare_for_waking(struct targets *targets, struct target *target, c
     bool has_registers = target->needs_registers && target->registers_switches == status.voluntary_switches;
     bool wants_registers = target->needs_registers && !has_registers;
     /* A time-out can be kept only if the wait was seen to begin, and only while Sonde is there to end it. */
-    bool is_safe = call_describe(call).only_waits && (!is_timed || (target->was_seen_running && !targets->is_ending));
+    bool is_safe = call_describe(call).only_waits &&
+                   (!is_timed || (targets->is_ending ? timeout_ns <= LEAVING_TIME_NS / 2 : target->was_seen_running));
     if (is_safe && (wants_stop || wants_registers))
         tracer_interrupt(target);
     return has_registers || (wants_registers && is_safe);
@@ -91,7 +93,7 @@ static bool prepare_for_waking(struct targets *targets, struct target *target, c
 
 static void see_blocked(struct targets *targets, struct target *target, const struct system_call *call)
 {
-    bool wants_stop = targets->is_ending && target->trigger == TRIGGER_TIMER;
+    bool wants_stop = target_should_be_let_go(targets, target);
     /* A thread that works only in short bursts may never be found running. */
     wants_stop |=
         !targets->is_ending && target->wanted_since_ns && target->trigger == TRIGGER_NONE && target->was_seen_running;
@@ -134,9 +136,8 @@ static void see_end(struct targets *targets, struct target *target)
 {
     if (!targets->perf)
         target_post(targets, target, MESSAGE_EXIT, 0);
-    /* A first thread that ends before the others is reported to its tracer only with the last of them. */
     if (target->is_traced)
-        target->next_look_ns = UINT64_MAX;
+        target->has_ended = true;
     else
         targets_remove(targets, target);
 }
@@ -146,7 +147,7 @@ uint64_t survey_run(struct targets *targets)
     uint64_t start_cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID), now_ns = clock_now_ns(CLOCK_MONOTONIC);
     for (size_t i = targets->list.count; i-- > 0;) {
         struct target *target = targets->list.items[i];
-        if (now_ns < target->next_look_ns)
+        if (now_ns < target->next_look_ns || target->has_ended)
             continue;
         if (!look_at(targets, target, now_ns))
             see_end(targets, target);

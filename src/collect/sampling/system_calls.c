@@ -1,7 +1,6 @@
 #include "collect/sampling/system_calls.h"
 
 #include "base/file.h"
-#include "base/machine.h"
 #include "collect/sampling/procfs.h"
 #include "collect/sampling/stop.h"
 
@@ -66,7 +65,7 @@ static int64_t number_of(const struct known_call *known, bool is_32_bit)
 
 struct call_description call_describe(const struct system_call *call)
 {
-    for (size_t i = 0; i < ARRAY_COUNT(known_calls) && call->number >= 0 && ISA_HOST == ISA_X86_64; i++)
+    for (size_t i = 0; i < ARRAY_COUNT(known_calls) && call->number >= 0 && CAN_CHANGE_THREADS; i++)
         if (number_of(&known_calls[i], call->is_32_bit) == call->number)
             return known_calls[i].description;
     return (struct call_description){0};

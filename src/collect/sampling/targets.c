@@ -90,8 +90,22 @@ struct target *targets_add(struct targets *targets, pid_t pid, pid_t tid)
     return target;
 }
 
+void target_set_trigger(struct target *target, enum trigger trigger)
+{
+    target->process->stopping_count -= target->trigger != TRIGGER_NONE;
+    target->process->stopping_count += trigger != TRIGGER_NONE;
+    target->trigger = trigger;
+}
+
+bool target_should_be_let_go(const struct targets *targets, const struct target *target)
+{
+    bool is_lively = !target->progress_ns || target->progress_ns + LEAVING_TIME_NS > targets->ended_ns;
+    return targets->is_ending && target->is_traced && (target->trigger != TRIGGER_NONE || is_lively);
+}
+
 void targets_remove(struct targets *targets, struct target *target)
 {
+    target_set_trigger(target, TRIGGER_NONE);
     size_t position = position_of(targets, target->tid);
     struct target **slot = targets->list.items + position;
     memmove(slot, slot + 1, (--targets->list.count - position) * sizeof *slot);

@@ -11,12 +11,14 @@
 #include "collect/sampling/perf_sampler.h"
 #include "collect/sampling/stop.h"
 
+#define LEAVING_TIME_NS (100 * NS_PER_MS)
+
 enum hazard { HAZARD_NONE, HAZARD_SANITIZER, HAZARD_DEBUGGER };
 
 struct target_process {
     pid_t pid;
-    size_t thread_count;
-    uint64_t stack_start; /* 0 until needed. */
+    size_t thread_count, stopping_count; /* The second counts those that have a trigger. */
+    uint64_t stack_start;                /* 0 until needed. */
     enum hazard hazard;
     bool is_leaving; /* Each thread is let go at its next stop. */
     uint64_t stub_addr;
@@ -46,6 +48,7 @@ struct target {
     /* Tracing. */
     bool is_traced;
     bool was_interrupted, is_group_stopped;
+    bool has_ended;          /* A first thread that ends before the others is reported only with the last of them. */
     bool is_held;            /* At the entry to a call that must wait until other threads have been let go. */
     uint32_t calls_to_watch; /* So many more system calls stop it. */
 
@@ -85,6 +88,7 @@ struct targets {
     uint64_t interval_ns, tick_ns;
     bool wall;
     bool is_ending;
+    uint64_t ended_ns;
 
     VECTOR(struct target *) list; /* By rising tid. */
     size_t traced_count, spare_descriptors;
@@ -106,6 +110,10 @@ struct target *targets_find(const struct targets *targets, pid_t tid);
 struct target *targets_add(struct targets *targets, pid_t pid, pid_t tid);
 void targets_remove(struct targets *targets, struct target *target);
 
+void target_set_trigger(struct target *target, enum trigger trigger);
+/* Once the recording has ended: whether it has a trigger to remove, or is so lively that a signal could disturb it
+ * between the last stop that Sonde serves and the kernel's letting go. */
+bool target_should_be_let_go(const struct targets *targets, const struct target *target);
 /* False when the thread is gone. */
 bool target_read_progress(struct targets *targets, struct target *target, struct progress *out);
 /* False when it is running, or may not be looked at. */

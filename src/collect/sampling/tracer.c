@@ -1,7 +1,6 @@
 #include "collect/sampling/tracer.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "collect/sampling/hazards.h"
 #include "collect/sampling/triggers.h"
 #include "collect/sampling/waking.h"
@@ -44,8 +43,9 @@ static void sample_from_now(struct targets *targets, struct target *target)
 
 static bool seize(const struct targets *targets, pid_t tid)
 {
-    long children = targets->perf ? 0 : PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
-    return ptrace(PTRACE_SEIZE, tid, 0, children | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) == 0;
+    long children = targets->perf ? 0 : PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
+    return ptrace(PTRACE_SEIZE, tid, 0, children | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) ==
+           0;
 }
 
 /* Why the thread could not be seized, and what to change. */
@@ -86,12 +86,14 @@ static struct error *follow_threads(struct targets *targets, pid_t pid)
     vector_for_each (tid, &threads) {
         /* A thread that is started by a traced one is traced already, and is met at its first stop. */
         struct thread_status status;
-        if (targets_find(targets, *tid) || (procfs_status(*tid, &status) && status.tracer == gettid())) {
+        struct target *target = targets_find(targets, *tid);
+        if ((target && target->is_traced) || (procfs_status(*tid, &status) && status.tracer == gettid())) {
             is_followed = true;
         } else if (seize(targets, *tid)) {
-            struct target *target = targets_add(targets, pid, *tid);
+            target = target ? target : targets_add(targets, pid, *tid);
             set_traced(targets, target);
-            sample_from_now(targets, target);
+            if (!targets->perf)
+                sample_from_now(targets, target);
             if (target->process->thread_count == 1)
                 target->process->hazard = hazard_of_program(targets, *tid);
             is_followed = true;
@@ -115,7 +117,8 @@ struct error *tracer_follow_process(struct targets *targets, pid_t pid)
         procfs_list_family(pid, &family);
         vector_for_each (member, &family) {
             struct error *error = follow_threads(targets, *member);
-            if (error && is_first_scan)
+            struct thread_status status;
+            if (error && is_first_scan && procfs_status(*member, &status) && !status.is_dead)
                 mailbox_post_refused_child(targets->mailbox, *member, error->message);
             error_destroy(error);
         }
@@ -165,6 +168,9 @@ static void take_request_for_stops(struct targets *targets, const struct request
         target->hold_ns = request->value;
         target->needed_ns = clock_now_ns(CLOCK_MONOTONIC);
     }
+    /* An ignored signal for a thread that is stopped wakes another, so all must be traced for that to be hidden. */
+    if (!target->process->stopping_count)
+        error_destroy(follow_threads(targets, status.pid));
     if (target->wanted_trigger != TRIGGER_TIMER)
         want_trigger(target, request->kind == REQUEST_KERNEL_TIME ? TRIGGER_TIMER : TRIGGER_EVENT);
     trigger_start(targets, target, &status);
@@ -190,6 +196,8 @@ static struct target *meet_new_thread(struct targets *targets, pid_t tid)
         return NULL;
     struct target *target = targets_add(targets, status.pid, tid);
     set_traced(targets, target);
+    if (targets->perf)
+        return target;
     target->is_sampled = true;
     want_trigger(target, TRIGGER_TIMER);
     target_post(targets, target, MESSAGE_FORK, (uint64_t)(tid == status.pid ? status.parent_pid : status.pid));
@@ -270,7 +278,8 @@ static void hold_until_gone(struct targets *targets, struct target *caller, stru
     }
 }
 
-static void take_call_entry(struct targets *targets, struct target *target, const struct stop *stop)
+/* Returns whether the call has Sonde let go of a process. */
+static bool take_call_entry(struct targets *targets, struct target *target, const struct stop *stop)
 {
     target->calls_to_watch -= target->calls_to_watch > 0;
     struct system_call call = stop_call(stop);
@@ -278,17 +287,20 @@ static void take_call_entry(struct targets *targets, struct target *target, cons
     uint64_t first = call.arguments[0];
     if (name == CALL_PTRACE && (first == PTRACE_TRACEME || first == PTRACE_ATTACH || first == PTRACE_SEIZE)) {
         struct target *wanted = first == PTRACE_TRACEME ? target : targets_find(targets, (pid_t)call.arguments[1]);
-        if (wanted && wanted->is_traced) {
-            note_leaving(targets, wanted->tid, "a process of ", "so that a debugger could trace it");
-            hold_until_gone(targets, target, wanted->process);
-        }
+        if (!wanted || !wanted->is_traced)
+            return false;
+        note_leaving(targets, wanted->tid, "a process of ", "so that a debugger could trace it");
+        hold_until_gone(targets, target, wanted->process);
     } else if (name == CALL_CLONE && first & CLONE_UNTRACED) {
         note_leaving(targets, target->tid, "", "when LeakSanitizer began its check");
         hold_until_gone(targets, target, target->process);
     } else if (name == CALL_EXECVE && hazard_in_exec_call(targets, stop)) {
         note_leaving(targets, target->tid, "a process of ", "so that it could run a setuid program");
         hold_until_gone(targets, target, target->process);
+    } else {
+        return false;
     }
+    return true;
 }
 
 /* A blocked thread's stop gives all its registers, where /proc gives only two. */
@@ -317,43 +329,51 @@ static bool take_stop(struct targets *targets, struct target *target, struct sto
 {
     switch (stop->kind) {
     case STOP_SIGNAL:
+        /* If a call was disturbed, the signal that did it is still to come, and must find the thread as it is. */
         if (trigger_take_signal(targets, target, stop))
-            return true;
+            return !waking_is_disturbed(stop);
         target_notice_signal(target, stop);
         if (waking_is_by_ignored_signal(stop))
             waking_hide(targets, target, stop);
         return false;
     case STOP_CALL_EXIT:
     case STOP_TRAP:
-        if (stop->kind == STOP_CALL_EXIT && !target->was_interrupted)
-            return false;
+        if (stop->kind == STOP_CALL_EXIT && !target->was_interrupted) {
+            /* The signal that made it fail may go to another thread, and then no other stop follows. */
+            if (target->wait.is_followed)
+                waking_hide(targets, target, stop);
+            return target->process->is_leaving && !waking_is_disturbed(stop);
+        }
         take_interruption(targets, target, stop);
         return true;
     case STOP_GROUP:
         post_waiting_place(targets, target, stop);
         return target->process->is_leaving;
     case STOP_CALL_ENTRY:
-        take_call_entry(targets, target, stop);
-        return target->process->is_leaving;
+        /* Being let go here disturbs the call as a signal would, which does no harm to those that need it. */
+        return take_call_entry(targets, target, stop) && target->process->is_leaving;
     default:
         return stop->kind == STOP_EXEC;
     }
 }
 
-static bool is_needed(const struct targets *targets, const struct target *target)
+static bool needs_trigger(const struct target *target)
 {
-    if (target->process->is_leaving)
-        return false;
-    if (!targets->perf || target->needs_registers || target->wanted_trigger == TRIGGER_TIMER ||
-        target->wait.deadline_ns)
+    return !target->process->is_leaving && (target->wanted_trigger == TRIGGER_TIMER ||
+                                            (target->wanted_trigger == TRIGGER_EVENT &&
+                                             clock_now_ns(CLOCK_MONOTONIC) < target->needed_ns + target->hold_ns));
+}
+
+static bool needs_tracing(const struct targets *targets, const struct target *target)
+{
+    if (target->wait.deadline_ns && !targets->held_until_ns)
         return true;
-    return target->wanted_trigger == TRIGGER_EVENT &&
-           clock_now_ns(CLOCK_MONOTONIC) < target->needed_ns + target->hold_ns;
+    return !target->process->is_leaving && (!targets->perf || target->needs_registers ||
+                                            target->wanted_trigger != TRIGGER_NONE || target->process->stopping_count);
 }
 
 static void let_go(struct targets *targets, struct target *target, struct stop *stop)
 {
-    trigger_remove(targets, target, stop);
     stop_end(stop, PTRACE_DETACH);
     if (!targets->wall) {
         targets_remove(targets, target);
@@ -374,9 +394,12 @@ static void end_stop(struct targets *targets, struct target *target, struct stop
     /* Stopping on the way back into the wait whose registers were read does not make it another. */
     target->registers_switches += stop->kind == STOP_CALL_ENTRY && target->wait.deadline_ns;
     target->next_look_ns = 0;
-    if (can_make_calls && !stop->has_remote_calls && !target->wait.deadline_ns && is_needed(targets, target))
+    if (can_make_calls && !needs_trigger(target))
+        trigger_remove(targets, target, stop);
+    else if (can_make_calls && !target->wait.deadline_ns)
         trigger_update(targets, target, stop);
-    if (can_make_calls && !is_needed(targets, target)) {
+    waking_let_others_take_signals(target);
+    if (can_make_calls && !needs_tracing(targets, target)) {
         let_go(targets, target, stop);
         return;
     }
@@ -384,7 +407,7 @@ static void end_stop(struct targets *targets, struct target *target, struct stop
     if (target->process->is_leaving && targets->held_until_ns)
         tracer_interrupt(target);
     bool watches = target->process->hazard != HAZARD_NONE || target->calls_to_watch || waking_needs_watch(target) ||
-                   (stop->kind == STOP_CALL_ENTRY && target->was_interrupted);
+                   (stop->kind == STOP_CALL_ENTRY && (target->was_interrupted || target->process->is_leaving));
     stop_end(stop, stop->kind == STOP_GROUP ? PTRACE_LISTEN : watches ? PTRACE_SYSCALL : PTRACE_CONT);
 }
 
@@ -421,7 +444,7 @@ static void release_held_threads(struct targets *targets)
 {
     if (clock_now_ns(CLOCK_MONOTONIC) < targets->held_until_ns)
         vector_for_each (target, &targets->list)
-            if ((*target)->process->is_leaving && (*target)->is_traced && !(*target)->is_held)
+            if ((*target)->process->is_leaving && (*target)->is_traced && !(*target)->is_held && !(*target)->has_ended)
                 return;
     targets->held_until_ns = 0;
     for (size_t i = targets->list.count; i-- > 0;) {
@@ -482,19 +505,20 @@ bool tracer_serve(struct targets *targets, struct launch *launch)
 void tracer_begin_leaving(struct targets *targets)
 {
     targets->is_ending = true;
+    targets->ended_ns = clock_now_ns(CLOCK_MONOTONIC);
     vector_for_each (target, &targets->list) {
         trigger_settle(targets, *target);
-        file_close_variable(&(*target)->event_fd);
         (*target)->process->is_leaving = true;
         (*target)->next_look_ns = 0;
         (*target)->seen = SEEN_NOTHING;
     }
 }
 
-bool tracer_has_timers(const struct targets *targets)
+bool tracer_expects_stops(const struct targets *targets)
 {
     vector_for_each (target, &targets->list)
-        if ((*target)->trigger == TRIGGER_TIMER)
+        if (!(*target)->has_ended &&
+            (target_should_be_let_go(targets, *target) || (*target)->was_interrupted || (*target)->wait.deadline_ns))
             return true;
     return false;
 }

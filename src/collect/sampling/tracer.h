@@ -16,5 +16,5 @@ bool tracer_serve(struct targets *targets, struct launch *launch);
 void tracer_interrupt(struct target *target);
 /* Ends all sampling, and has each thread let go at its next stop. */
 void tracer_begin_leaving(struct targets *targets);
-/* Whether any thread still has a timer that a stop would let Sonde delete. */
-bool tracer_has_timers(const struct targets *targets);
+/* Whether any thread should yet be let go at a stop. The kernel lets go of the idle ones. */
+bool tracer_expects_stops(const struct targets *targets);

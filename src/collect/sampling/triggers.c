@@ -65,7 +65,7 @@ static void open_event(struct target *target, int signal)
     set_event_signal(target, signal);
     if (fcntl(target->event_fd, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, target->tid}) == 0 &&
         fcntl(target->event_fd, F_SETFL, O_ASYNC) == 0 && arm_event(target, FIRST_STOP_NS))
-        target->trigger = TRIGGER_EVENT;
+        target_set_trigger(target, TRIGGER_EVENT);
     else
         file_close_variable(&target->event_fd);
 }
@@ -132,7 +132,7 @@ static bool start_timer(struct targets *targets, struct target *target, struct s
     if (!target_accepts_calls(targets, status) || !stop_queue_calls(stop, &target->process->stub_addr, &calls))
         return false;
     file_close_variable(&target->event_fd);
-    target->trigger = TRIGGER_TIMER;
+    target_set_trigger(target, TRIGGER_TIMER);
     return true;
 }
 
@@ -285,7 +285,8 @@ void trigger_remove(struct targets *targets, struct target *target, struct stop 
         add_deletions(&calls, stop, target->process);
         stop_queue_calls(stop, &target->process->stub_addr, &calls);
     }
-    target->trigger = target->wanted_trigger = TRIGGER_NONE;
+    target_set_trigger(target, TRIGGER_NONE);
+    target->wanted_trigger = TRIGGER_NONE;
     target->timer_id = -1;
     target->wanted_since_ns = 0;
 }

@@ -14,5 +14,5 @@ void trigger_update(struct targets *targets, struct target *target, struct stop 
 bool trigger_take_signal(struct targets *targets, struct target *target, struct stop *stop);
 /* Accounts for the CPU time since the last sample, and leaves what follows to perf events. */
 void trigger_settle(struct targets *targets, struct target *target);
-/* Before the thread is let go. */
+/* When its stops are no longer wanted. */
 void trigger_remove(struct targets *targets, struct target *target, struct stop *stop);

@@ -4,11 +4,13 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 enum { MEMORY_DEVICES = 1 }; /* The major number of /dev/zero and /dev/urandom. */
+enum { FIRST_PAUSE_NS = 50000, LONGEST_PAUSE_NS = 4000000 };
 
 static bool has_failed(const struct system_call *call)
 {
@@ -16,6 +18,12 @@ static bool has_failed(const struct system_call *call)
     struct call_description description = call_describe(call);
     return call->number >= 0 && description.name != CALL_CLOSE &&
            (call->result == -EINTR || (call->result == -ERESTARTNOHAND && description.timeout != TIMEOUT_KEPT));
+}
+
+static bool fails_when_woken(const struct target *target, const struct system_call *call)
+{
+    enum call_timeout timeout = call_describe(call).timeout;
+    return timeout == TIMEOUT_MS || timeout == TIMEOUT_TIMESPEC || call_timeout_ns(call, target->process->pid);
 }
 
 void waking_begin_stop(struct target *target, const struct stop *stop)
@@ -26,8 +34,7 @@ void waking_begin_stop(struct target *target, const struct stop *stop)
         wait->is_followed &= has_failed(&call);
         wait->deadline_ns = 0;
     } else if (!wait->deadline_ns) {
-        *wait = (struct timed_wait){clock_now_ns(CLOCK_MONOTONIC),
-                                    .is_followed = call_timeout_ns(&call, target->process->pid) != 0};
+        *wait = (struct timed_wait){clock_now_ns(CLOCK_MONOTONIC), .is_followed = fails_when_woken(target, &call)};
     }
 }
 
@@ -49,8 +56,10 @@ static void resume_wait(struct targets *targets, struct target *target, struct s
     /* With this result the kernel starts the call again, or gives EINTR if a handler has to run after all. */
     stop_set_result(stop, -ERESTARTNOHAND);
     uint64_t timeout_ns = call_timeout_ns(call, target->process->pid), now_ns = clock_now_ns(CLOCK_MONOTONIC);
-    if (!timeout_ns)
+    if (!timeout_ns) {
+        target->wait.is_followed = fails_when_woken(target, call);
         return;
+    }
     uint64_t start_ns = start_of_wait_ns(target, now_ns);
     if (now_ns >= start_ns + timeout_ns) {
         stop_set_result(stop, call_describe(call).timeout_result);
@@ -108,15 +117,40 @@ static bool plan_rest_of_transfer(const struct stop *stop, struct remote_calls *
            (name == CALL_READ && is_memory_device(stop->tid, arguments[0]));
 }
 
-bool waking_is_by_ignored_signal(const struct stop *stop)
+bool waking_is_disturbed(const struct stop *stop)
 {
     struct system_call call = stop_call(stop);
     struct remote_calls rest;
-    struct thread_status status;
-    if (!(has_failed(&call) || plan_rest_of_transfer(stop, &rest)) || !procfs_status(stop->tid, &status))
-        return false;
+    return has_failed(&call) || plan_rest_of_transfer(stop, &rest);
+}
+
+static uint64_t discarded_signals(const struct thread_status *status)
+{
     uint64_t ignored_by_default = signal_bit(SIGCHLD) | signal_bit(SIGCONT) | signal_bit(SIGURG) | signal_bit(SIGWINCH);
-    return (status.ignored | (ignored_by_default & ~status.caught)) & signal_bit(stop->signal);
+    return status->ignored | (ignored_by_default & ~status->caught);
+}
+
+bool waking_is_by_ignored_signal(const struct stop *stop)
+{
+    struct thread_status status;
+    return waking_is_disturbed(stop) && procfs_status(stop->tid, &status) &&
+           discarded_signals(&status) & signal_bit(stop->signal);
+}
+
+static bool would_take_shared_signal(pid_t tid)
+{
+    struct __ptrace_peeksiginfo_args first = {.flags = PTRACE_PEEKSIGINFO_SHARED, .nr = 1};
+    struct thread_status status;
+    return ptrace(PTRACE_PEEKSIGINFO, tid, &first, &(siginfo_t){0}) == 1 && procfs_status(tid, &status) &&
+           status.shared_pending & discarded_signals(&status) & ~status.blocked;
+}
+
+void waking_let_others_take_signals(const struct target *target)
+{
+    for (long pause_ns = FIRST_PAUSE_NS;
+         pause_ns < LONGEST_PAUSE_NS && target->process->thread_count > 1 && would_take_shared_signal(target->tid);
+         pause_ns *= 2)
+        nanosleep(&(struct timespec){0, pause_ns}, NULL);
 }
 
 void waking_hide(struct targets *targets, struct target *target, struct stop *stop)

@@ -25,14 +25,6 @@ static void fail(const char *what)
     exit(1);
 }
 
-static void *drain(void *fd)
-{
-    static char sink[1 << 16];
-    while (read((int)(long)fd, sink, sizeof sink) > 0)
-        continue;
-    return NULL;
-}
-
 /* A child's end raises SIGCHLD, which is ignored and so wakes only a thread that is traced. */
 static void end_child_soon(void)
 {
@@ -45,8 +37,13 @@ static void end_child_soon(void)
 static void transfers(void)
 {
     int zero = open("/dev/zero", O_RDONLY), ends[2];
-    pthread_t reader;
-    CHECK(pipe(ends) == 0 && pthread_create(&reader, NULL, drain, (void *)(long)ends[0]) == 0);
+    CHECK(pipe(ends) == 0);
+    if (fork() == 0) {
+        close(ends[1]);
+        while (read(ends[0], bytes, sizeof bytes) > 0)
+            continue;
+        _exit(0);
+    }
     end_child_soon();
     for (int i = 0; i < 8; i++)
         CHECK(read(zero, bytes, sizeof bytes) == sizeof bytes);
@@ -58,7 +55,6 @@ static void transfers(void)
     end_child_soon();
     CHECK(writev(ends[1], pieces, 8) == sizeof bytes);
     close(ends[1]);
-    pthread_join(reader, NULL);
     close(ends[0]);
     close(zero);
     while (wait(NULL) > 0)
@@ -94,6 +90,29 @@ static void waits(void)
     close(ends[0]);
     close(ends[1]);
     close(epoll);
+}
+
+static void *wait_aside(void *unused)
+{
+    int epoll = epoll_create1(0);
+    for (;;)
+        CHECK(epoll_wait(epoll, &(struct epoll_event){0}, 1, -1) == 0);
+    return unused;
+}
+
+/* A signal for a thread that is stopped goes to another. */
+static void bystander(void)
+{
+    static int rounds;
+    static pthread_t thread;
+    if (rounds++ == 0)
+        pthread_create(&thread, NULL, wait_aside, NULL);
+    if (rounds < 100)
+        pthread_kill(thread, SIGWINCH);
+    else
+        end_child_soon();
+    burn(1);
+    wait(NULL);
 }
 
 /* Signals keep coming, so a wait that began again in full after each would never end. */
@@ -210,8 +229,8 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*check)(void);
-    } modes[] = {{"transfers", transfers}, {"waits", waits},      {"timeouts", timeouts},
-                 {"signals", signals},     {"jobs", job_control}, {"churn", churn}};
+    } modes[] = {{"transfers", transfers}, {"waits", waits}, {"timeouts", timeouts},  {"signals", signals},
+                 {"jobs", job_control},    {"churn", churn}, {"bystander", bystander}};
     dprintf(1, "ready\n");
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++)
         if (!strcmp(argv[1], modes[i].name))
