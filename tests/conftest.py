@@ -13,6 +13,7 @@ def isolated(tmp_path, monkeypatch):
     """Each test runs in its own empty folder, and touches nothing of the user's."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    monkeypatch.setenv("TSAN_OPTIONS", f"suppressions={Path(__file__).with_name('tsan.supp')}")
     for variable in ("DEBUGINFOD_URLS", "NO_COLOR", "COLUMNS", "DISPLAY", "WAYLAND_DISPLAY", "BROWSER"):
         monkeypatch.delenv(variable, raising=False)
 

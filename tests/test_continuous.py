@@ -51,6 +51,7 @@ def test_keep_deletes_only_its_own_files():
     assert len(intervals()) == 3 and all(Path(name).read_text() == "mine" for name in strangers)
 
 
+@pytest.mark.threaded
 def test_each_interval_is_pushed_and_the_program_sees_no_credentials(busy):
     with StandIn() as server:
         result = sonde("record", "--every", "0.2", "--push", server.url, "--service", "api", "--", "sh", "-c",

@@ -103,6 +103,7 @@ def test_exact_profiles_compare_exactly_across_renamed_binaries(counted):
 
 
 @pytest.mark.parametrize("by", ["function", "module", "thread", "process", "file", "line"])
+@pytest.mark.threaded
 def test_every_view_adds_up(counted, by):
     rows = diff(*counted, "--by", by)["rows"]
     assert (sum(row["before"] for row in rows), sum(row["after"] for row in rows)) == (2000, 2100)

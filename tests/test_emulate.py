@@ -99,6 +99,7 @@ def test_totals_repeat_and_the_settings_are_recorded(qemu):
     assert all(name in text for name in ("qemu_cpu", "qemu_seed", "address_randomization"))
 
 
+@pytest.mark.threaded
 def test_threads_are_counted_apart_and_named():
     emulate("--", scenarios(), "threads")
     threads = [row for row in report(PROFILE, "--by", "thread", "--focus", "^work$")["rows"] if row["self"]]
@@ -122,6 +123,7 @@ def test_functions_that_never_ran():
     assert not {"split", "complain", "main", "inlined_function", "printf"} & names
 
 
+@pytest.mark.threaded
 def test_a_timeline_agrees_with_the_counts():
     emulate("--timeline", "--", scenarios(), "regions")
     events = json.loads(sonde("export", PROFILE, "--to", "chrome").stdout)["traceEvents"]

@@ -257,6 +257,7 @@ def test_sondes_that_share_a_cache_give_the_same_answers():
 
 @modes
 @pytest.mark.parametrize("kind, count", [("threads", 2000), ("processes", 300)])
+@pytest.mark.threaded
 def test_crowds_need_few_descriptors(mode, kind, count):
     count = count // 10 if mode == "emulate" else count
     result = run("sh", "-c", f"ulimit -n 128; exec {SONDE} {' '.join(MODES[mode])} {crowd()} {kind} {count}")
@@ -269,6 +270,7 @@ def test_crowds_need_few_descriptors(mode, kind, count):
 
 @modes
 @pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"]])
+@pytest.mark.threaded
 def test_a_binary_that_is_replaced_in_mid_run_keeps_its_names(mode, flags):
     shutil.copy(crowd("-DWORK=before", *flags), "app")
     shutil.copy(crowd("-DWORK=after", *flags), "next")

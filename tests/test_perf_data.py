@@ -162,6 +162,7 @@ def test_damage_never_crashes(pipe):
 
 
 @pytest.mark.parametrize("flags", [["-z"], ["-B"], ["--buildid-mmap"], ["--threads"]], ids=" ".join)
+@pytest.mark.threaded
 def test_this_machines_recordings_have_names(flags):
     perf_record(*flags, "--call-graph", "dwarf", build("unwind/chain.c", "-O2"))
     stacks = [stack for stack in folded("perf.data") if stack[-1] == "leaf"]

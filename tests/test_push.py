@@ -67,6 +67,7 @@ def test_what_the_server_would_refuse_is_not_sent(server, flags):
     assert server.attempts == 0
 
 
+@pytest.mark.threaded
 def test_only_what_can_succeed_is_tried_again(server):
     server.statuses = [429, 503]
     push(server.url, "--retry-for", "60")

@@ -216,6 +216,7 @@ def test_damaged_binaries_do_no_harm(flag):
         assert result.returncode in (0, 1) and "Sanitizer" not in result.stderr and "runtime error" not in result.stderr
 
 
+@pytest.mark.threaded
 def test_the_cache_changes_no_answer():
     libc = Path(run("gcc", "-print-file-name=libc.so.6").stdout.strip())
     arguments = ("symbolize", "-fi", "-e", libc, *(f"{start:x}" for start, _ in list(symbols(libc).values())[::20]))

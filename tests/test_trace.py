@@ -102,6 +102,7 @@ def test_timeline(trace, figures):
     assert [call for call in timeline(path) if call[1] != "leaf"] == slow
 
 
+@pytest.mark.threaded
 def test_a_long_timeline_is_whole(trace, figures):
     assert info(trace("--timeline", figures, "tiny_calls"))["timeline_calls"] == 1000002
 

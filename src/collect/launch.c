@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -17,7 +18,7 @@
 static const int caught_signals[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGCHLD};
 static struct sigaction original_actions[ARRAY_COUNT(caught_signals)];
 static sigset_t original_mask;
-static volatile sig_atomic_t running_child, child_event_fd = -1;
+static atomic_int running_child, child_event_fd = -1;
 
 static struct error *exec_error(const char *name, int code)
 {
@@ -69,13 +70,14 @@ static void on_signal(int number, siginfo_t *origin, void *context)
 {
     (void)context;
     int saved_errno = errno;
+    pid_t child = running_child; /* Read once: another thread may zero it, and kill(0) signals the whole group. */
     /* The terminal signals the whole foreground group, and what the child sends it has already had. */
     bool child_has_it =
-        (origin->si_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT)) || origin->si_pid == running_child;
+        (origin->si_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT)) || origin->si_pid == child;
     if (number == SIGCHLD)
         eventfd_write(child_event_fd, 1);
-    else if (running_child && !child_has_it)
-        kill(running_child, number);
+    else if (child && !child_has_it)
+        kill(child, number);
     errno = saved_errno;
 }
 
