@@ -85,8 +85,8 @@ def test_signals_that_arrive_anywhere(target, arguments):
     assert table["handler"]["calls"] == table["in_handler"]["calls"] == handled
     assert leaves <= table["leaf"]["calls"] <= leaves + handled  # A handler may jump out of a call that has begun.
     assert {stack for stack in stacks if stack.endswith(("leaf", "after"))} == {f"{scenario} leaf", f"{scenario} after"}
-    assert all(re.fullmatch(f"{scenario}( leaf| tick_every| after)?( handler)+ in_handler", stack)
-               for stack in stacks if "in_handler" in stack)
+    for stack in (re.sub(r" \S*[.@]plt\S*", "", stack) for stack in stacks if "in_handler" in stack):
+        assert re.fullmatch(f"{scenario}( leaf| tick_every| after)?( handler)+ in_handler", stack)
 
 
 @pytest.mark.parametrize("ending, status", [("kill", 137), ("crash", 139)])
