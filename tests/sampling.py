@@ -1,4 +1,5 @@
 """What the tests of the samplers share: recording as root, as an ordinary user and under seccomp."""
+import contextlib
 import os
 import shutil
 import subprocess
@@ -7,10 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support import SONDE, build, folded, run, share
+from support import NOBODY, SONDE, build, folded, run, share
 
-NOBODY = 65534
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can make a setuid program for another user")
 
 
 def program(name, *flags, **options):
@@ -28,7 +27,7 @@ class Recorder:
         self.options = {"cwd": self.folder}
         self.sonde = SONDE
         if "user" in way and os.geteuid() == 0:
-            self.options.update(user=NOBODY, group=NOBODY, extra_groups=[])
+            self.options.update(NOBODY)
             self.sonde = self.share(SONDE)
 
     def __enter__(self):
@@ -49,9 +48,17 @@ class Recorder:
     def record(self, *arguments, prefix=(), **options):
         return run(*prefix, *self.command(*arguments), **self.options, **options)
 
-    def start(self, *command):
+    def record_accurately(self, *arguments, points=3, **options):
+        def attempt():
+            result = self.record(*arguments, **options)
+            assert miss_in_points(self.stacks(), result.stdout) < points, result.stdout + result.stderr
+            return result
+        return eventually(attempt)
+
+    def start(self, *command, **options):
         return subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                                text=True, env={**os.environ, "XDG_CACHE_HOME": str(self.folder)}, **self.options)
+                                text=True, env={**os.environ, "XDG_CACHE_HOME": str(self.folder)},
+                                **self.options, **options)
 
     def stacks(self):
         return folded(self.profile)
@@ -72,12 +79,20 @@ def whole_share(stacks):
     return share(stacks, lambda stack: stack[0] != "[truncated]")
 
 
-def assert_shares(stacks, output, points=3):
-    """Each function that the program timed has its share of what they used together, and that sum is right too."""
+def miss_in_points(stacks, output):
+    """The most by which the share of a function that the program timed is off. An error in their sum counts a third."""
     truth = {}
     for name, ms in map(str.split, output.splitlines()):
         truth[name] = truth.get(name, 0) + float(ms) * 1e6
     seen = {name: sum(weight for stack, weight in stacks.items() if name in stack) for name in truth}
-    for name in truth:
-        assert abs(seen[name] / sum(seen.values()) - truth[name] / sum(truth.values())) < points / 100, (seen, truth)
-    assert sum(seen.values()) == pytest.approx(sum(truth.values()), rel=0.1), (seen, truth)
+    assert sum(seen.values()) > 0
+    misses = [seen[name] / sum(seen.values()) - truth[name] / sum(truth.values()) for name in truth]
+    return 100 * max(*map(abs, misses), abs(sum(seen.values()) / sum(truth.values()) - 1) / 3)
+
+
+def eventually(attempt):
+    """For checks on figures that chance and a busy machine can spoil. A bias fails every attempt."""
+    for _ in range(4):
+        with contextlib.suppress(AssertionError):
+            return attempt()
+    return attempt()

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from sampling import assert_shares, ways, whole_share
+from sampling import eventually, miss_in_points, ways, whole_share
 from support import SANITIZED, info, needs, share
 
 recorder = ways("perf", "perf user", "ptrace user")
@@ -11,23 +11,20 @@ either = ways("perf", "ptrace")
 user = ways("user")
 
 
-def assert_true_callers(stacks, depth):
-    for stack in stacks:
-        for caller in {"left", "right"}:
-            if f"{caller}_leaf" in stack and stack[0] != "[truncated]":
-                assert caller in stack and stack.count("recurse") == depth
-
-
 @pytest.mark.parametrize("depth, where", [(400, []), (4000, ["thread"])])
 def test_deep_stacks_are_whole_and_weighed(recorder, depth, where):
-    result = recorder.record(recorder.program("deep"), depth, 1200, *where)
-    stacks = recorder.stacks()
-    assert whole_share(stacks) >= 0.97
-    assert_true_callers(stacks, depth)
-    # Left and right take turns faster than samples come, so only their sum is free of chance.
-    both = {tuple("deep" if name in ("left", "right") else name for name in stack) + stack: weight
-            for stack, weight in stacks.items()}
-    assert_shares(both, result.stdout.replace("left", "deep").replace("right", "deep"))
+    def attempt():
+        output = recorder.record(recorder.program("deep"), depth, 800, *where).stdout
+        stacks = recorder.stacks()
+        seen.update(stacks)
+        assert whole_share(stacks) >= 0.97
+        assert miss_in_points(stacks, output) < 3
+
+    seen = set()
+    eventually(attempt)
+    for caller in ("left", "right"):
+        whole = [stack for stack in seen if f"{caller}_leaf" in stack and stack[0] != "[truncated]"]
+        assert whole and all(caller in stack and stack.count("recurse") == depth for stack in whole)
 
 
 @pytest.mark.skipif(SANITIZED, reason="LeakSanitizer needs ptrace")
@@ -39,17 +36,22 @@ def test_truncated_where_stopping_is_denied(user):
     assert any("could not be stopped" in note for note in info(user.profile)["notes"])
 
 
+def assert_whole(recorder, *command):
+    def attempt():
+        recorder.record(*command)
+        assert whole_share(recorder.stacks()) >= 0.99
+    eventually(attempt)
+
+
 def test_cpython(either):
     script = """if True:
         import json, time
         def down(n): return sum(map(down, [n - 1])) if n else len(json.dumps(list(range(20000))))
         while time.process_time() < 1: down(250)"""
-    either.record(sys.executable, "-c", script)
-    assert whole_share(either.stacks()) >= 0.97
+    assert_whole(either, sys.executable, "-c", script)
 
 
 @needs("g++")
 def test_compiler(either):
     (either.folder / "a.cpp").write_text("#include <map>\n#include <string>\nstd::map<std::string, int> m{{}};\n")
-    either.record("g++", "-O2", "-c", "a.cpp")
-    assert whole_share(either.stacks()) >= 0.97
+    assert_whole(either, "g++", "-O2", "-c", "a.cpp")

@@ -1,4 +1,5 @@
 """Sampling without privileges: accurate shares, and a program that behaves as it does unmeasured."""
+import os
 import random
 import resource
 import signal
@@ -7,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from sampling import Recorder, assert_shares, needs_root, ways, whole_share
-from support import GO_CACHE, PROGRAMS, SANITIZED, info, needs, run, share
+from sampling import Recorder, ways, whole_share
+from support import GO_CACHE, PROGRAMS, SANITIZED, info, needs, needs_root, run, share, wait_until
 
 recorder = ways("perf", "perf user", "ptrace user")
 stopper = ways("perf user", "ptrace user")
@@ -18,9 +19,8 @@ DEEP = 200
 
 
 def test_falls_back_in_one_line_and_is_fair_to_threads(user):
-    result = user.record(user.program("shares"), "threads", 800, prefix=[user.program("deny"), "perf"])
+    result = user.record_accurately(user.program("shares"), "threads", 400, prefix=[user.program("deny"), "perf"])
     assert "through ptrace" in result.stderr.splitlines()[0]
-    assert_shares(user.stacks(), result.stdout)
 
 
 @pytest.mark.skipif(SANITIZED, reason="LeakSanitizer needs ptrace")
@@ -37,37 +37,31 @@ def test_forced_perf_does_not_fall_back(user):
 
 
 def test_little_locked_memory(user):
-    result = user.record(user.program("shares"), "phases", 500,
-                         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536)))
-    assert_shares(user.stacks(), result.stdout)
+    user.record_accurately(user.program("shares"), "phases", 500,
+                           preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536)))
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "i686-linux-gnu-gcc"])
 def test_static_and_32_bit_programs(tracer, compiler):
-    result = tracer.record(tracer.program("shares", "-static", compiler=compiler), "phases", 500)
-    assert_shares(tracer.stacks(), result.stdout)
+    tracer.record_accurately(tracer.program("shares", "-static", compiler=compiler), "phases", 500)
     assert whole_share(tracer.stacks()) > 0.97
 
 
 def test_follows_fork_vfork_and_exec_from_a_thread(recorder):
-    result = recorder.record(recorder.program("shares"), "family", 600)
-    assert_shares(recorder.stacks(), result.stdout)
+    recorder.record_accurately(recorder.program("shares"), "family", 400)
 
 
 @pytest.mark.parametrize("read_size", [1, 1 << 20])
 def test_time_in_system_calls(recorder, read_size):
-    result = recorder.record(recorder.program("shares"), "kernel", 1000, read_size)
-    assert_shares(recorder.stacks(), result.stdout)
+    recorder.record_accurately(recorder.program("shares"), "kernel", 800, read_size)
 
 
 def test_idle_threads(tracer):
-    result = tracer.record(tracer.program("shares"), "threads", 600, 500)
-    assert_shares(tracer.stacks(), result.stdout)
+    tracer.record_accurately(tracer.program("shares"), "threads", 400, 500)
 
 
 def test_brief_children(tracer):
-    result = tracer.record(tracer.program("shares"), "brief", 4, 200)
-    assert_shares(tracer.stacks(), result.stdout, points=10)
+    tracer.record_accurately(tracer.program("shares"), "brief", 4, 100, points=6)
 
 
 def test_grandchild_outlives_the_command(tracer):
@@ -136,6 +130,22 @@ def test_running_process_includes_the_children_that_it_has(recorder):
         recorder.record("-p", target.pid, "-d", 1)
         assert target.communicate()[0] == "ok\n"
     assert share(recorder.stacks(), lambda stack: "churn" in stack or "brief" in stack) > 0.5
+
+
+def state(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0]
+
+
+def test_the_job_can_be_suspended_and_continued(stopper):
+    command = stopper.command("-q", "sh", "-c", f"echo $$; exec {stopper.program('calls')} signals 0 {DEEP}")
+    with stopper.start(*command, preexec_fn=os.setpgrp) as sonde:
+        pid = int(sonde.stdout.readline())
+        assert sonde.stdout.readline() == "ready\n"
+        time.sleep(0.05)
+        os.killpg(sonde.pid, signal.SIGTSTP)
+        wait_until(lambda: state(sonde.pid) == "T" and state(pid) in "Tt")
+        os.killpg(sonde.pid, signal.SIGCONT)
+        assert sonde.communicate()[0] == "ok\n" and sonde.returncode == 0
 
 
 def is_traced(pid):

@@ -3,12 +3,15 @@
 
 #include "render/text.h"
 
+#include <sys/resource.h>
+
 enum {
     MOST_DEEP_DOUBLINGS = 7,
     SAMPLES_PER_SHORT_COPY = 200, /* More often than this is worth stopping the thread. */
     /* In the kernel's ticks of 10 ms. */
     LEAST_KERNEL_TICKS = 2,
     KERNEL_SHARE_PERCENT = 10,
+    MOST_STOLEN_PERCENT = 15,
     NOTABLE_UNACCOUNTED_PERCENT = 2,
 };
 #define FIRST_HOLD_NS (50 * NS_PER_MS)
@@ -200,8 +203,21 @@ void builder_watch_kernel_time(struct builder *builder)
     }
 }
 
+/* Perf events also count time that a hypervisor took away, and stops do not. The scheduler's own total is the fairer
+ * one, unless it lacks processes that nobody waited for. */
+static uint64_t without_stolen_time(const struct builder *builder, uint64_t counted_ns)
+{
+    struct rusage usage;
+    if (!builder->options->argv || getrusage(RUSAGE_CHILDREN, &usage) != 0)
+        return counted_ns;
+    uint64_t waited_ns = (uint64_t)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_SECOND +
+                         (uint64_t)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000;
+    return waited_ns * 100 >= counted_ns * (100 - MOST_STOLEN_PERCENT) ? MIN(waited_ns, counted_ns) : counted_ns;
+}
+
 void builder_report_unaccounted(struct builder *builder, uint64_t counted_ns)
 {
+    counted_ns = without_stolen_time(builder, counted_ns);
     uint64_t seen_ns = builder->seen_cpu_ns, used_ns = MAX(counted_ns, seen_ns + builder->missed_cpu_ns);
     if (used_ns == 0)
         return;
@@ -218,4 +234,11 @@ void builder_report_unaccounted(struct builder *builder, uint64_t counted_ns)
                      format_share((double)(used_ns - seen_ns) / (double)used_ns).text,
                      lacks_kernel ? "in the kernel, which this user may not sample, or " : "",
                      builder->perf ? "" : ", or while they could not be stopped");
+    /* Each thread leaves less than one period unsampled, and half of one on average. */
+    uint64_t interval_ns = NS_PER_SECOND / builder->options->frequency;
+    if (builder->perf && builder->profile->threads.count * interval_ns > used_ns / 4)
+        profile_add_note(builder->profile, false,
+                         "Many threads were brief, and one that uses less than %s gets no sample; raise -F, or use "
+                         "--sampler ptrace.",
+                         format_amount((int64_t)interval_ns, (struct unit){"ns"}).text);
 }

@@ -113,6 +113,7 @@ bool procfs_status(pid_t tid, struct thread_status *out)
         .blocked = strtoull(field(text, "\nSigBlk:"), NULL, 16),
         .ignored = strtoull(field(text, "\nSigIgn:"), NULL, 16),
         .caught = strtoull(field(text, "\nSigCgt:"), NULL, 16),
+        .pending = strtoull(field(text, "\nSigPnd:"), NULL, 16),
         .shared_pending = strtoull(field(text, "\nShdPnd:"), NULL, 16),
         .capabilities = strtoull(field(text, "\nCapEff:"), NULL, 16),
         .thread_count = decimal_field(text, "\nThreads:"),

@@ -30,8 +30,8 @@ struct thread_status {
     pid_t inner_pid, inner_tid; /* In its own pid namespace. */
     uid_t uid;                  /* Effective. */
     gid_t gid;
-    uint64_t blocked, ignored, caught, shared_pending; /* Sets of signals. */
-    uint64_t capabilities;                             /* Effective. */
+    uint64_t blocked, ignored, caught, pending, shared_pending; /* Sets of signals. */
+    uint64_t capabilities;                                      /* Effective. */
     uint64_t thread_count, seccomp_filters, voluntary_switches;
     uint64_t mapped_kb, code_kb;
     bool gains_no_privileges, has_shadow_stack;

@@ -329,9 +329,13 @@ static bool take_stop(struct targets *targets, struct target *target, struct sto
 {
     switch (stop->kind) {
     case STOP_SIGNAL:
-        /* If a call was disturbed, the signal that did it is still to come, and must find the thread as it is. */
-        if (trigger_take_signal(targets, target, stop))
-            return !waking_is_disturbed(stop);
+        if (trigger_take_signal(targets, target, stop)) {
+            /* The signal that disturbed the call must find the thread as it is. */
+            if (waking_is_by_pending_signal(stop))
+                return false;
+            waking_hide(targets, target, stop);
+            return true;
+        }
         target_notice_signal(target, stop);
         if (waking_is_by_ignored_signal(stop))
             waking_hide(targets, target, stop);

@@ -19,7 +19,7 @@ enum {
     MOST_TICKS_TAKEN = 4,
     FIRST_STOP_NS = 200000,
     /* With this much CPU time between samples for each byte copied, stops take about a tenth of the time. */
-    PERIOD_PS_PER_BYTE = 2500,
+    PERIOD_PS_PER_BYTE = 1500,
     /* In the calls' data. */
     SIGEVENT_OFFSET = 0,
     TIMES_OFFSET = 64,

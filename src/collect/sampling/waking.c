@@ -137,6 +137,13 @@ bool waking_is_by_ignored_signal(const struct stop *stop)
            discarded_signals(&status) & signal_bit(stop->signal);
 }
 
+bool waking_is_by_pending_signal(const struct stop *stop)
+{
+    struct thread_status status;
+    return waking_is_disturbed(stop) && procfs_status(stop->tid, &status) &&
+           (status.pending | status.shared_pending) & ~status.blocked;
+}
+
 static bool would_take_shared_signal(pid_t tid)
 {
     struct __ptrace_peeksiginfo_args first = {.flags = PTRACE_PEEKSIGINFO_SHARED, .nr = 1};

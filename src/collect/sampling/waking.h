@@ -10,6 +10,8 @@ void waking_begin_stop(struct target *target, const struct stop *stop);
 bool waking_is_disturbed(const struct stop *stop);
 /* Whether the stop's signal woke a call, and would have been discarded in a thread that is not traced. */
 bool waking_is_by_ignored_signal(const struct stop *stop);
+/* Whether a call was disturbed, and a signal that could have done it is still to be taken. */
+bool waking_is_by_pending_signal(const struct stop *stop);
 void waking_hide(struct targets *targets, struct target *target, struct stop *stop);
 /* Call before a stop ends. A thread that goes on takes any signal that waits for its process, and the one that the
  * kernel woke for it would then leave its call with no stop at which to hide that. So this waits a little for it. */

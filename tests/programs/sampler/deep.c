@@ -35,15 +35,20 @@ CALLER(left, recurse(depth, left_leaf, ms))
 CALLER(right, recurse(depth, right_leaf, ms))
 CALLER(shallow, burn(ms))
 
+/* Left and right take turns faster than samples come, so only their sum is free of chance. */
+FRAME double both(void)
+{
+    double used = 0;
+    while (used < ms * 3 / 4)
+        used += left(1 + drand48() * 4) + right(1 + drand48() * 2);
+    return used;
+}
+
 static void *work(void *unused)
 {
-    double used[3] = {shallow(ms / 8)};
-    while (used[1] + used[2] < ms * 3 / 4) {
-        used[1] += left(1 + drand48() * 4);
-        used[2] += right(1 + drand48() * 2);
-    }
-    used[0] += shallow(ms / 8);
-    printf("shallow %f\nleft %f\nright %f\n", used[0], used[1], used[2]);
+    printf("shallow %f\n", shallow(ms / 8));
+    printf("both %f\n", both());
+    printf("shallow %f\n", shallow(ms / 8));
     return unused;
 }
 

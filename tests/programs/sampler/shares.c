@@ -26,8 +26,8 @@ FRAME void in_kernel(int size)
     static char bytes[1 << 20];
     int fd = open("/dev/zero", O_RDONLY);
     double start = cpu_ms();
-    while (cpu_ms() - start < ms / 8)
-        for (int i = 0; i < 20; i++)
+    for (double used; (used = cpu_ms() - start) < ms / 4;)
+        for (double end = clock_ms(CLOCK_MONOTONIC) + ms / 4 - used; clock_ms(CLOCK_MONOTONIC) < end;)
             if (read(fd, bytes, size) != size)
                 exit(1);
     close(fd);
@@ -102,8 +102,8 @@ int main(int argc, char **argv)
     if (!strcmp(mode, "phases"))
         first((void *)50), second((void *)30), third((void *)15), fourth((void *)5);
     else if (!strcmp(mode, "kernel"))
-        for (int i = 0; i < 4; i++)
-            in_kernel(count), first((void *)8), second((void *)4);
+        for (int i = 0; i < 2; i++)
+            in_kernel(count), first((void *)17), second((void *)8);
     else if (!strcmp(mode, "threads"))
         run_among_idle_threads();
     else if (!strcmp(mode, "family"))
