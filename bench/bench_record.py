@@ -37,7 +37,8 @@ def overhead(rounds_a_second: int) -> None:
     for name, seconds in zip((*SAMPLERS, *others), times):
         figures = f"{seconds / alone - 1:+.1%} ({seconds:.3f} s against {alone:.3f} s)"
         if name in SAMPLERS:
-            check(f"1 kHz with the {name} sampler, to the summary", f"{figures}; target at most 5%", seconds <= 1.05 * alone)
+            check(f"1 kHz with the {name} sampler, to the summary", f"{figures}; target at most 5%",
+                  seconds <= 1.05 * alone)
         else:
             print(f"       {name}: {figures}", flush=True)
 
@@ -52,7 +53,8 @@ def losses(rounds_a_second: int) -> None:
 
 def memory(rounds_a_second: int) -> None:
     for sampler in SAMPLERS:
-        short, long = (peak_memory_mb(record(sampler, "./sorting", str(seconds * rounds_a_second))) for seconds in (2, 20))
+        short, long = (peak_memory_mb(record(sampler, "./sorting", str(seconds * rounds_a_second)))
+                       for seconds in (2, 20))
         check(f"ten times the duration with the {sampler} sampler",
               f"{long:.1f} MB against {short:.1f} MB; target at most 10% more, for new stacks", long <= 1.1 * short)
 

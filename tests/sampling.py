@@ -11,7 +11,6 @@ import pytest
 from support import NOBODY, SONDE, build, folded, run, share
 
 
-
 def program(name, *flags, **options):
     return build(f"sampler/{name}.c", "-O1", "-g", "-pthread", *flags, **options)
 
