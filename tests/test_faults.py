@@ -96,7 +96,7 @@ def test_a_full_disk_leaves_what_an_export_would_have_replaced(command):
 
 
 def test_a_full_cache_changes_no_answer():
-    command = f"{SONDE} record -q -F 10000 -o ../{PROFILE} {crowd()} processes 20"
+    command = f"{SONDE} record -q -o ../{PROFILE} {crowd()} once -"
     assert on_small_disk(f"{FILL}; XDG_CACHE_HOME=$PWD TMPDIR=$PWD {command}").returncode == 0
     assert "work" in rows(PROFILE)
     assert sorted(path.name for path in Path("left").rglob("*") if path.is_file()) == ["filler", PROFILE]
@@ -159,7 +159,7 @@ def test_a_read_only_folder(mode, public):
     # With somewhere else for the profile, it needs no home, cache or folder for temporary files.
     os.mkdir("out")
     os.chmod("out", 0o777)
-    run(public / "sonde", *MODES[mode], "-o", "out/p", program, "threads", 100, env=PUBLIC_ENV, **NOBODY)
+    run(public / "sonde", *MODES[mode], "-o", "out/p", program, "once", "-", env=PUBLIC_ENV, **NOBODY)
     assert "work" in run(public / "sonde", "report", "out/p", env=PUBLIC_ENV, **NOBODY).stdout
     assert files("out") == ["p"]
 
@@ -177,8 +177,10 @@ def test_ctrl_c_at_any_moment(mode):
                 time.sleep(0.002)
             recorder.communicate(timeout=30)
             wait_until(lambda: states_in_session(recorder.pid) == [])
-        assert recorder.returncode in (-signal.SIGINT, 128 + signal.SIGINT), delay_ms
+        # Sonde fails if the program is gone before it can attach.
+        assert recorder.returncode in (-signal.SIGINT, 128 + signal.SIGINT, 125), delay_ms
         if Path(PROFILE).read_bytes() != b"earlier":
+            assert recorder.returncode == 128 + signal.SIGINT, delay_ms
             assert "incomplete" not in sonde("info").stdout, delay_ms
             assert Path(PROFILE + ".old").read_text() == "earlier"
             os.unlink(PROFILE + ".old")
@@ -257,7 +259,6 @@ def test_sondes_that_share_a_cache_give_the_same_answers():
 
 @modes
 @pytest.mark.parametrize("kind, count", [("threads", 2000), ("processes", 300)])
-@pytest.mark.threaded
 def test_crowds_need_few_descriptors(mode, kind, count):
     count = count // 10 if mode == "emulate" else count
     result = run("sh", "-c", f"ulimit -n 128; exec {SONDE} {' '.join(MODES[mode])} {crowd()} {kind} {count}")
@@ -274,12 +275,6 @@ def test_crowds_need_few_descriptors(mode, kind, count):
 def test_a_binary_that_is_replaced_in_mid_run_keeps_its_names(mode, flags):
     shutil.copy(crowd("-DWORK=before", *flags), "app")
     shutil.copy(crowd("-DWORK=after", *flags), "next")
-    Path("go").touch()
-    with started(SONDE, *MODES[mode], "./app", "while", "go") as recorder:
-        recorder.stdout.readline()
-        os.replace("next", "app")
-        time.sleep(0.3)
-        os.unlink("go")
-        assert recorder.wait(60) == 0
+    sonde(*MODES[mode], "./app", "becoming", "next")
     names = {name for stack in folded(PROFILE) for name in stack}
     assert "before" in names and "after" not in names

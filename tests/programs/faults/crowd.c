@@ -1,6 +1,9 @@
-/* Calls `work` once in each of COUNT "threads", all alive at once, or short "processes"; or calls it for as long as a
- * file exists ("while FILE"). Says when it has started and when it is done. */
+/* Calls `work` once in each of COUNT "threads", all alive at once, or short "processes"; or for as long as a file
+ * exists ("while FILE"); or for a while ("once -"), perhaps after giving its own name to another file ("becoming
+ * FILE"). Says when it has started and when it is done. */
 #include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -59,6 +62,9 @@ int main(int argc, char **argv)
         run_threads(atoi(argv[2]));
     if (strcmp(argv[1], "processes") == 0)
         run_processes(atoi(argv[2]));
+    bool was_replaced = strcmp(argv[1], "becoming") == 0 && rename(argv[2], argv[0]) == 0;
+    for (int i = 0; (was_replaced || strcmp(argv[1], "once") == 0) && i < 500; i++)
+        WORK();
     while (strcmp(argv[1], "while") == 0 && access(argv[2], F_OK) == 0) {
         for (int i = 0; i < 20; i++)
             WORK();
