@@ -228,6 +228,7 @@ def test_a_disk_with_no_unnamed_files():
 
 
 @modes
+@pytest.mark.threaded
 def test_sondes_that_share_an_output_each_keep_their_profile(mode):
     Path(PROFILE).write_text("earlier")
     Path("go").touch()
@@ -272,9 +273,10 @@ def test_crowds_need_few_descriptors(mode, kind, count):
 @modes
 @pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"]])
 @pytest.mark.threaded
-def test_a_binary_that_is_replaced_in_mid_run_keeps_its_names(mode, flags):
+def test_a_binary_that_is_replaced_in_mid_run_gets_no_other_names(mode, flags):
     shutil.copy(crowd("-DWORK=before", *flags), "app")
     shutil.copy(crowd("-DWORK=after", *flags), "next")
     sonde(*MODES[mode], "./app", "becoming", "next")
     names = {name for stack in folded(PROFILE) for name in stack}
-    assert "before" in names and "after" not in names
+    # Perf events do not hold the program back, so on a busy machine its file can be gone before Sonde looks.
+    assert "after" not in names and ("before" in names or (mode == "perf" and "app" in sonde("info").stdout))

@@ -203,7 +203,6 @@ def test_delay_and_duration_bound_the_samples(scenes):
 
 @samplers
 @pytest.mark.parametrize("end", ["duration", signal.SIGINT, signal.SIGTERM])
-@pytest.mark.threaded
 def test_a_running_process_is_measured_and_left_running(scenes, sampler, end):
     shutil.copy(scenes, "app")
     with running("./app", "work", 60_000) as target:

@@ -3,9 +3,11 @@
 #include "collect/tracing/build_flags.h"
 #include "collect/tracing/tracer.h"
 
+#include <signal.h>
 #include <stdio.h>
 
 enum { NO_FLAGS = -1 };
+static const uint64_t START_UP_NS = 200 * NS_PER_MS;
 
 static struct trace_options tracing = {.max_depth = UINT64_MAX, .max_contexts = TRACE_DEFAULT_MAX_CONTEXTS};
 static int flags_kind = NO_FLAGS;
@@ -34,10 +36,14 @@ static struct error *print_flags(const struct invocation *invocation)
     return NULL;
 }
 
-static struct error *collect(struct recording *recording, void *found_hooks)
+static struct error *collect(struct recording *recording, void *context)
 {
-    TRY(trace_program(recording, &tracing, found_hooks));
-    if (!*(bool *)found_hooks)
+    bool found_hooks = false, *lacks_hooks = context;
+    TRY(trace_program(recording, &tracing, &found_hooks));
+    /* A program that was stopped at once had no time to call one. */
+    bool was_cut_off = recording->exit_status == 128 + SIGINT && recording->end_ns - recording->start_ns < START_UP_NS;
+    *lacks_hooks = !found_hooks && !was_cut_off;
+    if (*lacks_hooks)
         profile_add_note(&recording->profile, true, "The program was not built for tracing.");
     return NULL;
 }
@@ -57,9 +63,9 @@ static struct error *run(struct invocation *invocation)
 
     tracing.argv = invocation->operands;
     tracing.max_depth = tracing.max_depth == UINT64_MAX ? 0 : tracing.max_depth;
-    bool found_hooks = false;
-    TRY(measure(invocation, "trace", collect, &found_hooks));
-    if (!found_hooks)
+    bool lacks_hooks = false;
+    TRY(measure(invocation, "trace", collect, &lacks_hooks));
+    if (lacks_hooks)
         console_message("%s called no tracing hooks; build it with -finstrument-functions, or with "
                         "$(sonde trace --flags gcc) or $(sonde trace --flags clang), which a static binary needs; "
                         "or use `sonde emulate`, which needs no rebuild",
