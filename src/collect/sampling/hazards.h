@@ -4,6 +4,9 @@
 #pragma once
 #include "collect/sampling/targets.h"
 
+/* A child that is going to ask to be traced, or to run a setuid program, nearly always does so at once. */
+enum { CALLS_TO_WATCH_IN_CHILD = 32 };
+
 /* From the symbols of the thread's program. */
 enum hazard hazard_of_program(struct targets *targets, pid_t tid);
 /* Whether the call that the thread is entering would run a program that tracing keeps from its privileges. */

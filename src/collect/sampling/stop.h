@@ -34,7 +34,6 @@ void stop_write_registers(const struct stop *stop);
 struct system_call stop_call(const struct stop *stop);
 /* Where the C library's control block for the thread lies; 0 when unknown. */
 uint64_t stop_thread_pointer(const struct stop *stop);
-void stop_set_argument(struct stop *stop, int index, uint64_t value);
 void stop_set_result(struct stop *stop, int64_t result);
 /* Writes back the registers, then makes a ptrace request such as PTRACE_CONT. */
 bool stop_end(struct stop *stop, int request);

@@ -97,12 +97,6 @@ uint64_t stop_thread_pointer(const struct stop *stop)
     return first_word == pointer ? pointer : 0;
 }
 
-void stop_set_argument(struct stop *stop, int index, uint64_t value)
-{
-    memcpy((uint8_t *)&stop->registers + argument_offset(stop, index), &value, sizeof value);
-    stop->is_changed = true;
-}
-
 void stop_set_result(struct stop *stop, int64_t result)
 {
     stop->registers.rax = (uint64_t)result;
@@ -197,6 +191,7 @@ bool stop_queue_calls(struct stop *stop, uint64_t *stub_addr, const struct remot
         remote_word_write(bytes, i, is_32_bit(stop), is_link ? next_argument_addr : stack.words[i]);
     }
     memcpy(bytes + size, calls->data, REMOTE_DATA_SIZE);
+    ptrace(PTRACE_PEEKDATA, stop->tid, sp, 0); /* Unlike the write, this makes a stack grow. */
     if (!process_memory_write(stop->tid, sp, (struct bytes){bytes, size + REMOTE_DATA_SIZE}))
         return false;
     /* A call that is being entered cannot be left out without troubling seccomp, so it becomes a harmless one. */
@@ -233,15 +228,10 @@ uint64_t stop_thread_pointer(const struct stop *stop)
     return pointer;
 }
 
-void stop_set_argument(struct stop *stop, int index, uint64_t value)
-{
-    stop->registers.regs[index] = value;
-    stop->is_changed = true;
-}
-
 void stop_set_result(struct stop *stop, int64_t result)
 {
-    stop_set_argument(stop, 0, (uint64_t)result);
+    stop->registers.regs[0] = (uint64_t)result;
+    stop->is_changed = true;
 }
 
 /* No instruction here can jump back to an arbitrary pc without overwriting a register. */

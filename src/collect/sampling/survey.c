@@ -10,6 +10,7 @@ enum {
 };
 #define INTERVAL_NS (5 * NS_PER_MS) /* Unless waiting time is being measured. */
 #define EVENT_PATIENCE_NS (20 * NS_PER_MS)
+#define UNNOTICED_DELAY_NS (3 * NS_PER_MS)
 #define LONGEST_SILENCE_NS (100 * NS_PER_MS)
 
 void survey_add(struct targets *targets, pid_t tid)
@@ -80,23 +81,34 @@ static bool prepare_for_waking(struct targets *targets, struct target *target, c
     if (is_timed && !target->wait.is_followed && target->wait.switches != status.voluntary_switches) {
         target->wait.start_ns = clock_now_ns(CLOCK_MONOTONIC);
         target->wait.switches = status.voluntary_switches;
+        target->wait.unseen_ns = target->wait.start_ns - target->looked_ns;
     }
     bool has_registers = target->needs_registers && target->registers_switches == status.voluntary_switches;
     bool wants_registers = target->needs_registers && !has_registers;
-    /* A time-out can be kept only if the wait was seen to begin, and only while Sonde is there to end it. */
-    bool is_safe = call_describe(call).only_waits &&
-                   (!is_timed || (targets->is_ending ? timeout_ns <= LEAVING_TIME_NS / 2 : target->was_seen_running));
+    /* A time-out grows by however late the wait was first seen, and can be kept only while Sonde is there to end it. */
+    bool keeps_timeout =
+        targets->is_ending
+            ? timeout_ns <= LEAVING_TIME_NS / 2
+            : wants_registers && target->wait.unseen_ns < MAX(timeout_ns / 100, (uint64_t)UNNOTICED_DELAY_NS);
+    bool is_safe = call_describe(call).only_waits && (!is_timed || keeps_timeout);
     if (is_safe && (wants_stop || wants_registers))
         tracer_interrupt(target);
     return has_registers || (wants_registers && is_safe);
 }
 
+/* A thread that works only in short bursts may never be found running, and one that may use ptrace must be watched
+ * before it does. */
+static bool needs_stop_in_wait(const struct target *target)
+{
+    return target->wanted_since_ns && target->trigger == TRIGGER_NONE &&
+           (target->was_seen_running || target->process->hazard != HAZARD_NONE);
+}
+
 static void see_blocked(struct targets *targets, struct target *target, const struct system_call *call)
 {
-    bool wants_stop = target_should_be_let_go(targets, target);
-    /* A thread that works only in short bursts may never be found running. */
-    wants_stop |=
-        !targets->is_ending && target->wanted_since_ns && target->trigger == TRIGGER_NONE && target->was_seen_running;
+    /* A wait that is being followed ends in a stop anyway. */
+    bool wants_stop = !target->wait.deadline_ns &&
+                      (targets->is_ending ? target_should_be_let_go(targets, target) : needs_stop_in_wait(target));
     bool is_known = target->is_traced && prepare_for_waking(targets, target, call, wants_stop);
     /* The stub has no unwind tables, and waits only on behalf of the call that was last seen. */
     if (!targets->wall || (is_known && target->seen == SEEN_BLOCKED) ||
@@ -149,9 +161,12 @@ uint64_t survey_run(struct targets *targets)
         struct target *target = targets->list.items[i];
         if (now_ns < target->next_look_ns || target->has_ended)
             continue;
-        if (!look_at(targets, target, now_ns))
+        if (!look_at(targets, target, now_ns)) {
             see_end(targets, target);
-        else if (!targets->wall && target->tid != target->process->pid) /* Signals mostly wake the first thread. */
+            continue;
+        }
+        target->looked_ns = now_ns;
+        if (!targets->wall && target->tid != target->process->pid) /* Signals mostly wake the first thread. */
             target->next_look_ns =
                 now_ns + MIN((now_ns - target->progress_ns) / 2, targets->list.count * BACKOFF_NS_PER_THREAD);
     }

@@ -90,6 +90,12 @@ struct target *targets_add(struct targets *targets, pid_t pid, pid_t tid)
     return target;
 }
 
+void target_set_traced(struct targets *targets, struct target *target)
+{
+    target->is_traced = true;
+    targets->traced_count++;
+}
+
 void target_set_trigger(struct target *target, enum trigger trigger)
 {
     target->process->stopping_count -= target->trigger != TRIGGER_NONE;

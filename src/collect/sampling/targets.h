@@ -68,7 +68,7 @@ struct target {
 
     /* Waiting. */
     struct progress progress;
-    uint64_t progress_ns, next_look_ns;
+    uint64_t progress_ns, looked_ns, next_look_ns;
     enum { SEEN_NOTHING, SEEN_RUNNING, SEEN_BLOCKED } seen;
     bool was_seen_running; /* Or to have run, since it was first looked at. */
     bool needs_registers;
@@ -77,6 +77,7 @@ struct target {
         uint64_t start_ns;    /* It began no later than this... */
         uint64_t switches;    /* ...if the thread has blocked just so many times, */
         bool is_followed;     /* or if the thread has been watched since. */
+        uint64_t unseen_ns;   /* How much earlier it may have begun. */
         uint64_t deadline_ns; /* If it has been started again, when to end it; otherwise 0. */
     } wait;
 };
@@ -110,6 +111,7 @@ struct target *targets_find(const struct targets *targets, pid_t tid);
 struct target *targets_add(struct targets *targets, pid_t pid, pid_t tid);
 void targets_remove(struct targets *targets, struct target *target);
 
+void target_set_traced(struct targets *targets, struct target *target);
 void target_set_trigger(struct target *target, enum trigger trigger);
 /* Once the recording has ended: whether it has a trigger to remove, or is so lively that a signal could disturb it
  * between the last stop that Sonde serves and the kernel's letting go. */

@@ -5,187 +5,18 @@
 #include "collect/sampling/triggers.h"
 #include "collect/sampling/waking.h"
 
-#include <errno.h>
 #include <sched.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum {
-    STOPS_IN_A_ROUND = 64,
-    /* A child that is going to ask to be traced, or to run a setuid program, nearly always does so at once. */
-    CALLS_TO_WATCH_IN_CHILD = 32,
-    REACH_GROWTH = 8,
-};
+enum { STOPS_IN_A_ROUND = 64 };
 #define LONGEST_HOLD_NS NS_PER_SECOND
-
-static void want_trigger(struct target *target, enum trigger trigger)
-{
-    target->wanted_trigger = trigger;
-    target->wanted_since_ns = clock_now_ns(CLOCK_MONOTONIC);
-}
-
-static void set_traced(struct targets *targets, struct target *target)
-{
-    target->is_traced = true;
-    targets->traced_count++;
-}
-
-/* Without perf events, stops account for a thread's CPU time from the moment when it is known. */
-static void sample_from_now(struct targets *targets, struct target *target)
-{
-    struct progress progress;
-    target_read_progress(targets, target, &progress);
-    target->counted_cpu_ns = progress.cpu_ns;
-    target->is_sampled = true;
-    want_trigger(target, TRIGGER_TIMER);
-}
-
-static bool seize(const struct targets *targets, pid_t tid)
-{
-    long children = targets->perf ? 0 : PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
-    return ptrace(PTRACE_SEIZE, tid, 0, children | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) ==
-           0;
-}
-
-/* Why the thread could not be seized, and what to change. */
-static struct error *refusal(pid_t tid)
-{
-    int code = errno;
-    struct thread_status status;
-    if (!procfs_status(tid, &status) || status.is_dead)
-        return error_create("the process has ended");
-    if (status.tracer)
-        return error_create("process %d already traces it; end that first", status.tracer);
-    if (code == EPERM && status.uid != geteuid() && geteuid() != 0)
-        return error_create("it belongs to another user; run as that user or as root");
-    long scope = procfs_kernel_setting("yama/ptrace_scope", 0);
-    if (code == EPERM && scope > (status.parent_pid == getpid()))
-        return error_create("kernel.yama.ptrace_scope is %ld; run as root or lower it", scope);
-    return error_create("ptrace is denied; allow it in the seccomp profile (docker run --cap-add SYS_PTRACE)");
-}
-
-struct error *tracer_follow_child(struct targets *targets, pid_t pid)
-{
-    if (!seize(targets, pid))
-        return refusal(pid);
-    struct target *target = targets_add(targets, pid, pid);
-    set_traced(targets, target);
-    target->calls_to_watch = CALLS_TO_WATCH_IN_CHILD;
-    tracer_interrupt(target);
-    return NULL;
-}
-
-/* Succeeds if any of its threads is traced. */
-static struct error *follow_threads(struct targets *targets, pid_t pid)
-{
-    AUTO_VECTOR pid_vector threads = {0};
-    procfs_list_threads(pid, &threads);
-    struct error *error = NULL;
-    bool is_followed = false;
-    vector_for_each (tid, &threads) {
-        /* A thread that is started by a traced one is traced already, and is met at its first stop. */
-        struct thread_status status;
-        struct target *target = targets_find(targets, *tid);
-        if ((target && target->is_traced) || (procfs_status(*tid, &status) && status.tracer == gettid())) {
-            is_followed = true;
-        } else if (seize(targets, *tid)) {
-            target = target ? target : targets_add(targets, pid, *tid);
-            set_traced(targets, target);
-            if (!targets->perf)
-                sample_from_now(targets, target);
-            if (target->process->thread_count == 1)
-                target->process->hazard = hazard_of_program(targets, *tid);
-            is_followed = true;
-        } else if (!error) {
-            error = refusal(*tid);
-        }
-    }
-    if (!is_followed)
-        return error ? error : refusal(pid);
-    error_destroy(error);
-    return NULL;
-}
-
-struct error *tracer_follow_process(struct targets *targets, pid_t pid)
-{
-    TRY(follow_threads(targets, pid));
-    for (size_t known = 0; known != targets->list.count;) {
-        bool is_first_scan = known == 0;
-        known = targets->list.count;
-        AUTO_VECTOR pid_vector family = {0};
-        procfs_list_family(pid, &family);
-        vector_for_each (member, &family) {
-            struct error *error = follow_threads(targets, *member);
-            struct thread_status status;
-            if (error && is_first_scan && procfs_status(*member, &status) && !status.is_dead)
-                mailbox_post_refused_child(targets->mailbox, *member, error->message);
-            error_destroy(error);
-        }
-    }
-    return NULL;
-}
 
 void tracer_interrupt(struct target *target)
 {
     if (CAN_CHANGE_THREADS && !target->was_interrupted)
         target->was_interrupted = ptrace(PTRACE_INTERRUPT, target->tid, 0, 0) == 0;
-}
-
-/* Attaches to one thread of a process that perf events are sampling. */
-static struct error *attach(struct targets *targets, pid_t tid, const struct thread_status *status)
-{
-    if (hazard_of_program(targets, tid) != HAZARD_NONE)
-        return error_create("it uses ptrace itself, as debuggers and LeakSanitizer do");
-    if (!seize(targets, tid))
-        return refusal(tid);
-    struct target *target = targets_find(targets, tid);
-    set_traced(targets, target ? target : targets_add(targets, status->pid, tid));
-    return NULL;
-}
-
-static void take_request_for_stops(struct targets *targets, const struct request *request)
-{
-    struct thread_status status;
-    if (!procfs_status(request->tid, &status) || status.is_dead ||
-        (request->kind == REQUEST_KERNEL_TIME && !target_accepts_calls(targets, &status)))
-        return;
-    struct target *target = targets_find(targets, request->tid);
-    struct error *error = target && target->is_traced ? NULL : attach(targets, request->tid, &status);
-    if (error && request->kind == REQUEST_WHOLE_STACKS)
-        mailbox_post_note(targets->mailbox, "Deep stacks of %s are truncated, since it could not be stopped: %s.",
-                          status.name, error->message);
-    error_destroy(error);
-    target = targets_find(targets, request->tid);
-    if (!target || !target->is_traced)
-        return;
-    if (request->kind == REQUEST_REGISTERS) {
-        target->needs_registers = true;
-        target->seen = SEEN_NOTHING;
-        return;
-    }
-    if (request->kind == REQUEST_WHOLE_STACKS) {
-        target->hold_ns = request->value;
-        target->needed_ns = clock_now_ns(CLOCK_MONOTONIC);
-    }
-    /* An ignored signal for a thread that is stopped wakes another, so all must be traced for that to be hidden. */
-    if (!target->process->stopping_count)
-        error_destroy(follow_threads(targets, status.pid));
-    if (target->wanted_trigger != TRIGGER_TIMER)
-        want_trigger(target, request->kind == REQUEST_KERNEL_TIME ? TRIGGER_TIMER : TRIGGER_EVENT);
-    trigger_start(targets, target, &status);
-}
-
-void tracer_take_request(struct targets *targets, const struct request *request)
-{
-    struct target *target = targets_find(targets, request->tid);
-    if (request->kind != REQUEST_LONGER_COPY) {
-        if (targets->perf || (target && target->is_traced))
-            take_request_for_stops(targets, request);
-    } else if (target && request->value >= target->reach) {
-        target->reach *= REACH_GROWTH;
-        target->seen = SEEN_NOTHING;
-    }
 }
 
 /* NULL if the thread is not Sonde's to trace: the program that Sonde started may have asked its parent to. */
@@ -195,11 +26,11 @@ static struct target *meet_new_thread(struct targets *targets, pid_t tid)
     if (!procfs_status(tid, &status) || status.tracer != gettid())
         return NULL;
     struct target *target = targets_add(targets, status.pid, tid);
-    set_traced(targets, target);
+    target_set_traced(targets, target);
     if (targets->perf)
         return target;
     target->is_sampled = true;
-    want_trigger(target, TRIGGER_TIMER);
+    trigger_want(target, TRIGGER_TIMER);
     target_post(targets, target, MESSAGE_FORK, (uint64_t)(tid == status.pid ? status.parent_pid : status.pid));
     target_post_name(targets, target, MESSAGE_NAME, status.name);
     if (target->process->thread_count == 1) {
@@ -242,11 +73,16 @@ static void note_leaving(struct targets *targets, pid_t tid, const char *what, c
 static struct target *take_exec(struct targets *targets, struct stop *stop)
 {
     pid_t pid = stop->tid;
+    unsigned long former_tid = 0;
+    ptrace(PTRACE_GETEVENTMSG, pid, 0, &former_tid);
+    struct target *first = targets_find(targets, pid);
+    if (first && former_tid != (unsigned long)pid)
+        first->counted_cpu_ns = UINT64_MAX; /* What /proc now says of it is another thread's time. */
     for (size_t i = targets->list.count; i-- > 0;)
         if (targets->list.items[i]->process->pid == pid)
             forget(targets, targets->list.items[i]);
     struct target *target = targets_add(targets, pid, pid);
-    set_traced(targets, target);
+    target_set_traced(targets, target);
     struct thread_status status;
     if (procfs_status(pid, &status))
         target_post_name(targets, target, MESSAGE_EXEC, status.name);
@@ -257,7 +93,7 @@ static struct target *take_exec(struct targets *targets, struct stop *stop)
         target->process->is_leaving = true;
     } else {
         target->process->hazard = hazard_of_program(targets, pid);
-        sample_from_now(targets, target);
+        trigger_sample_from_now(targets, target);
     }
     if (target->process->hazard != HAZARD_NONE)
         mailbox_post_note(targets->mailbox,
@@ -346,7 +182,7 @@ static bool take_stop(struct targets *targets, struct target *target, struct sto
             /* The signal that made it fail may go to another thread, and then no other stop follows. */
             if (target->wait.is_followed)
                 waking_hide(targets, target, stop);
-            return target->process->is_leaving && !waking_is_disturbed(stop);
+            return stop_call(stop).result > -ERESTARTSYS && !waking_is_disturbed(stop);
         }
         take_interruption(targets, target, stop);
         return true;

@@ -30,6 +30,21 @@ enum {
 #define LONGEST_EVENT_GAP_NS (25 * NS_PER_MS)
 #define LONGEST_TIMER_GAP_NS (250 * NS_PER_MS)
 
+void trigger_want(struct target *target, enum trigger trigger)
+{
+    target->wanted_trigger = trigger;
+    target->wanted_since_ns = clock_now_ns(CLOCK_MONOTONIC);
+}
+
+void trigger_sample_from_now(struct targets *targets, struct target *target)
+{
+    struct progress progress;
+    target_read_progress(targets, target, &progress);
+    target->counted_cpu_ns = progress.cpu_ns;
+    target->is_sampled = true;
+    trigger_want(target, TRIGGER_TIMER);
+}
+
 static bool is_private_signal_harmless(const struct thread_status *status)
 {
     return (status->caught | status->ignored) & signal_bit(PRIVATE_SIGNAL);
@@ -163,7 +178,7 @@ void trigger_update(struct targets *targets, struct target *target, struct stop 
         target->wanted_trigger = TRIGGER_NONE;
     if (!targets->perf && target->trigger == TRIGGER_NONE)
         mailbox_post_note(
-            targets->mailbox, "Threads of %s were not sampled, because %s; perf events do not need to.", status.name,
+            targets->mailbox, "Threads of %s were not sampled, because %s; perf events need no timer.", status.name,
             target_accepts_calls(targets, &status)
                 ? "Sonde could not start a timer in them"
                 : "under their own seccomp filter or shadow stack it is not safe to start a timer in them");

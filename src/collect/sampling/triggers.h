@@ -6,6 +6,10 @@
 #pragma once
 #include "collect/sampling/targets.h"
 
+/* The thread gets it at its next stop. */
+void trigger_want(struct target *target, enum trigger trigger);
+/* Without perf events, stops account for a thread's CPU time from the moment when it is known. */
+void trigger_sample_from_now(struct targets *targets, struct target *target);
 /* Tries to bring about a first stop, for a thread that has no trigger. Otherwise the survey must interrupt it. */
 void trigger_start(struct targets *targets, struct target *target, const struct thread_status *status);
 /* Gives a stopped thread the trigger that is wanted for it, or the next best. */

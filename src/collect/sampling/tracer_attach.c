@@ -1,0 +1,158 @@
+/* The part of tracer.h that begins to trace threads. */
+#include "base/clock.h"
+#include "collect/sampling/hazards.h"
+#include "collect/sampling/tracer.h"
+#include "collect/sampling/triggers.h"
+
+#include <errno.h>
+#include <sys/ptrace.h>
+#include <unistd.h>
+
+enum { REACH_GROWTH = 8 };
+
+static bool seize(const struct targets *targets, pid_t tid)
+{
+    long children = targets->perf ? 0 : PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
+    return ptrace(PTRACE_SEIZE, tid, 0, children | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) ==
+           0;
+}
+
+/* Why the thread could not be seized, and what to change. */
+static struct error *refusal(pid_t tid)
+{
+    int code = errno;
+    struct thread_status status;
+    if (!procfs_status(tid, &status) || status.is_dead)
+        return error_create("the process has ended");
+    if (status.tracer)
+        return error_create("process %d already traces it; end that first", status.tracer);
+    if (code == EPERM && status.uid != geteuid() && geteuid() != 0)
+        return error_create("it belongs to another user; run as that user or as root");
+    long scope = procfs_kernel_setting("yama/ptrace_scope", 0);
+    if (code == EPERM && scope > (status.parent_pid == getpid()))
+        return error_create("kernel.yama.ptrace_scope is %ld; run as root or lower it", scope);
+    return error_create("ptrace is denied; allow it in the seccomp profile (docker run --cap-add SYS_PTRACE)");
+}
+
+struct error *tracer_follow_child(struct targets *targets, pid_t pid)
+{
+    if (!seize(targets, pid)) {
+        /* Ctrl-C may have ended it already, and then its status is all that there is to report. */
+        int code = errno;
+        struct thread_status status;
+        bool has_ended = procfs_status(pid, &status) && status.is_dead;
+        errno = code;
+        return has_ended ? NULL : refusal(pid);
+    }
+    struct target *target = targets_add(targets, pid, pid);
+    target_set_traced(targets, target);
+    target->calls_to_watch = CALLS_TO_WATCH_IN_CHILD;
+    tracer_interrupt(target);
+    return NULL;
+}
+
+/* Succeeds if any of its threads is traced. */
+static struct error *follow_threads(struct targets *targets, pid_t pid)
+{
+    AUTO_VECTOR pid_vector threads = {0};
+    procfs_list_threads(pid, &threads);
+    struct error *error = NULL;
+    bool is_followed = false;
+    vector_for_each (tid, &threads) {
+        /* A thread that is started by a traced one is traced already, and is met at its first stop. */
+        struct thread_status status;
+        struct target *target = targets_find(targets, *tid);
+        if ((target && target->is_traced) || (procfs_status(*tid, &status) && status.tracer == gettid())) {
+            is_followed = true;
+        } else if (seize(targets, *tid)) {
+            target = target ? target : targets_add(targets, pid, *tid);
+            target_set_traced(targets, target);
+            if (!targets->perf)
+                trigger_sample_from_now(targets, target);
+            if (target->process->thread_count == 1)
+                target->process->hazard = hazard_of_program(targets, *tid);
+            is_followed = true;
+        } else if (!error) {
+            error = refusal(*tid);
+        }
+    }
+    if (!is_followed)
+        return error ? error : refusal(pid);
+    error_destroy(error);
+    return NULL;
+}
+
+struct error *tracer_follow_process(struct targets *targets, pid_t pid)
+{
+    TRY(follow_threads(targets, pid));
+    for (size_t known = 0; known != targets->list.count;) {
+        bool is_first_scan = known == 0;
+        known = targets->list.count;
+        AUTO_VECTOR pid_vector family = {0};
+        procfs_list_family(pid, &family);
+        vector_for_each (member, &family) {
+            struct error *error = follow_threads(targets, *member);
+            struct thread_status status;
+            if (error && is_first_scan && procfs_status(*member, &status) && !status.is_dead)
+                mailbox_post_refused_child(targets->mailbox, *member, error->message);
+            error_destroy(error);
+        }
+    }
+    return NULL;
+}
+
+/* Attaches to one thread of a process that perf events are sampling. */
+static struct error *attach(struct targets *targets, pid_t tid, const struct thread_status *status)
+{
+    if (hazard_of_program(targets, tid) != HAZARD_NONE)
+        return error_create("it uses ptrace itself, as debuggers and LeakSanitizer do");
+    if (!seize(targets, tid))
+        return refusal(tid);
+    struct target *target = targets_find(targets, tid);
+    target_set_traced(targets, target ? target : targets_add(targets, status->pid, tid));
+    return NULL;
+}
+
+static void take_request_for_stops(struct targets *targets, const struct request *request)
+{
+    struct thread_status status;
+    if (!procfs_status(request->tid, &status) || status.is_dead ||
+        (request->kind == REQUEST_KERNEL_TIME && !target_accepts_calls(targets, &status)))
+        return;
+    struct target *target = targets_find(targets, request->tid);
+    struct error *error = target && target->is_traced ? NULL : attach(targets, request->tid, &status);
+    if (error && request->kind == REQUEST_WHOLE_STACKS)
+        mailbox_post_note(targets->mailbox, "Deep stacks of %s are truncated, since it could not be stopped: %s.",
+                          status.name, error->message);
+    error_destroy(error);
+    target = targets_find(targets, request->tid);
+    if (!target || !target->is_traced)
+        return;
+    if (request->kind == REQUEST_REGISTERS) {
+        target->needs_registers = true;
+        target->seen = SEEN_NOTHING;
+        return;
+    }
+    if (request->kind == REQUEST_WHOLE_STACKS) {
+        target->hold_ns = request->value;
+        target->needed_ns = clock_now_ns(CLOCK_MONOTONIC);
+    }
+    /* An ignored signal for a thread that is stopped wakes another, so all must be traced for that to be hidden. */
+    if (!target->process->stopping_count)
+        error_destroy(follow_threads(targets, status.pid));
+    if (target->wanted_trigger != TRIGGER_TIMER)
+        trigger_want(target, request->kind == REQUEST_KERNEL_TIME ? TRIGGER_TIMER : TRIGGER_EVENT);
+    trigger_start(targets, target, &status);
+}
+
+void tracer_take_request(struct targets *targets, const struct request *request)
+{
+    struct target *target = targets_find(targets, request->tid);
+    if (request->kind != REQUEST_LONGER_COPY) {
+        if (targets->perf || (target && target->is_traced))
+            take_request_for_stops(targets, request);
+    } else if (target && request->value >= target->reach) {
+        target->reach *= REACH_GROWTH;
+        target->seen = SEEN_NOTHING;
+    }
+}
