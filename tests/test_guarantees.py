@@ -105,7 +105,7 @@ def running(*command, **options):
 def record_a_while(target, *flags):
     def has_samples():
         sonde("record", "-q", "-d", "0.1", "-p", target.pid, *flags, timeout=30)
-        return report(PROFILE)["samples"] > 5
+        return report(PROFILE)["samples"] > 10
     wait_until(has_samples)
 
 
@@ -159,7 +159,7 @@ def check_harmless(*command, status=0):
     return output
 
 
-@pytest.mark.parametrize("mode", [["record", "-F", "10000"], ["trace", "--timeline"],
+@pytest.mark.parametrize("mode", [["record"], ["trace", "--timeline"],
                                   pytest.param(["emulate", "--timeline"], marks=needs(f"qemu-{platform.machine()}"))],
                          ids=lambda mode: mode[0])
 def test_control_characters_never_reach_the_terminal(mode):
@@ -168,9 +168,11 @@ def test_control_characters_never_reach_the_terminal(mode):
     source, program, path = f"s{HOSTILE}.c", f"./p{HOSTILE}", f"o{HOSTILE}"
     text = f"""#include <sonde.h>
         #include <sys/prctl.h>
-        #line 4 "s{octal}.c"
+        #include <time.h>
+        #line 5 "s{octal}.c"
         void hot(void) __asm__("hot_and_hostile");
-        void hot(void) {{ for (volatile int i = 0; i < 20000000; i++); }} /* {HOSTILE.replace(chr(13), "")} */
+        void hot(void) {{ /* {HOSTILE.replace(chr(13), "")} */
+            for (clock_t end = clock() + 150000; clock() < end;) for (volatile int i = 0; i < 1000000; i++); }}
         int main(void) {{
             prctl(PR_SET_NAME, "t{octal}"); sonde_mark("m{octal}"); sonde_zone_begin("z{octal}"); hot();
         }}

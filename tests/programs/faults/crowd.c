@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #ifndef WORK
@@ -19,6 +20,12 @@ __attribute__((noinline)) void WORK(void)
 {
     for (volatile int i = 0; i < 100000; i++)
         continue;
+}
+
+static void work_a_little(void)
+{
+    for (int i = 0; i < 20; i++)
+        WORK();
 }
 
 static void *run_thread(void *unused)
@@ -63,11 +70,11 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "processes") == 0)
         run_processes(atoi(argv[2]));
     bool was_replaced = strcmp(argv[1], "becoming") == 0 && rename(argv[2], argv[0]) == 0;
-    for (int i = 0; (was_replaced || strcmp(argv[1], "once") == 0) && i < 500; i++)
-        WORK();
+    if (was_replaced || strcmp(argv[1], "once") == 0)
+        for (clock_t end = clock() + CLOCKS_PER_SEC / 6; clock() < end;)
+            work_a_little();
     while (strcmp(argv[1], "while") == 0 && access(argv[2], F_OK) == 0) {
-        for (int i = 0; i < 20; i++)
-            WORK();
+        work_a_little();
         usleep(10000);
     }
     return write(STDOUT_FILENO, "done\n", 5) != 5;
