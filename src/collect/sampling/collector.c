@@ -15,6 +15,7 @@
 
 #define SHORTEST_SEND_INTERVAL_NS NS_PER_MS
 #define LONGEST_SEND_INTERVAL_NS (20 * NS_PER_MS)
+#define UNASKED_HOLD_NS (200 * NS_PER_MS)
 #define SUSPEND_DELAY_NS (50 * NS_PER_MS)
 
 struct session {
@@ -162,11 +163,32 @@ static bool has_process_ended(pid_t pid)
     return !procfs_status(pid, &status) || (status.is_dead && status.thread_count <= 1);
 }
 
+/* The builder may be busy with names for a good while. A first thread's depth is known without unwinding, so that
+ * one need not wait for it. */
+static void stop_deep_thread_unasked(struct session *session)
+{
+    struct perf_sampler *perf = session->collector->perf;
+    struct full_copy copy = perf->full_copy;
+    perf->full_copy.pid = 0;
+    bool is_builder_busy = session->collector->mailbox->filling.count > 0;
+    if (!copy.pid || !is_builder_busy || session->collector->options->all_cpus || session->targets.is_ending)
+        return;
+    const struct target *target = targets_find(&session->targets, copy.pid);
+    struct thread_stat stat;
+    if ((target && target->trigger != TRIGGER_NONE) || !procfs_stat(copy.pid, &stat))
+        return;
+    uint64_t depth = stat.stack_start - copy.sp;
+    if (depth > perf->copy_size && depth < MAX_STACK_SIZE)
+        tracer_take_request(&session->targets, &(struct request){REQUEST_WHOLE_STACKS, copy.pid, UNASKED_HOLD_NS});
+}
+
 /* Samples with a short copy are lost until the builder has seen one. So batches go out often at first and after each
  * such find, and then ever more rarely, which keeps that loss to a small part of the time. */
 static void send_batch(struct session *session, uint64_t now_ns)
 {
     mailbox_send(session->collector->mailbox);
+    if (session->collector->perf)
+        stop_deep_thread_unasked(session);
     uint64_t interval_ns =
         session->collector->perf ? (now_ns - session->alerted_ns) / 64 : LONGEST_SEND_INTERVAL_NS / 2;
     session->send_ns = now_ns + MAX(MIN(interval_ns, (uint64_t)LONGEST_SEND_INTERVAL_NS), SHORTEST_SEND_INTERVAL_NS);

@@ -190,6 +190,16 @@ static void list_new_thread(struct perf_sampler *sampler, const struct perf_reco
         vector_push(&sampler->new_threads, perf_record_trailer(&sampler->events, record).pid);
 }
 
+static void notice_full_copy(struct perf_sampler *sampler, const struct perf_sample *sample)
+{
+    if (!sample->user_stack_is_full || sample->pid != sample->tid || sample->event != sampler->cpu_event ||
+        sample->user_abi != PERF_SAMPLE_REGS_ABI_64)
+        return;
+    struct unwind_registers registers =
+        unwind_registers_from_perf(ISA_HOST, perf_unwind_register_mask(), sample->user_registers);
+    sampler->full_copy = (struct full_copy){sample->pid, unwind_registers_sp(&registers)};
+}
+
 static void post_record(void *context, struct bytes record)
 {
     struct perf_sampler *sampler = context;
@@ -200,6 +210,8 @@ static void post_record(void *context, struct bytes record)
         sampler->lost_samples++;
         return;
     }
+    if (is_sample)
+        notice_full_copy(sampler, &sample);
     if (sampler->lists_threads)
         list_new_thread(sampler, &opened);
     uint64_t time_ns = perf_record_time_ns(&sampler->events, record);

@@ -28,6 +28,12 @@ struct perf_sampler {
     pid_vector new_threads;
     bool lists_threads;
 
+    /* The last sample of CPU time in which a process's first thread filled the copy. The caller may clear it. */
+    struct full_copy {
+        pid_t pid;
+        uint64_t sp;
+    } full_copy;
+
     struct mailbox *mailbox;
     struct rings rings;
     uint64_t lost_samples;

@@ -6,7 +6,7 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
-enum { MAX_STACK_SIZE = 256 << 20, PAGE_BYTES = 4096, TOP_MARGIN = 64, COPY_STEP = 1 << 20 };
+enum { PAGE_BYTES = 4096, TOP_MARGIN = 64, COPY_STEP = 1 << 20 };
 
 /* 0 unless `sp` seems to lie in the stack that the thread began on. The C library puts that just below the thread's
  * control block. If it only seems so, a guard page ends the copy. */

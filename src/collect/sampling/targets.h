@@ -13,6 +13,8 @@
 
 #define LEAVING_TIME_NS (100 * NS_PER_MS)
 
+enum { MAX_STACK_SIZE = 256 << 20 };
+
 enum hazard { HAZARD_NONE, HAZARD_SANITIZER, HAZARD_DEBUGGER };
 
 struct target_process {

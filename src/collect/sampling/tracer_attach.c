@@ -134,7 +134,7 @@ static void take_request_for_stops(struct targets *targets, const struct request
         return;
     }
     if (request->kind == REQUEST_WHOLE_STACKS) {
-        target->hold_ns = request->value;
+        target->hold_ns = MAX(target->hold_ns, request->value);
         target->needed_ns = clock_now_ns(CLOCK_MONOTONIC);
     }
     /* An ignored signal for a thread that is stopped wakes another, so all must be traced for that to be hidden. */
