@@ -79,6 +79,14 @@ def test_records_are_applied_in_time_order_across_rounds():
     assert by_module("perf.data", "--time", "2us:") == {"second": 10}
 
 
+def test_processes_of_another_pid_namespace_are_not_taken_for_one():
+    file = PerfFile()
+    file.comm(0, "one", is_exec=True)
+    file.mmap(0, 0x1000, 0x3000, "/far/one")
+    file.sample(0, [0x2100], period=7)
+    assert by_module(file.write()) == {"[unknown]": 7}
+
+
 def test_fork_exec_and_reused_pids():
     file = PerfFile()
     file.comm(1, "shell", is_exec=True)

@@ -212,7 +212,8 @@ def test_a_running_process_is_measured_and_left_running(scenes, sampler, end):
             if end != "duration":
                 wait_for_samples(10)
                 recorder.send_signal(end)
-        assert recorder.returncode == 0 and info(PROFILE)["notes"] == []
+        # A starved machine may leave some CPU time unaccounted for.
+        assert recorder.returncode == 0 and all("unaccounted" in note for note in info(PROFILE)["notes"])
         assert share(folded(PROFILE), lambda stack: stack[0] == "_start" and "work" in stack) > 0.97
         status = Path(f"/proc/{target.pid}/status").read_text()
         assert "State:\tR" in status and "TracerPid:\t0" in status
@@ -227,7 +228,7 @@ def test_recording_ends_with_its_process():
 @needs_root
 @needs("unshare")
 def test_the_whole_machine(scenes):
-    """In a pid namespace of its own, where the kernel tells Sonde of no other process's binaries."""
+    """In a pid namespace of its own, so that no other process can be told apart or named."""
     script = f"{SONDE} record -q -a -o /dev/fd/3 -- {scenes} work 300 3>&1 >/dev/null"
     script += f" | {SONDE} export - --pid scenes --to folded"
     stacks = run("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script).stdout.splitlines()

@@ -1,6 +1,7 @@
 #include "collect/sampling/live_modules.h"
 
 #include "base/file.h"
+#include "base/rights.h"
 #include "binary/finder.h"
 #include "collect/sampling/procfs.h"
 
@@ -10,7 +11,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/auxv.h>
-#include <sys/fsuid.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,20 +21,8 @@ struct search {
     const struct mapping_event *event;
     pid_t pid;
     const char *path; /* As the process saw it. */
-    uid_t uid;        /* Whose rights the file is read with. */
-    gid_t gid;
+    struct rights rights;
 };
-
-/* Root must not read for a process what its owner could not. */
-static int reopen_as_owner(const struct search *search, int handle)
-{
-    AUTO_FREE char *path = memory_printf("/proc/self/fd/%d", handle);
-    int own_gid = setfsgid(search->gid), own_uid = setfsuid(search->uid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    setfsuid((uid_t)own_uid);
-    setfsgid((gid_t)own_gid);
-    return fd;
-}
 
 static bool has_mapped_build_id(const struct search *search, const struct binary *binary)
 {
@@ -49,7 +37,8 @@ static struct binary *open_if_mapped(const struct search *search, const char *pl
     if (handle < 0 || fstat(handle, &status) != 0 || !S_ISREG(status.st_mode) ||
         (!search->event->build_id.size && status.st_ino != search->event->inode))
         return NULL;
-    AUTO_CLOSE int fd = reopen_as_owner(search, handle);
+    AUTO_FREE char *checked = memory_printf("/proc/self/fd/%d", handle);
+    AUTO_CLOSE int fd = rights_open(search->rights, checked);
     struct binary *binary = NULL;
     error_destroy(fd < 0 ? NULL : binary_open_fd(search->finder, fd, search->path, &binary));
     return binary && has_mapped_build_id(search, binary) ? binary : NULL;
@@ -128,13 +117,11 @@ static struct binary *open_binary(struct search *search)
     if (strcmp(search->path, "[vdso]") == 0)
         return copy_vdso(search);
     struct thread_status status;
-    if (geteuid() == 0 && procfs_status(search->pid, &status)) {
-        search->uid = status.uid;
-        search->gid = status.gid;
-    }
+    if (geteuid() == 0 && procfs_status(search->pid, &status))
+        search->rights = (struct rights){status.uid, status.gid};
     struct binary *binary = open_by_name(search);
     binary = binary ? binary : open_by_descriptor(search);
-    return binary || search->uid != geteuid() ? binary : copy_from_memory(search);
+    return binary || search->rights.uid ? binary : copy_from_memory(search);
 }
 
 static uint32_t module_of(struct profile *profile, const char *path, struct binary *binary)
@@ -157,8 +144,7 @@ uint32_t live_modules_choose(void *context, int32_t pid, const struct mapping_ev
     struct live_modules *modules = context;
     struct profile *profile = modules->profile;
     struct bytes path = mapping_path_unmarked(event->path);
-    struct search search = {profile->finder, event,    pid, profile_text(profile, profile_intern_bytes(profile, path)),
-                            geteuid(),       getegid()};
+    struct search search = {profile->finder, event, pid, profile_text(profile, profile_intern_bytes(profile, path))};
     /* An inode's number is used again, and a file may be rewritten in place. */
     struct stat status = {0};
     if (!event->build_id.size && stat(search.path, &status) != 0)

@@ -25,6 +25,10 @@ uint64_t perf_unwind_register_mask(void)
     return masks[ISA_HOST];
 }
 
+/* The idle task, but also every process outside the recorder's pid namespace: what is said of one is untrue of the
+ * rest. */
+enum { NO_PROCESS = 0 };
+
 static uint64_t profile_time(const struct perf_decoder *decoder, uint64_t time_ns)
 {
     return time_ns > decoder->start_ns ? time_ns - decoder->start_ns : 0;
@@ -32,7 +36,7 @@ static uint64_t profile_time(const struct perf_decoder *decoder, uint64_t time_n
 
 struct unwind_moment perf_decoder_moment(struct perf_decoder *decoder, const struct perf_sample *sample)
 {
-    if (sample->pid == 0 && id_map_find(&decoder->processes->processes, 0) == NO_ID)
+    if (sample->pid == NO_PROCESS && id_map_find(&decoder->processes->processes, 0) == NO_ID)
         process_table_rename(decoder->processes, 0, 0, "swapper"); /* No record names the idle task. */
     return (struct unwind_moment){process_table_thread(decoder->processes, sample->pid, sample->tid),
                                   profile_time(decoder, sample->time_ns)};
@@ -290,7 +294,7 @@ static bool take_mapping(struct perf_decoder *decoder, const struct perf_record 
         decoder->adjust_mapping(decoder->context, &mapping, is_kernel);
     if (is_kernel)
         map_kernel(decoder, mapping.event);
-    else if (is_in_user_mode(record->misc))
+    else if (is_in_user_mode(record->misc) && mapping.pid != NO_PROCESS)
         process_table_map(decoder->processes, process_table_process(decoder->processes, mapping.pid), &mapping.event);
     return true;
 }
@@ -302,6 +306,8 @@ static bool take_name(struct perf_decoder *decoder, const struct perf_record *re
     const char *name = cursor_string(&body);
     if (body.failed)
         return false;
+    if (pid == NO_PROCESS)
+        return true;
     if (record->misc & PERF_RECORD_MISC_COMM_EXEC)
         process_table_exec(decoder->processes, pid, name, time_of_record(decoder, record));
     else
@@ -314,6 +320,8 @@ static bool take_task(struct perf_decoder *decoder, const struct perf_record *re
     struct perf_task task;
     if (!perf_record_parse_task(record, &task))
         return false;
+    if (task.pid == NO_PROCESS)
+        return true;
     uint64_t time = profile_time(decoder, task.time_ns);
     if (record->type == PERF_RECORD_EXIT)
         process_table_exit(decoder->processes, task.pid, task.tid, time);
