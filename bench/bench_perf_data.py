@@ -6,7 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness import ROOT, SONDE, WORK, Command, check, compare, conda_tool, peak_memory_mb, run, skip, time_in_turn
+from harness import (NO_CACHE, ROOT, SONDE, WORK, Command, check, compare, conda_tool, peak_memory_mb, run, skip,
+                     time_in_turn)
 
 LEAST_SAMPLES = 50_000
 PERF_REPORT_LIMIT_SECONDS = 30
@@ -78,8 +79,10 @@ def measure(name: str, data: Path, samples: int, samply: Path | None) -> None:
     job = f"perf.data of {name}, {samples:,} samples"
     report: Command = [SONDE, "report", data]
     if samply:
-        seconds, rival = time_in_turn(report, [samply, "import", "-s", "-o", "perf_data_samply.json.gz", data])
+        importing: Command = [samply, "import", "-s", "-o", "perf_data_samply.json.gz", data]
+        seconds, rival = time_in_turn(report, importing)
         compare(job, "samply import", rival, seconds, 3)
+        compare(f"{job}, with no cache", "samply import", rival, time_in_turn(report, env=NO_CACHE)[0], 1)
     else:
         seconds, = time_in_turn(report)
         skip(job, "samply is not installed")

@@ -3,9 +3,10 @@ import json
 import os
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
-from harness import ROOT, SONDE, WORK, Command, check, conda_tool, peak_memory_mb, run, skip, time_in_turn
+from harness import ROOT, SONDE, WORK, Command, check, conda_tool, run, skip, time_in_turn
 
 SAMPLERS = ("perf", "ptrace")
 
@@ -51,12 +52,22 @@ def losses(rounds_a_second: int) -> None:
     check(f"10 kHz on {cores} busy cores", f"{lost} lost of {info['metrics'][0]['samples'] + lost} samples", lost == 0)
 
 
-def memory(rounds_a_second: int) -> None:
+def allocated_mb(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/status").read_text().split()
+    return int(fields[fields.index("RssAnon:") + 1]) / 1024
+
+
+def memory() -> None:
+    """The program has few stacks, and mapped debug files are left out, so that any growth is due to time alone."""
+    run(["cc", "-O1", "-g", ROOT / "tests" / "programs" / "continuous" / "busy.c", "-o", "busy"])
     for sampler in SAMPLERS:
-        short, long = (peak_memory_mb(record(sampler, "./sorting", str(seconds * rounds_a_second)))
-                       for seconds in (2, 20))
+        with subprocess.Popen(record(sampler, "-q", "./busy", "21000"), cwd=WORK) as recorder:
+            time.sleep(2)
+            short = allocated_mb(recorder.pid)
+            time.sleep(18)
+            long = allocated_mb(recorder.pid)
         check(f"ten times the duration with the {sampler} sampler",
-              f"{long:.1f} MB against {short:.1f} MB; target at most 10% more, for new stacks", long <= 1.1 * short)
+              f"{long:.1f} MB allocated against {short:.1f} MB; target under 1 MB more", long < short + 1)
 
 
 def main() -> None:
@@ -64,4 +75,4 @@ def main() -> None:
     rounds_a_second = int(500 / time_in_turn(["./sorting", "500"], rounds=3)[0])
     overhead(rounds_a_second)
     losses(rounds_a_second)
-    memory(rounds_a_second)
+    memory()

@@ -1,16 +1,14 @@
 """100,000 addresses with -f -i -C, against the faster of GNU's and LLVM's addr2line."""
-import os
 import random
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
-from harness import SONDE, WORK, Command, check, compare, run, skip, time_in_turn
+from harness import NO_CACHE, SONDE, WORK, Command, check, compare, run, skip, time_in_turn
 
 ADDRESS_COUNT = 100_000
 # Without Sonde's cache, every run inflates compressed sections again.
-NO_CACHE = {"XDG_CACHE_HOME": os.devnull}
 
 
 def output_of(*command: str | Path, text: str = "") -> str:

@@ -12,6 +12,7 @@ SONDE = Path(os.environ.get("SONDE", ROOT / "build" / "sonde"))
 WORK = ROOT / "build" / "bench"  # Commands run here, and inputs are kept here between runs.
 
 Command = Sequence[str | Path]
+NO_CACHE = {"XDG_CACHE_HOME": os.devnull}
 missed: list[str] = []
 
 
