@@ -26,7 +26,14 @@ def needs(*programs):
     return pytest.mark.skipif(bool(missing), reason=f"not installed: {', '.join(missing)}")
 
 
+def loads_plugins(qemu):
+    return shutil.which(qemu) and b" version " in subprocess.run([qemu, "-plugin", "file=none", "-version"],
+                                                                 capture_output=True).stdout
+
+
 needs_pprof = needs("go")
+needs_emulator = pytest.mark.skipif(not loads_plugins(f"qemu-{os.uname().machine}"),
+                                    reason="qemu-user is absent, or is static and cannot load plugins")
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 # For running an ordinary user's command, with nowhere to write.
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, SONDE, build, folded, info, needs, report, rows, run, sonde
+from support import ROOT, SONDE, build, folded, info, needs, needs_emulator, report, rows, run, sonde
 
 HOST_QEMU = f"qemu-{os.uname().machine}"
 PROFILE = "profile.sonde"
@@ -160,8 +160,8 @@ def test_scripts_pipelines_and_other_cpus_are_followed():
     assert rows(PROFILE)["split"]["module"] == "foreign"
 
 
+@needs_emulator
 def test_the_program_outlives_a_killed_sonde():
-    emulate("true")  # skips where QEMU cannot, and nothing would open the gate
     os.mkfifo("gate")
     program = script("slow", "#!/bin/sh\necho $$; read x < gate; i=0\n"
                      "while [ $i -lt 3000 ]; do i=$((i+1)); done; echo finished\n")
@@ -181,6 +181,7 @@ def test_an_instruction_that_qemu_lacks_is_named():
         assert rows(PROFILE)["after"]["calls"] == 1
 
 
+@needs_emulator
 def test_failures_name_the_cure_and_keep_the_old_profile(tmp_path):
     def refusal(*arguments, status=125, **options):
         Path(PROFILE).write_text("old")

@@ -9,14 +9,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
-from support import (NOBODY, PUBLIC_ENV, SANITIZED, SONDE, build, folded, info, needs, needs_root, report, rows, run,
-                     sonde, wait_until)
+from support import (NOBODY, PUBLIC_ENV, SANITIZED, SONDE, build, folded, info, needs_emulator, needs_root,
+                     report, rows, run, sonde, wait_until)
 
 PROFILE = "profile.sonde"
 MODES = {"perf": ["record", "-F", "4000"], "ptrace": ["record", "--sampler", "ptrace"], "trace": ["trace"],
          "emulate": ["emulate"]}
-modes = pytest.mark.parametrize("mode", ["perf", "ptrace", "trace",
-                                         pytest.param("emulate", marks=needs(f"qemu-{os.uname().machine}"))])
+modes = pytest.mark.parametrize("mode", ["perf", "ptrace", "trace", pytest.param("emulate", marks=needs_emulator)])
 READERS = [["report", "-n", "0"], ["report", "--tree", "--format", "json"], ["dump"], ["export", "--to", "html"],
            ["export", "--to", "sonde"], ["merge", "-o", "-"]]
 
