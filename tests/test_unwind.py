@@ -161,7 +161,10 @@ def test_every_instruction(cpu, compiler, flags):
     assert not whole - truth
     # With no tables, the code leaves a few instructions in doubt; on AArch64, also the size of a handler's frame.
     doubtful = sum(count for stack, count in truncated.items() if cpu is not AARCH64 or "handler" not in stack)
-    assert doubtful < truth.total() / 10 if NO_TABLES in flags else not truncated
+    if cpu.name == "i386" and ("[unknown]",) in truncated:  # Newer QEMUs end a handler in a vDSO, which is no file.
+        assert {stack[0] for stack in truncated} == {"[unknown]", "handler"}
+    else:
+        assert doubtful < truth.total() / 10 if NO_TABLES in flags else not truncated
     assert (truth - whole).total() == truncated.total()
 
 

@@ -104,8 +104,8 @@ int main(void)
     if (write(1, maps, (size_t)read(open("/proc/self/maps", O_RDONLY), maps, sizeof maps)) < 0)
         return 1;
     close(1);
-    /* Stops it for the test: newer QEMUs see only signals that dump core. kill() is left unbound until the tour. */
-    syscall(SYS_kill, getpid(), SIGXCPU);
+    /* Stops it for the test: newer QEMUs let most fatal signals pass unseen. kill() is left unbound until the tour. */
+    syscall(SYS_kill, getpid(), SIGTRAP);
     tour();
     return sink;
 }
