@@ -261,9 +261,10 @@ static uint64_t call_key(const struct walk *walk, uint32_t leaf, uint32_t call_s
 
 static void remember_call(struct walk *walk)
 {
+    if (walk->unwinder->frames.count < 2)
+        return;
     const struct walk_frame *leaf = walk->unwinder->frames.items, *caller = leaf + 1;
-    if (walk->unwinder->frames.count < 2 || leaf->rule.kind != RULE_FROM_FP ||
-        !(leaf->rule.flags & caller->rule.flags & RULE_NO_TABLES))
+    if (leaf->rule.kind != RULE_FROM_FP || !(leaf->rule.flags & caller->rule.flags & RULE_NO_TABLES))
         return;
     uint64_t key = call_key(walk, leaf->rule.location, caller->rule.location, caller->fp - caller->sp);
     if (key)

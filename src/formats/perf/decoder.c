@@ -182,7 +182,7 @@ static struct unwound_stack user_stack(struct perf_decoder *decoder, const struc
     }
     /* The copy stops at a page that was never touched, even the first. In the kernel, the stack may be gone. */
     bool has_copy = sample->user_stack.size || (in_user_mode && attr->sample_type & PERF_SAMPLE_STACK_USER);
-    if (!has_copy || !registers.pc || decoder->chain.count > 1)
+    if (!has_copy || !registers.pc || decoder->chain.count > 1 || sample->pid == NO_PROCESS)
         return check_user_chain(decoder, sample, moment, &registers);
     struct unwind_memory copy = {unwind_registers_sp(&registers), sample->user_stack};
     return unwinder_walk(decoder->unwinder, moment, &registers, &copy);
