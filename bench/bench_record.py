@@ -61,7 +61,8 @@ def memory() -> None:
     """The program has few stacks, and mapped debug files are left out, so that any growth is due to time alone."""
     run(["cc", "-O1", "-g", ROOT / "tests" / "programs" / "continuous" / "busy.c", "-o", "busy"])
     for sampler in SAMPLERS:
-        with subprocess.Popen(record(sampler, "-q", "./busy", "21000"), cwd=WORK, stdout=subprocess.DEVNULL) as recorder:
+        command = record(sampler, "-q", "./busy", "21000")
+        with subprocess.Popen(command, cwd=WORK, stdout=subprocess.DEVNULL) as recorder:
             time.sleep(2)
             short = allocated_mb(recorder.pid)
             time.sleep(18)
