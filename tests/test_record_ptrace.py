@@ -137,7 +137,7 @@ def state(pid):
 
 
 def test_the_job_can_be_suspended_and_continued(stopper):
-    command = stopper.command("-q", "sh", "-c", f"echo $$; exec {stopper.program('calls')} churn 0 {DEEP}")
+    command = stopper.command("-q", "sh", "-c", f"echo $$; exec {stopper.program('calls')} compute 0 {DEEP}")
     with stopper.start(*command, preexec_fn=os.setpgrp) as sonde:
         pid = int(sonde.stdout.readline())
         assert sonde.stdout.readline() == "ready\n"

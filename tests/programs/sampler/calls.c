@@ -211,6 +211,15 @@ static void churn(void)
     close(epoll);
 }
 
+/* For a test that stops the program, which cuts calls short with or without a profiler. */
+static void compute(void)
+{
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, brief, NULL) == 0);
+    burn(1);
+    pthread_join(thread, NULL);
+}
+
 FRAME int repeat(void (*check)(void), double ms, int depth)
 {
     volatile char locals[1000];
@@ -229,8 +238,8 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*check)(void);
-    } modes[] = {{"transfers", transfers}, {"waits", waits}, {"timeouts", timeouts},  {"signals", signals},
-                 {"jobs", job_control},    {"churn", churn}, {"bystander", bystander}};
+    } modes[] = {{"transfers", transfers}, {"waits", waits}, {"timeouts", timeouts},   {"signals", signals},
+                 {"jobs", job_control},    {"churn", churn}, {"bystander", bystander}, {"compute", compute}};
     dprintf(1, "ready\n");
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++)
         if (!strcmp(argv[1], modes[i].name))
