@@ -89,7 +89,8 @@ def test_functions_and_edges_stay_exact_past_the_budget(budget):
 @pytest.mark.parametrize("qemu", [pytest.param(name, marks=needs(name))
                                   for name in ("qemu-aarch64", "qemu-execve-aarch64")])
 def test_totals_repeat_and_the_settings_are_recorded(qemu):
-    program, totals = scenarios(compiler="aarch64-linux-gnu-gcc"), set()
+    linking = ["-static"] if qemu == "qemu-execve-aarch64" else []  # QEMU 10 now and then moves a library.
+    program, totals = scenarios(*linking, compiler="aarch64-linux-gnu-gcc"), set()
     for _ in range(3):
         emulate("--qemu", qemu, "--", program, "fib", "itself")
         totals.add(total())
