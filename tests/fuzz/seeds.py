@@ -1,4 +1,4 @@
-"""Fills a folder with inputs for one fuzz target to start from: seeds.py TARGET FOLDER.
+"""Fills a folder with inputs for one fuzz target to start from: seeds.py TARGET FOLDER. Alone, lists the targets.
 
 They come from the test fixtures and, if it is there, the sample corpus. A target with none starts from nothing."""
 import re
@@ -12,34 +12,61 @@ from support import BUILT, CORPUS, ROOT, SONDE  # noqa: E402
 
 SEPARATOR = b"\n@@@@\n"
 LARGEST = 64 << 10
+TEXT_SEED_SIZE = 4 << 10
+FIXTURES = sorted(ROOT.glob("tests/fixtures/*.sonde"))
+# For each target formats-FORMAT, its files in the corpus.
+FORMATS = {
+    "sonde": [],
+    "perf_data": ["public/perf-data/*.data"],
+    "pprof": ["public/pprof/*.cpu"],
+    "callgrind": ["public/callgrind/*"],
+    "folded": ["public/folded/*"],
+    "perf_script": ["public/perf-script/*"],
+    "watcom": ["watcom/*/*.[sS][mM][pP]"],
+    "kprofiler": ["kprofiler2/*.kPrf2"],
+}
 
 
 def joined(*paths):
     return SEPARATOR.join(path.read_bytes() if path.exists() else b"" for path in paths)
 
 
-def profiles():
-    patterns = ["public/*/*", "watcom/*/*.[sS][mM][pP]", "kprofiler2/*.kPrf2"]
-    return sorted(ROOT.glob("tests/fixtures/*.sonde")) + [path for pattern in patterns for path in CORPUS.glob(pattern)]
+def samples(*forms):
+    return [path for form in forms for pattern in FORMATS[form] for path in sorted(CORPUS.glob(pattern))]
 
 
 def exported(path, form):
     return subprocess.run([SONDE, "export", path, "--to", form], capture_output=True).stdout
 
 
-def formats():
-    for path in profiles():
-        data = path.read_bytes()
-        yield (subprocess.run(["gzip", "-dcf"], input=data, capture_output=True).stdout)[:LARGEST // 4]
+def piped(data, *command):
+    return subprocess.run(command, input=data, capture_output=True).stdout
+
+
+def formats(form):
+    files = [path.read_bytes() for path in samples(form)] + [exported(path, form) for path in FIXTURES]
+    for file in files:
+        data = piped(file, "gzip", "-dcf")
+        if form in ("callgrind", "folded", "perf_script"):
+            yield data[:TEXT_SEED_SIZE]
+        else:
+            yield data if len(data) <= LARGEST else data[:LARGEST // 4]
+
+
+def compressed():
+    for form in "folded", "callgrind", "pprof":
+        for tool in "gzip", "zstd":
+            packed = piped(next(filter(None, formats(form))), tool)
+            yield from (packed, packed + packed)
 
 
 def sonde_blocks():
-    for path in profiles() + sorted(CORPUS.glob("qtools/*/trace")):
+    for path in FIXTURES + samples(*FORMATS) + sorted(CORPUS.glob("qtools/*/trace")):
         file, frames, offset = exported(path, "sonde"), b"", 12
         while offset < len(file):
             [size] = struct.unpack_from("<I", file, offset)
             frames, offset = frames + file[offset + 4:offset + 4 + size], offset + 4 + size
-        yield subprocess.run(["zstd", "-dc"], input=frames, capture_output=True).stdout
+        yield piped(frames, "zstd", "-dc")
 
 
 def qtools():
@@ -67,7 +94,20 @@ def binary():
             yield path.read_bytes()
 
 
-if __name__ == "__main__":
-    for number, seed in enumerate(globals().get(sys.argv[1], list)()):
+def targets():
+    names = sorted(path.stem.removeprefix("fuzz_") for path in Path(__file__).parent.glob("fuzz_*.c"))
+    return [f"formats-{form}" for form in FORMATS] + [name for name in names if name != "formats"]
+
+
+def fill(target, folder):
+    name, *form = target.split("-")
+    for number, seed in enumerate(globals().get(name, list)(*form)):
         if 0 < len(seed) <= LARGEST:
-            Path(sys.argv[2], f"seed-{number}").write_bytes(seed)
+            Path(folder, f"seed-{number}").write_bytes(seed)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        fill(*sys.argv[1:])
+    else:
+        print(*targets(), sep="\n")
