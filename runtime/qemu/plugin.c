@@ -79,7 +79,8 @@ static void on_translation(uint64_t id, struct qemu_block *block)
     if (plugin.is_firmware)
         firmware_hook_block(block, record_id, sizes, code);
     else
-        qemu_plugin_register_vcpu_tb_exec_cb(block, stream_on_block, QEMU_NO_REGISTERS, (void *)(uintptr_t)record_id);
+        qemu_plugin_register_vcpu_tb_exec_cb(block, stream_block_hook(), QEMU_NO_REGISTERS,
+                                             (void *)(uintptr_t)record_id);
 }
 
 static const char *argument(int argc, char **argv, const char *prefix)

@@ -18,9 +18,11 @@ extern struct plugin {
 
 /* streams.c */
 
-/* The hook for each block; `record` is its id. */
-void stream_on_block(unsigned cpu, void *record);
-/* The same for a hook that does more; `return_address` is that hook's own. */
+/* The hook for a block that is translated now. Its data is the block's record. */
+qemu_execute_hook *stream_block_hook(void);
+/* Before a thread is created. Earlier hooks become slow, but QEMU then translates all blocks again. */
+void stream_expect_threads(void);
+/* For a hook that does more; `return_address` is that hook's own. */
 void stream_write_block(uint32_t record, void *return_address);
 void stream_write(enum event_kind kind, uint32_t value);
 /* Waits until Sonde has dealt with all that this thread has written. */

@@ -1,6 +1,8 @@
 /* Each guest thread's stream of events. */
 #include "plugin.h"
 
+#include <sys/mman.h>
+
 /* The writer looks up from its work once in this many events. */
 enum { STRETCH = 4096 };
 enum { PREFETCH_DISTANCE = 256 };
@@ -15,6 +17,35 @@ static __thread __attribute__((tls_model("initial-exec"))) struct writer {
     uint32_t ring_size;
     bool paused, gave_up;
 } writer = {.stream = &no_stream};
+
+/* Each load on the way to the cursor costs 2% of a run. So while a process has one thread, its stream is mapped here
+ * as well. At other times this has no room. */
+static struct stream lone_stream;
+static bool has_threads;
+
+static bool uses_lone_stream(void)
+{
+    return !has_threads && getpagesize() == sizeof lone_stream;
+}
+
+static void use_stream(struct stream *stream)
+{
+    writer.stream = stream;
+    if (!uses_lone_stream())
+        return;
+    if (stream == &no_stream)
+        (void)mmap(&lone_stream, sizeof *stream, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    else
+        mremap(stream, 0, sizeof *stream, MREMAP_MAYMOVE | MREMAP_FIXED, &lone_stream);
+}
+
+void stream_expect_threads(void)
+{
+    struct stream *own = writer.stream;
+    use_stream(&no_stream);
+    has_threads = true;
+    use_stream(own);
+}
 
 static struct stream *claim_stream(struct channel *channel)
 {
@@ -47,7 +78,7 @@ static void open_stream(void)
     stream->origin = plugin.origin;
     channel_show_life(&stream->writer_lives);
     stream->state = STREAM_READY;
-    writer.stream = stream;
+    use_stream(stream);
     channel->doorbell++;
     channel_wake(&channel->doorbell);
 }
@@ -75,7 +106,7 @@ static bool wait_for_reader(uint32_t most)
     uint32_t position = (uint32_t)(stream->cursor - stream->ring);
     for (uint32_t read; ((position - (read = stream->read_position)) & (writer.ring_size - 1)) > most;) {
         if (stream->state == STREAM_ABANDONED || !stream_is_heard()) {
-            writer.stream = &no_stream;
+            use_stream(&no_stream);
             writer.gave_up = true;
             return false;
         }
@@ -125,15 +156,31 @@ __attribute__((noinline)) void stream_write_block(uint32_t record, void *return_
         put(writer.stream, writer.stream->cursor, record, *writer.stream->guest_sp);
 }
 
-void stream_on_block(unsigned cpu, void *record)
+/* Inlined, so that the return address is the hook's. */
+static inline __attribute__((always_inline)) void on_block(struct stream *stream, void *record)
 {
-    (void)cpu;
-    struct stream *stream = writer.stream;
     struct replay_event *cursor = atomic_load_explicit(&stream->cursor, memory_order_relaxed);
     if (LIKELY(cursor < atomic_load_explicit(&stream->limit, memory_order_relaxed)))
         put(stream, cursor, (uint32_t)(uintptr_t)record, *stream->guest_sp);
     else
         stream_write_block((uint32_t)(uintptr_t)record, __builtin_return_address(0));
+}
+
+__attribute__((aligned(64))) static void on_lone_thread_block(unsigned cpu, void *record)
+{
+    (void)cpu;
+    on_block(&lone_stream, record);
+}
+
+__attribute__((aligned(64))) static void on_any_thread_block(unsigned cpu, void *record)
+{
+    (void)cpu;
+    on_block(writer.stream, record);
+}
+
+qemu_execute_hook *stream_block_hook(void)
+{
+    return uses_lone_stream() ? on_lone_thread_block : on_any_thread_block;
 }
 
 void stream_write(enum event_kind kind, uint32_t value)
@@ -175,7 +222,7 @@ void stream_set_paused(bool paused)
 
 void stream_forget(void)
 {
-    writer.stream = &no_stream;
+    use_stream(&no_stream);
     writer.gave_up = false;
 }
 

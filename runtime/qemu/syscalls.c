@@ -173,6 +173,7 @@ static void on_call(uint64_t id, unsigned cpu, int64_t number, uint64_t a, uint6
     } else if (call == CALL_SIGACTION) {
         note_handler(b);
     } else if (call == CALL_CLONE && (a & CLONE_THREAD)) {
+        stream_expect_threads();
         plugin.origin = stream_write_origin(EVENT_ORIGIN);
     } else if (call == CALL_EXIT) {
         write_thread_name();

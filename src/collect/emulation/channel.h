@@ -71,9 +71,10 @@ struct file_record {
 
 enum stream_state { STREAM_FREE, STREAM_CLAIMED, STREAM_READY, STREAM_SERVED, STREAM_ABANDONED };
 
+/* It has a page to itself, so that the plugin can map it twice. */
 struct stream {
     /* All that the writer touches for a block. The pointers are into its own address space. */
-    alignas(128) struct replay_event *_Atomic cursor;
+    alignas(4096) struct replay_event *_Atomic cursor;
     struct replay_event *_Atomic limit;
     const uint32_t *guest_sp;
 
