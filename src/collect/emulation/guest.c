@@ -164,6 +164,15 @@ static void add_option(struct guest *guest, const char *name, const char *value)
     vector_push(&guest->command, value);
 }
 
+/* What is meant for the guest's dynamic linker must not reach QEMU's, though QEMU may need the search path too. */
+static bool is_for_guest_alone(const char *variable)
+{
+    struct bytes text = bytes_of_string(variable);
+    bool fits_option = strchr(variable, '=') && !strchr(variable, ',');
+    return fits_option && !bytes_start_with(text, "LD_LIBRARY_PATH=") &&
+           (bytes_start_with(text, "LD_") || bytes_start_with(text, "MALLOC_ARENA_MAX="));
+}
+
 void guest_make_command(struct guest *guest, const struct emulator_table *emulators, const char *const *environment,
                         uint32_t origin)
 {
@@ -174,11 +183,11 @@ void guest_make_command(struct guest *guest, const struct emulator_table *emulat
     add_option(guest, "-seed", QEMU_SEED);
     if (guest->sysroot)
         add_option(guest, "-L", guest->sysroot);
+    /* A thread of QEMU would map a malloc arena at a varying moment, and so move the guest's libraries. */
+    vector_push(&guest->environment, "MALLOC_ARENA_MAX=1");
+    add_option(guest, "-U", "MALLOC_ARENA_MAX");
     for (; *environment; environment++) {
-        /* What is meant for the guest's dynamic linker must not reach QEMU's, though QEMU may need the search path too.
-         * -E cannot take a comma. */
-        if (strncmp(*environment, "LD_", 3) == 0 && strncmp(*environment, "LD_LIBRARY_PATH=", 16) != 0 &&
-            strchr(*environment, '=') && !strchr(*environment, ','))
+        if (is_for_guest_alone(*environment))
             add_option(guest, "-E", *environment);
         else
             vector_push(&guest->environment, *environment);
