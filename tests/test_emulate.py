@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, SONDE, build, folded, info, needs, needs_emulator, report, rows, run, sonde
+from support import (NOBODY, ROOT, SONDE, build, folded, info, needs, needs_emulator, needs_root, report, rows, run,
+                     sonde)
 
 HOST_QEMU = f"qemu-{os.uname().machine}"
 PROFILE = "profile.sonde"
@@ -89,11 +90,12 @@ def test_functions_and_edges_stay_exact_past_the_budget(budget):
 @pytest.mark.parametrize("qemu", [pytest.param(name, marks=needs(name))
                                   for name in ("qemu-aarch64", "qemu-execve-aarch64")])
 def test_totals_repeat_and_the_settings_are_recorded(qemu):
-    linking = ["-static"] if qemu == "qemu-execve-aarch64" else []  # QEMU 10 now and then moves a library.
-    program, totals = scenarios(*linking, compiler="aarch64-linux-gnu-gcc"), set()
-    for _ in range(3):
+    program, totals, addresses = scenarios(compiler="aarch64-linux-gnu-gcc"), set(), set()
+    for _ in range(4):
+        addresses.add(emulate("--qemu", qemu, build("emulate/addresses.c", compiler="aarch64-linux-gnu-gcc")).stdout)
         emulate("--qemu", qemu, "--", program, "fib", "itself")
         totals.add(total())
+    assert len(addresses) == 1
     assert len(totals) == 1 and rows(PROFILE)["split"]["calls"] == 20
     text = sonde("info", PROFILE).stdout
     assert re.search(r"qemu_version +(\S+)", text)[1] in run(qemu, "--version").stdout.split()
@@ -139,6 +141,32 @@ def test_the_program_sees_what_it_would_under_plain_qemu():
                "a,b", "-x", ""]
     plain, measured = run(HOST_QEMU, *command, input="in\n", status=3), emulate("--", *command, input="in\n", status=3)
     assert (measured.stdout, measured.stderr) == (plain.stdout, plain.stderr)
+
+
+def test_the_programs_own_limit_on_arenas_reaches_it():
+    assert "MALLOC_ARENA_MAX=3\n" in emulate("--", "env", "env", env={"MALLOC_ARENA_MAX": "3"}).stdout
+
+
+@needs("qemu-aarch64")
+def test_a_static_qemu_is_passed_over():
+    os.mkdir("bin")
+    shutil.copy(scenarios("-static"), "bin/qemu-aarch64")
+    path = {"PATH": f"{os.path.abspath('bin')}:{os.environ['PATH']}"}
+    os.symlink(shutil.which("qemu-aarch64"), "bin/qemu-execve-aarch64")
+    emulate("--", scenarios(compiler="aarch64-linux-gnu-gcc"), "cold", env=path)
+    assert rows(PROFILE)["split"]["calls"] == 20
+
+
+@needs_root
+@pytest.mark.parametrize("mode, is_shown", [(0o644, True), (0o640, False)])
+def test_root_reads_only_what_a_program_that_drops_its_rights_could(public, mode, is_shown):
+    shutil.copy(build("emulate/library.c", "-g", "-shared", "-fPIC", "-DINNER=secret"), "library.so")
+    run("objcopy", "--only-keep-debug", "library.so", "library.debug")
+    run("objcopy", "--strip-all", "--add-gnu-debuglink=library.debug", "library.so")
+    os.chown("library.so", NOBODY["user"], NOBODY["group"])
+    os.chmod("library.debug", mode)
+    emulate("--", build("emulate/drops_rights.c"), "./library.so")
+    assert "entry" in rows(PROFILE) and ("secret" in rows(PROFILE)) == is_shown
 
 
 def test_a_preloaded_library_reaches_the_program_and_not_qemu():

@@ -73,7 +73,7 @@ static uint32_t announce_file(const char *path, uint64_t inode, struct bytes con
 {
     struct stat status = {0};
     stat(path, &status);
-    struct file_record header = {inode, (uint64_t)(status.st_mtim.tv_sec * NS_PER_SECOND + status.st_mtim.tv_nsec)};
+    struct file_record header = {inode, clock_ns_of(status.st_mtim)};
     AUTO_VECTOR struct buffer record = {0};
     buffer_append(&record, &header, sizeof header);
     buffer_append(&record, path, strlen(path) + 1);

@@ -4,6 +4,7 @@
  * waits in the guest's process, so a crash or SIGKILL loses nothing. Blocks, files and texts are interned as records,
  * which all processes share, so an event is only a record's id and a stack pointer. */
 #pragma once
+#include "base/clock.h"
 #include "collect/emulation/guest.h"
 #include "stacks/replay.h"
 
@@ -13,7 +14,6 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Takes the place of a block's id. The comment says what takes that of the stack pointer. */
@@ -163,10 +163,7 @@ static inline void channel_show_life(pthread_mutex_t *lock)
 /* Waits up to `nanoseconds` for the holder of such a lock to go. */
 static inline bool channel_has_died(pthread_mutex_t *lock, long nanoseconds)
 {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += (deadline.tv_nsec + nanoseconds) / NS_PER_SECOND;
-    deadline.tv_nsec = (deadline.tv_nsec + nanoseconds) % NS_PER_SECOND;
+    struct timespec deadline = clock_timespec_of(clock_now_ns(CLOCK_REALTIME) + (uint64_t)nanoseconds);
     int result = nanoseconds ? pthread_mutex_timedlock(lock, &deadline) : pthread_mutex_trylock(lock);
     if (result == 0 || result == EOWNERDEAD)
         pthread_mutex_unlock(lock);

@@ -1,5 +1,5 @@
 /* Turns the plugin's records into the replay's blocks and the profile's modules. */
-#include "base/buffer.h"
+#include "base/file.h"
 #include "binary/demangle.h"
 #include "binary/finder.h"
 #include "collect/emulation/session.h"
@@ -23,7 +23,7 @@ void code_table_deinit(struct code_table *table)
     id_map_deinit(&table->modules);
 }
 
-static uint32_t add_module(struct session *session, const char *path, struct binary *binary)
+static uint32_t add_module(struct session *session, const char *path, struct binary *binary, struct rights rights)
 {
     struct profile *profile = session->profile;
     uint32_t id = profile_module(profile, path, binary ? binary_build_id(binary) : (struct bytes){0});
@@ -35,6 +35,7 @@ static uint32_t add_module(struct session *session, const char *path, struct bin
         module = &profile->modules.items[id];
     }
     module->binary = binary;
+    module->rights = rights;
     module->isa = (uint8_t)(binary ? binary_isa(binary) : ISA_UNKNOWN);
     const char *sysroot = session->code.sysroot;
     if (sysroot && bytes_start_with(bytes_of_string(path), sysroot) && strstr(path + strlen(sysroot), "/lib"))
@@ -64,11 +65,25 @@ struct error *code_table_load_firmware(struct session *session, const char *path
         return error;
     }
     AUTO_FREE char *real_path = realpath(path, NULL);
-    table->firmware_module = add_module(session, real_path ? real_path : path, table->firmware);
+    table->firmware_module = add_module(session, real_path ? real_path : path, table->firmware, (struct rights){0});
     return NULL;
 }
 
-uint32_t code_table_module(struct session *session, uint32_t file_record)
+/* The process may have given up root's rights. If there is no binary, naming says why. */
+static uint32_t open_module(struct session *session, int32_t pid, const char *path, struct bytes image)
+{
+    struct binary_finder *finder = session->profile->finder;
+    struct rights rights = rights_of_process(pid, path);
+    struct binary *binary = NULL;
+    AUTO_CLOSE int fd = image.size ? -1 : rights_open(rights, path);
+    if (image.size)
+        error_destroy(binary_open_memory(finder, image, path, &binary));
+    else if (fd >= 0)
+        error_destroy(binary_open_fd(finder, fd, path, &binary));
+    return add_module(session, path, binary, binary ? binary_limit_rights(binary, rights) : rights);
+}
+
+uint32_t code_table_module(struct session *session, int32_t pid, uint32_t file_record)
 {
     replay_lock(session->replay);
     uint32_t module = id_map_find(&session->code.modules, file_record);
@@ -77,19 +92,15 @@ uint32_t code_table_module(struct session *session, uint32_t file_record)
         cursor_take(&cursor, sizeof(struct file_record));
         const char *path = cursor_string(&cursor);
         struct bytes image = cursor_take(&cursor, cursor_remaining(&cursor));
-        struct binary_finder *finder = session->profile->finder;
-        struct binary *binary = NULL;
-        if (*path) /* Naming says why, if it cannot be opened. */
-            error_destroy(image.size ? binary_open_memory(finder, image, path, &binary)
-                                     : binary_open(finder, path, &binary));
-        module = *path ? add_module(session, path, binary) : anonymous_module(session->profile);
+        module = *path ? open_module(session, pid, path, image) : anonymous_module(session->profile);
         id_map_set(&session->code.modules, file_record, module);
     }
     replay_unlock(session->replay);
     return module;
 }
 
-static bool parse_block(struct session *session, uint32_t record, struct replay_code *code, struct code_place *place)
+static bool parse_block(struct session *session, int32_t pid, uint32_t record, struct replay_code *code,
+                        struct code_place *place)
 {
     struct cursor cursor = {.input = channel_record(session->channel, record)};
     struct bytes start = cursor_take(&cursor, sizeof(struct block_record));
@@ -108,7 +119,7 @@ static bool parse_block(struct session *session, uint32_t record, struct replay_
         code->disassembly = cursor_string(&cursor);
     const struct code_table *table = &session->code;
     bool in_firmware = table->firmware && binary_offset_of_address(table->firmware, place->offset, &code->offset);
-    code->module = in_firmware ? table->firmware_module : code_table_module(session, place->file);
+    code->module = in_firmware ? table->firmware_module : code_table_module(session, pid, place->file);
     return !cursor.failed && size && header.isa < ISA_COUNT;
 }
 
@@ -141,14 +152,14 @@ static uint64_t place_key_of_record(const struct channel *channel, uint32_t reco
     return place_key(place);
 }
 
-const struct replay_block *code_table_block(struct session *session, uint32_t record)
+const struct replay_block *code_table_block(struct session *session, int32_t pid, uint32_t record)
 {
     struct code_table *table = &session->code;
     record %= MAX_RECORDS;
     const struct replay_block *block = __atomic_load_n(&table->blocks[record], __ATOMIC_ACQUIRE);
     struct replay_code code;
     struct code_place place;
-    if (block || !parse_block(session, record, &code, &place))
+    if (block || !parse_block(session, pid, record, &code, &place))
         return block;
     struct replay_code shorter = code;
     replay_lock(session->replay);
@@ -177,11 +188,11 @@ void code_table_learn_handlers(struct session *session)
     replay_unlock(session->replay);
 }
 
-void code_table_explain_end(struct session *session, uint32_t record, bool by_sigill)
+void code_table_explain_end(struct session *session, struct sudden_end end, bool by_sigill)
 {
     struct replay_code code;
     struct code_place place;
-    if (!parse_block(session, record, &code, &place))
+    if (!parse_block(session, end.pid, end.record, &code, &place))
         return;
     struct instruction_bytes input = {.isa = code.isa, .code = drop_last(&code)};
     if (!by_sigill && !is_fragment(code.isa, input.code))

@@ -190,7 +190,7 @@ static void add_notes(struct emulation *run)
     struct session *session = &run->session;
     struct profile *profile = session->profile;
     vector_for_each (end, &session->sudden_ends)
-        code_table_explain_end(session, end->record,
+        code_table_explain_end(session, *end,
                                end->pid == session->first_pid && run->launch.exit_status == 128 + SIGILL);
     if (session->channel->threads_refused)
         profile_add_note(profile, true, "%" PRIu32 " threads were not counted: Sonde follows at most %d at once.",

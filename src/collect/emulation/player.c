@@ -57,7 +57,7 @@ static void add_span(void *context, const struct replay_frame *frame, size_t dep
 void player_init(struct player *player, struct session *session, const struct stream *stream)
 {
     struct profile *profile = session->profile;
-    *player = (struct player){.session = session};
+    *player = (struct player){.session = session, .pid = stream->pid};
     replay_lock(session->replay);
     const char *name = text_of(session, stream->process_name);
     uint32_t process = id_map_intern(&session->processes, stream->process, (uint32_t)profile->processes.count);
@@ -158,7 +158,7 @@ static void play_shared(struct player *player, enum event_kind kind, uint32_t va
     char copy[SONDE_MAX_TEXT + 1];
     replay_lock(session->replay);
     if (kind == EVENT_FILE) {
-        code_table_module(session, value);
+        code_table_module(session, player->pid, value);
     } else if (kind == EVENT_ORIGIN || kind == EVENT_FORK) {
         id_map_set(&session->origin_ids, value, (uint32_t)session->origins.count);
         vector_push(&session->origins,
@@ -186,7 +186,8 @@ static void play_shared(struct player *player, enum event_kind kind, uint32_t va
 static void play_one(struct player *player, struct replay_event event)
 {
     struct session *session = player->session;
-    const struct replay_block *block = event.block >= FIRST_RECORD ? code_table_block(session, event.block) : NULL;
+    const struct replay_block *block =
+        event.block >= FIRST_RECORD ? code_table_block(session, player->pid, event.block) : NULL;
     if (block && session->code.firmware)
         step_firmware(player, block, event.sp);
     else if (block)
@@ -221,7 +222,7 @@ void player_play(struct player *player, const struct replay_event *events, size_
         player->last_record = events[count - 1].block;
 }
 
-void player_finish(struct player *player, const struct stream *stream)
+void player_finish(struct player *player)
 {
     struct session *session = player->session;
     const struct replay_block *last = replay_last_block(player->thread, NULL);
@@ -232,7 +233,7 @@ void player_finish(struct player *player, const struct stream *stream)
     session->profile->threads.items[player->profile_thread].end_time = end_time;
     session->profile->run.duration = MAX(session->profile->run.duration, end_time);
     if (last && last->flow == FLOW_NEXT)
-        vector_push(&session->sudden_ends, (struct sudden_end){stream->pid, player->last_record});
+        vector_push(&session->sudden_ends, (struct sudden_end){player->pid, player->last_record});
     replay_unlock(session->replay);
     id_map_deinit(&player->zones);
     vector_deinit(&player->spans);

@@ -28,16 +28,27 @@ static struct error *find_executable(const char *name, char path[PATH_MAX])
     return NULL;
 }
 
-static void find_user_emulators(struct emulator_table *emulators)
+static bool is_static(const char *path)
+{
+    CLEANUP(guest_deinit) struct guest program = {0};
+    return guest_resolve(&program, path, (const char *const[]){NULL}) == 0 && !program.interpreter;
+}
+
+/* A static QEMU cannot load the plugin. One is kept only for the first program's CPU, so that the error can name it. */
+static void find_user_emulators(struct emulator_table *emulators, enum isa first_isa)
 {
     static const char *const prefixes[] = {"qemu-", "qemu-execve-"};
     for (enum isa isa = 0; isa < ISA_COUNT; isa++) {
         struct emulator *emulator = &emulators->by_isa[isa];
-        for (size_t i = 0; guest_cpus[isa].qemu_name && !*emulator->path && i < ARRAY_COUNT(prefixes); i++) {
+        bool is_usable = false;
+        for (size_t i = 0; guest_cpus[isa].qemu_name && !is_usable && i < ARRAY_COUNT(prefixes); i++) {
             AUTO_FREE char *name = memory_printf("%s%s", prefixes[i], guest_cpus[isa].qemu_name);
             error_destroy(find_executable(name, emulator->path));
             snprintf(emulator->model, sizeof emulator->model, "%s", guest_cpus[isa].model);
+            is_usable = *emulator->path && !is_static(emulator->path);
         }
+        if (!is_usable && isa != first_isa)
+            *emulator->path = 0;
     }
 }
 
@@ -151,7 +162,7 @@ struct error *qemu_prepare_program(struct profile *profile, const struct emulati
                                    struct emulator_table *emulators, struct guest *guest)
 {
     TRY(resolve_program(guest, (const char *const *)options->argv));
-    find_user_emulators(emulators);
+    find_user_emulators(emulators, guest->isa);
     struct emulator *emulator = &emulators->by_isa[guest->isa];
     const char *name = arena_printf(&guest->arena, "qemu-%s", guest_cpus[guest->isa].qemu_name);
     if (options->emulator)

@@ -63,7 +63,7 @@ static void *read_stream(void *context)
             rest(channel, stream, count == 0);
     }
     read_events(reader, &player, &position);
-    player_finish(&player, stream);
+    player_finish(&player);
     if (has_died) {
         stream->state = STREAM_FREE;
     } else if (stream->pid != session->first_pid && !channel_has_died(&stream->writer_lives, 0)) {

@@ -51,13 +51,13 @@ struct session {
 void code_table_init(struct code_table *table);
 void code_table_deinit(struct code_table *table);
 struct error *code_table_load_firmware(struct session *session, const char *path);
-/* NULL if the record is not a block. */
-const struct replay_block *code_table_block(struct session *session, uint32_t record);
-uint32_t code_table_module(struct session *session, uint32_t file_record);
+/* NULL if the record is not a block. Files are opened with the rights of process `pid`. */
+const struct replay_block *code_table_block(struct session *session, int32_t pid, uint32_t record);
+uint32_t code_table_module(struct session *session, int32_t pid, uint32_t file_record);
 /* Call between seeing how far a stream goes and reading it. */
 void code_table_learn_handlers(struct session *session);
 /* Names the instruction at which a thread ended, if QEMU refused it. `by_sigill` when that is known to be so. */
-void code_table_explain_end(struct session *session, uint32_t record, bool by_sigill);
+void code_table_explain_end(struct session *session, struct sudden_end end, bool by_sigill);
 
 /* readers.c */
 
@@ -72,6 +72,7 @@ void readers_finish(struct session *session);
 struct player {
     struct session *session;
     struct replay_thread *thread;
+    int32_t pid;
     uint32_t profile_thread;
     uint32_t last_record;
     bool resumed;    /* A handler has just returned. */
@@ -83,4 +84,4 @@ struct player {
 void player_init(struct player *player, struct session *session, const struct stream *stream);
 void player_play(struct player *player, const struct replay_event *events, size_t count);
 /* Closes the thread and releases the player. */
-void player_finish(struct player *player, const struct stream *stream);
+void player_finish(struct player *player);

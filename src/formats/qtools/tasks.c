@@ -180,7 +180,7 @@ static void return_from_exception(struct task *task, const struct translation *n
         return;
     }
     replay_resume(task->stack);
-    if (next->in_kernel || continues(replay_last_block(task->stack, &(uint32_t){0}), block))
+    if (next->in_kernel || continues(replay_last_block(task->stack, NULL), block))
         return;
     /* The kernel sent the task somewhere else: back from a signal handler, or into one. */
     const struct replay_frame *handler = innermost_interrupt(task->all, task->stack, false);
