@@ -28,6 +28,9 @@ static const struct {
                                "figures for each function and each call stay exact; --only narrows the run"},
     [STACK_NO_USER_STATE] = {"the thread was in the kernel with no user stack to read", NULL, NULL},
     [STACK_CUT_BY_SOURCE] = {"the file marks these stacks as truncated", NULL, NULL},
+    [STACK_BETWEEN_STACKS] = {"the runtime was moving from one stack to another", NULL, NULL},
+    [STACK_UNKNOWN_CPU] = {"Sonde unwinds stack dumps only for x86 and AArch64", NULL,
+                           "build with -fno-omit-frame-pointer and record with `perf record -g`"},
 };
 
 static const struct {

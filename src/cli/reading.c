@@ -64,6 +64,8 @@ static struct error *read_window(struct loaded_profile *loaded, const struct inp
     profile_init(profile, loaded->finder);
     profile->keep_events = loaded->keep_events;
     profile->keep_code = loaded->keep_code;
+    profile->defers_lines = loaded->defers_lines || loaded->detail == DETAIL_FUNCTIONS;
+    profile->detail = loaded->detail;
     profile->window = window;
     return input_file_read(input, profile);
 }

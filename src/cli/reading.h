@@ -15,8 +15,9 @@ extern struct binary_search reading_search;
 
 struct loaded_profile {
     /* Set by the caller beforehand, in a zeroed struct. */
-    bool keep_events, keep_code;
-    bool shows_notes; /* The caller prints the notes, so losses need no warning. */
+    bool keep_events, keep_code, defers_lines;
+    enum place_detail detail; /* DETAIL_FUNCTIONS defers lines too. */
+    bool shows_notes;         /* The caller prints the notes, so losses need no warning. */
 
     struct profile profile;
     uint16_t metric;

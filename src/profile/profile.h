@@ -104,6 +104,7 @@ struct frame {
     uint32_t file; /* string */
     uint32_t line;
     bool inlined;
+    bool line_deferred; /* Not stored: `file` and `line` have not been looked up. See profile/naming.h. */
 };
 
 enum location_kind {
@@ -142,6 +143,8 @@ enum stack_end {
     STACK_CONTEXTS_MERGED, /* The budget for calling contexts ran out. */
     STACK_NO_USER_STATE,   /* The thread had no user registers or stack to read. */
     STACK_CUT_BY_SOURCE,   /* The file says that it is truncated, and not why. */
+    STACK_BETWEEN_STACKS,  /* A runtime was moving the thread from one stack to another. */
+    STACK_UNKNOWN_CPU,     /* Sonde cannot unwind this CPU's stacks. */
     STACK_ROOT_COUNT = 16,
 };
 
@@ -260,6 +263,9 @@ struct time_window {
     uint64_t start, end; /* The end is outside. */
 };
 
+/* How finely a view tells places apart. A source with many may merge those that would look alike. */
+enum place_detail { DETAIL_ADDRESSES, DETAIL_LINES, DETAIL_FUNCTIONS };
+
 struct profile {
     struct run_facts run;
     struct string_table strings;
@@ -288,7 +294,9 @@ struct profile {
     /* Set before filling. */
     struct binary_finder *finder; /* Borrowed. */
     bool keep_events;
-    bool keep_code; /* Naming also copies the bytes of the instructions that were hit. */
+    bool keep_code;    /* Naming also copies the bytes of the instructions that were hit. */
+    bool defers_lines; /* Naming leaves out the line that each location is executing, which is much of its work. */
+    enum place_detail detail;
     struct time_window window;
     struct event_listener listener;
 

@@ -17,6 +17,8 @@ struct sonde_writer;
 
 /* Borrows the profile and the descriptor. `path` is for messages. */
 struct sonde_writer *sonde_writer_create(struct profile *profile, int fd, const char *path);
+/* Like profile_add_span for each, at a fraction of the cost if they come by the thousand. */
+void sonde_writer_add_spans(struct sonde_writer *writer, const struct span *spans, size_t count);
 /* Names new locations and appends all that is new, after which the file opens even if this process is killed.
  * Events wait in memory, compressed, until then. An error is final: later calls write nothing and repeat it. */
 struct error *sonde_writer_flush(struct sonde_writer *writer);

@@ -178,7 +178,7 @@ static inline uint64_t unzigzag(uint64_t code)
     return code >> 1 ^ -(code & 1);
 }
 
-/* Always inlined with a constant `coding`: a timeline has tens of millions of rows. */
+/* Always inlined with a constant `coding` and `size`: a timeline has tens of millions of rows. */
 static inline __attribute__((always_inline)) uint8_t *encode_values(enum sonde_coding coding, const uint8_t *field,
                                                                     size_t size, size_t row_size, size_t row,
                                                                     size_t end, uint8_t *out)
@@ -220,19 +220,17 @@ void sonde_column_encode(const struct sonde_column *column, const void *rows, si
     vector_reserve(out, count * VARINT_MAX_SIZE);
     const uint8_t *field = (const uint8_t *)rows + column->offset;
     uint8_t *end = out->items + out->count;
-    switch (column->coding) {
-    case CODING_PLAIN:
-        end = encode_values(CODING_PLAIN, field, column->size, row_size, first, first + count, end);
-        break;
-    case CODING_DELTA:
-        end = encode_values(CODING_DELTA, field, column->size, row_size, first, first + count, end);
-        break;
-    case CODING_NEWEST:
-        end = encode_values(CODING_NEWEST, field, column->size, row_size, first, first + count, end);
-        break;
-    default:
-        end = encode_values(column->coding, field, column->size, row_size, first, first + count, end);
-    }
+    enum sonde_coding coding = column->coding;
+    if (coding == CODING_PLAIN && column->size == 4)
+        end = encode_values(CODING_PLAIN, field, 4, row_size, first, first + count, end);
+    else if (coding == CODING_PLAIN && column->size == 8)
+        end = encode_values(CODING_PLAIN, field, 8, row_size, first, first + count, end);
+    else if (coding == CODING_DELTA && column->size == 8)
+        end = encode_values(CODING_DELTA, field, 8, row_size, first, first + count, end);
+    else if (coding == CODING_NEWEST && column->size == 4)
+        end = encode_values(CODING_NEWEST, field, 4, row_size, first, first + count, end);
+    else
+        end = encode_values(coding, field, column->size, row_size, first, first + count, end);
     out->count = (size_t)(end - out->items);
 }
 

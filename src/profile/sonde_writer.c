@@ -196,6 +196,13 @@ static void hear_span(void *context, const struct span *span)
         add_waiting_events(writer);
 }
 
+void sonde_writer_add_spans(struct sonde_writer *writer, const struct span *spans, size_t count)
+{
+    add_waiting_events(writer);
+    add_rows(writer, &writer->events, SONDE_SPANS, spans, 0, count);
+    writer->profile->spans_seen += count;
+}
+
 struct sonde_writer *sonde_writer_create(struct profile *profile, int fd, const char *path)
 {
     struct sonde_writer *writer = memory_zeroed(1, sizeof *writer);

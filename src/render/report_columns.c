@@ -80,12 +80,15 @@ static void set_call_times(struct table *table, size_t row, const struct report_
     int64_t calls = (int64_t)MIN(figures->calls.calls, INT64_MAX);
     if (extremes->total_min > extremes->total_max) /* No call finished. */
         return;
-    table_set_number(table, row, REPORT_TOTAL_MEAN, figures->sum_of_calls / calls);
+    /* A forked child adds time to the calls that it inherits, which is part of no single call. */
+    table_set_number(table, row, REPORT_TOTAL_MEAN, MIN(figures->sum_of_calls / calls, (int64_t)extremes->total_max));
     table_set_number(table, row, REPORT_TOTAL_MIN, (int64_t)extremes->total_min);
     table_set_number(table, row, REPORT_TOTAL_MAX, (int64_t)extremes->total_max);
-    table_set_number(table, row, REPORT_SELF_MEAN, figures->self / calls);
-    if (scope->profile->run.self_extremes_void)
+    if (scope->profile->run.self_extremes_void) {
+        table_set_number(table, row, REPORT_SELF_MEAN, MIN(figures->self / calls, (int64_t)extremes->total_max));
         return;
+    }
+    table_set_number(table, row, REPORT_SELF_MEAN, MIN(figures->self / calls, (int64_t)extremes->self_max));
     table_set_number(table, row, REPORT_SELF_MIN, (int64_t)extremes->self_min);
     table_set_number(table, row, REPORT_SELF_MAX, (int64_t)extremes->self_max);
 }

@@ -89,6 +89,8 @@ static struct error *run_diff(struct invocation *invocation)
 {
     TRY(check_options(invocation));
     CLEANUP(loaded_pair_deinit) struct loaded_pair pair = {0};
+    if (options.format != FORMAT_HTML)
+        pair.before.detail = pair.after.detail = options.by >= DIFF_BY_FILE ? DETAIL_LINES : DETAIL_FUNCTIONS;
     TRY(loaded_profile_read(&pair.before, invocation->operands[0]));
     pair.after.finder = pair.before.finder;
     TRY(loaded_profile_read(&pair.after, invocation->operands[1]));

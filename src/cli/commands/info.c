@@ -12,7 +12,8 @@ static struct error *run_info(struct invocation *invocation)
 {
     const char *path;
     TRY(reading_path(invocation, &path));
-    CLEANUP(loaded_profile_deinit) struct loaded_profile loaded = {.shows_notes = format == TABLE_TEXT};
+    CLEANUP(loaded_profile_deinit)
+    struct loaded_profile loaded = {.detail = DETAIL_FUNCTIONS, .shows_notes = format == TABLE_TEXT};
     TRY(loaded_profile_read(&loaded, path));
     info_write(&loaded.profile, loaded.metric, format, stdout);
     return NULL;

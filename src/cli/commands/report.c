@@ -185,12 +185,20 @@ static void write_csv(struct report *report)
     table_write_csv(&report->rows, stdout);
 }
 
+static enum place_detail detail_needed(void)
+{
+    if (options.by == BY_ADDRESS || options.by == BY_SEGMENT)
+        return DETAIL_ADDRESSES;
+    return options.by == BY_FILE || options.by == BY_LINE ? DETAIL_LINES : DETAIL_FUNCTIONS;
+}
+
 static struct error *run_report(struct invocation *invocation)
 {
     const char *path;
     TRY(check_options());
     TRY(reading_path(invocation, &path));
-    CLEANUP(loaded_profile_deinit) struct loaded_profile loaded = {.shows_notes = options.format == TABLE_TEXT};
+    CLEANUP(loaded_profile_deinit)
+    struct loaded_profile loaded = {.detail = detail_needed(), .shows_notes = options.format == TABLE_TEXT};
     TRY(loaded_profile_read(&loaded, path));
     CLEANUP(quality_deinit) struct quality quality = {0};
     quality_init(&quality, &loaded.profile, loaded.metric);
