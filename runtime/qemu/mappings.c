@@ -1,6 +1,8 @@
 /* The guest's memory, and which file lies behind its code. The guest's mappings are QEMU's own. */
 #include "plugin.h"
 
+#include "process/address_space.h"
+
 #include <elf.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,14 +10,10 @@
 
 enum { SMALLEST_PAGE = 4096, MAX_VDSO_SIZE = 4 * SMALLEST_PAGE };
 
-struct mapping {
-    uintptr_t start, end;
-    uint64_t offset;
-    uint32_t file;
-};
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static VECTOR(struct mapping) known; /* Only those in which code has run. */
+/* By host address; a `module` is a file's record, or 0. It has the mappings in which code has run, and the anonymous
+ * ones that the guest made, since reading the kernel's list for each piece of a JIT's code would be quadratic. */
+static struct address_space known;
 
 static void take_lock(void)
 {
@@ -93,7 +91,7 @@ static void recognize_vdso(struct mapping *mapping)
     size_t size = mapping->end - mapping->start;
     const uint8_t *image = size <= MAX_VDSO_SIZE ? guest_memory(mapping->start - plugin.guest_base, size) : NULL;
     if (image && memcmp(image, ELFMAG, SELFMAG) == 0) {
-        mapping->file = announce_file("[vdso]", 0, (struct bytes){image, size});
+        mapping->module = announce_file("[vdso]", 0, (struct bytes){image, size});
         mapping->offset = 0;
     }
 }
@@ -117,7 +115,7 @@ static struct mapping read_mapping(uintptr_t host_address)
         return (struct mapping){.start = host_address, .end = host_address + 1};
     line[strcspn(line, "\n")] = 0;
     if (inode)
-        mapping.file = announce_file(line + path_start, inode, (struct bytes){0});
+        mapping.module = announce_file(line + path_start, inode, (struct bytes){0});
     else
         recognize_vdso(&mapping);
     return mapping;
@@ -127,23 +125,22 @@ struct code_place mappings_find(uint64_t guest_address)
 {
     uintptr_t host_address = plugin.guest_base + guest_address;
     take_lock();
-    size_t index = 0;
-    while (index < known.count && (host_address < known.items[index].start || host_address >= known.items[index].end))
-        index++;
-    if (index == known.count)
-        vector_push(&known, read_mapping(host_address));
-    struct mapping mapping = known.items[index];
+    const struct mapping *found = address_space_find(&known, host_address);
+    struct mapping mapping = found ? *found : read_mapping(host_address);
+    if (!found)
+        address_space_map(&known, mapping);
     release_lock();
-    return (struct code_place){mapping.file ? mapping.offset + (host_address - mapping.start) : guest_address,
-                               mapping.file};
+    return (struct code_place){mapping.module ? mapping_offset_of(&mapping, host_address) : guest_address,
+                               mapping.module};
 }
 
-void mappings_forget(uint64_t guest_address, uint64_t size)
+void mappings_replace(uint64_t guest_address, uint64_t size, bool is_anonymous)
 {
-    uintptr_t start = plugin.guest_base + guest_address;
+    uintptr_t start = plugin.guest_base + guest_address, end = start + roundup(size, SMALLEST_PAGE);
     take_lock();
-    for (size_t index = known.count; index-- > 0;)
-        if (known.items[index].start < start + size && start < known.items[index].end)
-            known.items[index] = known.items[--known.count];
+    if (is_anonymous)
+        address_space_map(&known, (struct mapping){.start = start, .end = end});
+    else
+        address_space_unmap(&known, start, end);
     release_lock();
 }

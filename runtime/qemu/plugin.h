@@ -56,7 +56,8 @@ uint32_t record_text(const char *text);
 
 void mappings_init(void);
 struct code_place mappings_find(uint64_t guest_address);
-void mappings_forget(uint64_t guest_address, uint64_t size);
+/* What was there has gone, for anonymous memory or for something unknown. */
+void mappings_replace(uint64_t guest_address, uint64_t size, bool is_anonymous);
 /* The guest's memory, or NULL where the guest itself would fault. */
 const void *guest_memory(uint64_t address, size_t size);
 const char *guest_string(uint64_t address);

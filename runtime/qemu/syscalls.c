@@ -13,7 +13,8 @@
 enum call {
     CALL_OTHER,
     CALL_MMAP,
-    CALL_UNMAP, /* munmap, mremap */
+    CALL_MUNMAP,
+    CALL_MREMAP,
     CALL_SIGACTION,
     CALL_CLONE,
     CALL_PRCTL,
@@ -23,24 +24,24 @@ enum call {
     CALL_GETPID,
 };
 
-enum { CALL_LIMIT = 400 };
+enum { CALL_LIMIT = 400, MAX_ERRNO = 4095 };
 /* QEMU's own result for a return from a signal handler. */
 enum { RESULT_SIGRETURN = -513 };
 
 static const uint8_t x86_64_calls[CALL_LIMIT] = {
-    [9] = CALL_MMAP,    [11] = CALL_UNMAP, [13] = CALL_SIGACTION, [25] = CALL_UNMAP,
-    [39] = CALL_GETPID, [56] = CALL_CLONE, [59] = CALL_EXECVE,    [60] = CALL_EXIT,
-    [157] = CALL_PRCTL, [231] = CALL_EXIT, [322] = CALL_EXECVEAT,
+    [9] = CALL_MMAP,    [11] = CALL_MUNMAP, [13] = CALL_SIGACTION, [25] = CALL_MREMAP,
+    [39] = CALL_GETPID, [56] = CALL_CLONE,  [59] = CALL_EXECVE,    [60] = CALL_EXIT,
+    [157] = CALL_PRCTL, [231] = CALL_EXIT,  [322] = CALL_EXECVEAT,
 };
 #define CALLS_OF_32_BIT_CPUS \
-    [1] = CALL_EXIT, [11] = CALL_EXECVE, [20] = CALL_GETPID, [67] = CALL_SIGACTION, [91] = CALL_UNMAP, \
-    [120] = CALL_CLONE, [163] = CALL_UNMAP, [172] = CALL_PRCTL, [174] = CALL_SIGACTION, [192] = CALL_MMAP
+    [1] = CALL_EXIT, [11] = CALL_EXECVE, [20] = CALL_GETPID, [67] = CALL_SIGACTION, [91] = CALL_MUNMAP, \
+    [120] = CALL_CLONE, [163] = CALL_MREMAP, [172] = CALL_PRCTL, [174] = CALL_SIGACTION, [192] = CALL_MMAP
 static const uint8_t x86_32_calls[CALL_LIMIT] = {CALLS_OF_32_BIT_CPUS, [252] = CALL_EXIT, [358] = CALL_EXECVEAT};
 static const uint8_t arm_calls[CALL_LIMIT] = {CALLS_OF_32_BIT_CPUS, [248] = CALL_EXIT, [387] = CALL_EXECVEAT};
 static const uint8_t generic_calls[CALL_LIMIT] = {
-    [93] = CALL_EXIT,    [94] = CALL_EXIT,   [134] = CALL_SIGACTION, [167] = CALL_PRCTL,
-    [172] = CALL_GETPID, [215] = CALL_UNMAP, [216] = CALL_UNMAP,     [220] = CALL_CLONE,
-    [221] = CALL_EXECVE, [222] = CALL_MMAP,  [281] = CALL_EXECVEAT,
+    [93] = CALL_EXIT,    [94] = CALL_EXIT,    [134] = CALL_SIGACTION, [167] = CALL_PRCTL,
+    [172] = CALL_GETPID, [215] = CALL_MUNMAP, [216] = CALL_MREMAP,    [220] = CALL_CLONE,
+    [221] = CALL_EXECVE, [222] = CALL_MMAP,   [281] = CALL_EXECVEAT,
 };
 
 static enum call call_of(int64_t number)
@@ -161,15 +162,29 @@ static void serve_request(unsigned request, uint64_t address)
     request_write(request, record_text(copy));
 }
 
+/* Arguments and results arrive sign-extended. */
+static uint64_t guest_value(uint64_t value)
+{
+    return plugin.is_32_bit ? (uint32_t)value : value;
+}
+
+/* What this thread's mmap or mremap has asked for. */
+static __thread struct {
+    uint64_t size;
+    bool is_anonymous;
+} requested;
+
 static void on_call(uint64_t id, unsigned cpu, int64_t number, uint64_t a, uint64_t b, uint64_t c, uint64_t d,
                     uint64_t e, uint64_t f, uint64_t g, uint64_t h)
 {
     (void)id, (void)cpu, (void)e, (void)f, (void)g, (void)h;
-    uint64_t mask = plugin.is_32_bit ? UINT32_MAX : UINT64_MAX; /* They arrive sign-extended. */
-    a &= mask, b &= mask, c &= mask, d &= mask;
+    a = guest_value(a), b = guest_value(b), c = guest_value(c), d = guest_value(d);
     enum call call = call_of(number);
-    if (call == CALL_UNMAP || (call == CALL_MMAP && (d & MAP_FIXED))) {
-        mappings_forget(a, b);
+    if (call == CALL_MMAP || call == CALL_MREMAP || call == CALL_MUNMAP) {
+        requested.size = call == CALL_MREMAP ? c : b;
+        requested.is_anonymous = call == CALL_MMAP && (d & MAP_ANONYMOUS);
+        if (call != CALL_MMAP)
+            mappings_replace(a, b, false);
     } else if (call == CALL_SIGACTION) {
         note_handler(b);
     } else if (call == CALL_CLONE && (a & CLONE_THREAD)) {
@@ -190,10 +205,13 @@ static void on_call(uint64_t id, unsigned cpu, int64_t number, uint64_t a, uint6
 static void on_result(uint64_t id, unsigned cpu, int64_t number, int64_t result)
 {
     (void)id, (void)cpu;
+    enum call call = call_of(number);
     if (result == RESULT_SIGRETURN)
         stream_write(EVENT_SIGNAL_RETURN, 0);
-    else if (call_of(number) == CALL_PRCTL)
+    else if (call == CALL_PRCTL)
         write_thread_name();
+    else if ((call == CALL_MMAP || call == CALL_MREMAP) && (result >= 0 || result < -MAX_ERRNO))
+        mappings_replace(guest_value((uint64_t)result), requested.size, requested.is_anonymous);
 }
 
 static __thread uint32_t fork_origin;

@@ -13,18 +13,18 @@ enum {
     FRAME_SIZE_LIMIT = 1 << 20,
 };
 
-static uint32_t base_sp(const struct fiber *fiber)
+static struct fiber *fiber_by_rank(const struct replay_thread *thread, size_t rank)
 {
-    return fiber->frames.items[0].entry_sp;
+    return &thread->suspended.items[thread->suspended_order.items[rank]];
 }
 
-/* The first suspended fiber whose root is at or above the stack pointer. */
+/* The rank of the first suspended fiber whose root is at or above the stack pointer. */
 static size_t first_fiber_above(const struct replay_thread *thread, uint32_t sp)
 {
     size_t low = 0, high = thread->suspended.count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (base_sp(&thread->suspended.items[middle]) < sp)
+        if (fiber_by_rank(thread, middle)->base_sp < sp)
             low = middle + 1;
         else
             high = middle;
@@ -35,22 +35,25 @@ static size_t first_fiber_above(const struct replay_thread *thread, uint32_t sp)
 /* A fiber that began at the same place is over, since its memory has been used again. */
 static void store_fiber(struct replay_thread *thread, struct fiber fiber)
 {
-    size_t at = first_fiber_above(thread, base_sp(&fiber));
-    if (at < thread->suspended.count && base_sp(&thread->suspended.items[at]) == base_sp(&fiber)) {
-        vector_deinit(&thread->suspended.items[at].frames);
-    } else {
-        vector_push(&thread->suspended, fiber);
-        struct fiber *place = &thread->suspended.items[at];
-        memmove(place + 1, place, (thread->suspended.count - 1 - at) * sizeof *place);
+    fiber.base_sp = fiber.frames.items[0].entry_sp;
+    size_t rank = first_fiber_above(thread, fiber.base_sp), count = thread->suspended.count;
+    if (rank < count && fiber_by_rank(thread, rank)->base_sp == fiber.base_sp) {
+        vector_deinit(&fiber_by_rank(thread, rank)->frames);
+        *fiber_by_rank(thread, rank) = fiber;
+        return;
     }
-    thread->suspended.items[at] = fiber;
+    vector_push(&thread->suspended, fiber);
+    vector_push(&thread->suspended_order, 0);
+    uint32_t *place = &thread->suspended_order.items[rank];
+    memmove(place + 1, place, (count - rank) * sizeof *place);
+    *place = (uint32_t)count;
 }
 
-static void switch_to(struct replay_thread *thread, size_t index)
+static void switch_to(struct replay_thread *thread, struct fiber *place)
 {
     frames_detach(thread, 0);
-    struct fiber *place = &thread->suspended.items[index], resumed = *place;
-    memmove(place, place + 1, (--thread->suspended.count - index) * sizeof *place);
+    struct fiber resumed = *place;
+    *place = (struct fiber){.base_sp = resumed.base_sp};
     store_fiber(thread, thread->fiber);
     thread->fiber = resumed;
 }
@@ -118,12 +121,12 @@ bool fibers_land(struct replay_thread *thread, const struct replay_block *block,
     /* The nearest root above is the one, except where fibers' stacks are arrays on another stack. */
     size_t count = thread->suspended.count, first = first_fiber_above(thread, sp);
     for (size_t i = 0; !depth && i < count; i++) {
-        size_t index = (first + i) % count;
-        if ((int32_t)(base_sp(&thread->suspended.items[index]) - sp) < 0)
+        struct fiber *fiber = fiber_by_rank(thread, (first + i) % count);
+        if ((int32_t)(fiber->base_sp - sp) < 0)
             break;
-        depth = landing_depth(&thread->suspended.items[index], block, sp, has_sp);
+        depth = landing_depth(fiber, block, sp, has_sp);
         if (depth)
-            switch_to(thread, index);
+            switch_to(thread, fiber);
     }
     if (depth)
         frames_truncate(thread, depth);
@@ -149,6 +152,7 @@ void fibers_deinit(struct replay_thread *thread)
     vector_for_each (fiber, &thread->suspended)
         vector_deinit(&fiber->frames);
     vector_deinit(&thread->suspended);
+    vector_deinit(&thread->suspended_order);
     vector_deinit(&thread->fiber.frames);
 }
 
@@ -187,15 +191,14 @@ void replay_switch_task(struct replay_thread *thread, const struct replay_block 
     uint32_t reach = block->starts_function ? SMALLEST_TASK_STACK : BLOCK_SP_REACH;
     uint32_t own_distance = sp_distance(thread->fiber.last_sp, sp);
     uint32_t nearest = fiber_can_reach(&thread->fiber, block, sp) ? MIN(own_distance, reach) : reach;
-    size_t best = SIZE_MAX;
-    for (size_t i = 0; i < thread->suspended.count; i++) {
-        const struct fiber *fiber = &thread->suspended.items[i];
-        if (sp_distance(fiber->last_sp, sp) < nearest && fiber_can_reach(fiber, block, sp)) {
+    struct fiber *best = NULL;
+    vector_for_each (fiber, &thread->suspended) {
+        if (fiber->frames.count && sp_distance(fiber->last_sp, sp) < nearest && fiber_can_reach(fiber, block, sp)) {
             nearest = sp_distance(fiber->last_sp, sp);
-            best = i;
+            best = fiber;
         }
     }
-    if (best != SIZE_MAX) {
+    if (best) {
         switch_to(thread, best);
         frames_settle(thread, false);
     } else if (nearest == reach && block->starts_function) {

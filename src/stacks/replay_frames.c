@@ -32,6 +32,8 @@ struct replay_thread *replay_thread_fork(const struct replay_thread *parent, boo
         child->fiber = copy_fiber(&parent->fiber);
         vector_for_each (fiber, &parent->suspended)
             vector_push(&child->suspended, copy_fiber(fiber));
+        vector_for_each (index, &parent->suspended_order)
+            vector_push(&child->suspended_order, *index);
     } else if (parent->fiber.last) {
         child->fiber.last = parent->fiber.last;
         frames_append(child, (struct replay_frame){.entry = parent->fiber.last, .kind = FRAME_ROOT});

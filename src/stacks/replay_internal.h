@@ -86,7 +86,8 @@ struct fiber {
     VECTOR(struct replay_frame) frames;
     const struct replay_block *last; /* NULL before the first block. */
     uint32_t last_sp;
-    uint8_t root; /* enum stack_end */
+    uint32_t base_sp; /* Of its root, once it has been suspended. */
+    uint8_t root;     /* enum stack_end */
     bool interrupted;
 };
 
@@ -99,7 +100,9 @@ struct replay_thread {
     struct context_table table;
     struct replay_listener listener;
     size_t deepest;
-    VECTOR(struct fiber) suspended; /* By rising stack pointer of their roots. */
+    /* One that is resumed leaves its place here, with no frames, so that a switch moves no others. */
+    VECTOR(struct fiber) suspended;
+    id_vector suspended_order; /* By rising `base_sp`. */
     struct replay *replay;
     uint32_t profile_thread;
 };
