@@ -15,13 +15,27 @@ struct position {
     uint32_t *next_cell;
 };
 
-static inline bool enter(const struct context_table *table, struct position *at, struct replay_frame *frame,
+/* Like the full rules, this keeps the totals of edges only once contexts have merged. */
+static inline void leave(struct context_table *table, const struct position *at, const struct replay_frame *frame)
+{
+    if (UNLIKELY(table->keeps_totals))
+        context_leave_edge(table, frame->edge, at->clock - frame->entry_clock);
+}
+
+/* `frame` is the top one, which is replaced, or the next. */
+static inline bool enter(struct context_table *table, struct position *at, struct replay_frame *frame,
                          const struct replay_block *site, const struct replay_block *block, uint32_t parent)
 {
     uint64_t key = id_pair(site->site, block->enter_key);
     const struct recent_call *call = recent_call_slot(table, parent, key);
     if (UNLIKELY(!recent_call_is(call, parent, key)))
         return false;
+    if (UNLIKELY(table->keeps_totals)) {
+        if (frame == at->top)
+            leave(table, at, frame);
+        table->edges.items[call->edge].calls += !is_stub(block);
+        context_enter_edge(table, call->edge);
+    }
     frame->context = at->context = call->context;
     frame->edge = call->edge;
     frame->entry_clock = at->clock;
@@ -32,9 +46,8 @@ static inline bool enter(const struct context_table *table, struct position *at,
 }
 
 /* False, with nothing changed, for a step that needs the full rules. */
-static inline bool change_stack(const struct context_table *table, struct position *at,
-                                const struct replay_frame *deepest, const struct replay_block *block, uint32_t sp,
-                                uint32_t last_sp)
+static inline bool change_stack(struct context_table *table, struct position *at, const struct replay_frame *deepest,
+                                const struct replay_block *block, uint32_t sp, uint32_t last_sp)
 {
     struct replay_frame *top = at->top;
     const struct replay_block *last = at->last;
@@ -52,7 +65,9 @@ static inline bool change_stack(const struct context_table *table, struct positi
         if (UNLIKELY(block->address != top->return_address || called->kind != FRAME_CALL || !returns_with_sp(top, sp) ||
                      !called[-1].selected || called->site->enter_key != block->enter_key))
             return false;
-        at->top = called - 1;
+        for (; top >= called; top--)
+            leave(table, at, top);
+        at->top = top;
         at->context = at->top->context;
         return true;
     }
@@ -84,7 +99,7 @@ static size_t run_batch(struct replay_thread *thread, const struct replay_event 
     struct context_table *table = &thread->table;
     uint32_t noted[2 * BATCH], *cells = table->cells.items;
     struct position at = {top_frame(fiber), fiber->last, thread->clock, top_frame(fiber)->context, noted};
-    bool follows_frames = thread->listener.push || thread->listener.pop || table->keeps_totals;
+    bool follows_frames = thread->listener.push || thread->listener.pop;
     const struct replay_frame *deepest =
         fiber->frames.items + MIN(thread->deepest, fiber->frames.capacity) - !!thread->deepest;
     const uint32_t *directory = cells + table->contexts.items[at.context].directory;
