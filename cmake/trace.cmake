@@ -32,6 +32,21 @@ add_custom_command(
 add_library(sonde-hooks STATIC ${trace_dir}/gcc_hooks.S trace_runtime.o)
 file(GENERATE OUTPUT libsonde-hooks.so CONTENT "INPUT(-lsonde-gcc-hooks)\n")
 
+# A folder for each value that a loader can give to ${PLATFORM} in LD_PRELOAD.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  foreach(platform x86_64 haswell xeon_phi i586 i686)
+    set(library ${PROJECT_BINARY_DIR}/${platform}/sonde-trace.so)
+    file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${platform})
+    if(platform MATCHES "^i.86$")
+      add_custom_command(TARGET sonde-trace POST_BUILD BYPRODUCTS ${library} COMMAND ${CMAKE_C_COMPILER} -m32 -shared -nostdlib
+                         -Wl,-z,noexecstack,-z,noseparate-code -x c /dev/null -o ${library})
+    else()
+      file(CREATE_LINK ../sonde-trace.so ${library} SYMBOLIC)
+    endif()
+    install(FILES ${library} DESTINATION lib/sonde/${platform})
+  endforeach()
+endif()
+
 add_dependencies(sonde sonde-trace sonde-hooks sonde-gcc-hooks)
 install(TARGETS sonde-trace sonde-hooks sonde-gcc-hooks DESTINATION lib/sonde)
 install(FILES ${PROJECT_BINARY_DIR}/libsonde-hooks.so DESTINATION lib/sonde)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import PROGRAMS, ROOT, SONDE, build, folded, info, needs, report, rows, run, sonde
+from support import PROGRAMS, ROOT, SONDE, build, folded, info, needs, needs_root, report, rows, run, sonde
 from test_trace_survival import archive, build_traced, contexts, under
 
 MS = 1000000
@@ -53,6 +53,12 @@ def test_times(trace, figures, clock):
     assert sleeper["profiled_time"] == found["sleeper"]["total"]
     assert rows(path, "--by", "module")[figures.name]["functions"] == len(found)
     assert report(path, "--sort", "calls_made")["rows"][0]["name"] == "naps_recursively"
+
+
+def test_a_forked_child_adds_to_totals_but_to_no_single_call(trace, figures):
+    forks = rows(trace(figures, "forks"))["forks"]
+    assert forks["calls"] == 1 and forks["total"] >= forks["total_max"] + 19 * MS
+    assert (forks["total_mean"], forks["self_mean"]) == (forks["total_max"], forks["self_max"])
 
 
 def test_overhead_is_taken_out_and_stated(tmp_path, figures):
@@ -203,11 +209,51 @@ def test_waiting_for_descendants_can_be_stopped(tmp_path):
     assert rows(tmp_path / "profile.sonde")["leaf"]["calls"] == 1
 
 
-def test_a_program_with_no_hooks(tmp_path):
-    result = sonde("trace", "-q", "sh", "-c", "exit 3", status=3, cwd=tmp_path)
-    assert "-finstrument-functions" in result.stderr and "sonde emulate" in result.stderr
-    later = sonde("report", cwd=tmp_path).stdout
-    assert "not built for tracing" in later and "too short" not in later
+def test_a_program_with_no_hooks_leaves_the_earlier_profiles(tmp_path):
+    earlier = {"profile.sonde": "last", "profile.sonde.old": "last but one"}
+    for name, text in earlier.items():
+        (tmp_path / name).write_text(text)
+    message, = sonde("trace", "sh", "-c", "exit 3", status=3, cwd=tmp_path).stderr.splitlines()
+    assert "-finstrument-functions" in message and "sonde emulate" in message and "no profile" in message
+    assert {path.name: path.read_text() for path in tmp_path.glob("*sonde*")} == earlier
+
+
+def test_marks_are_kept_from_a_program_with_no_hooks(tmp_path):
+    assert "no tracing hooks" in sonde("trace", "-q", build("trace/figures.c", "-O2"), "nested", cwd=tmp_path).stderr
+    assert "halfway" in sonde("dump", cwd=tmp_path).stdout
+    assert "not built for tracing" in sonde("report", cwd=tmp_path).stdout
+
+
+@pytest.mark.skipif(not Path("/usr/i686-linux-gnu/lib/ld-linux.so.2").exists(), reason="needs a 32-bit loader")
+def test_a_32_bit_child_is_left_alone(tmp_path):
+    libraries = "/usr/i686-linux-gnu/lib"
+    child = [f"{libraries}/ld-linux.so.2", "--library-path", libraries, f"{libraries}/libc.so.6"]
+    try:
+        plain = run(*child)
+    except OSError:
+        pytest.skip("this kernel runs no 32-bit x86 program")
+    traced = sonde("trace", "-q", "sh", "-c", '"$@" && "$0" nested', build_traced("figures.c", "gcc -O2 flags"), *child,
+                   cwd=tmp_path)
+    assert (traced.stdout, traced.stderr) == (plain.stdout, "")
+
+
+@needs_root
+@pytest.mark.parametrize("mode, is_named", [(0o644, True), (0o600, False)])
+def test_root_reads_for_a_program_only_what_its_user_could(public, mode, is_named):
+    shutil.copy(build_traced("plugin.c", "gcc -O2 flags", "-shared", "-fPIC", "-DNAME=secret"), "plugin.so")
+    Path("plugin.so").chmod(mode)
+    sonde("trace", "--counts", build_traced("drops_rights.c", "gcc -O2 flags"))
+    found = rows("profile.sonde")
+    assert found["main"]["calls_made"] == 1 and ("secret" in found) == is_named
+
+
+@needs_root
+def test_root_names_a_private_program_in_a_pid_namespace(tmp_path, trace):
+    if run("unshare", "-pf", "true", status=None).returncode != 0:
+        pytest.skip("no pid namespaces here")
+    shutil.copy(build_traced("figures.c", "gcc -O2 flags"), tmp_path / "app")
+    (tmp_path / "app").chmod(0o700)
+    assert rows(trace("unshare", "-pf", tmp_path / "app", "nested"))["leaf"]["calls"] == 2
 
 
 def test_an_untraced_descendant_is_not_waited_for(tmp_path):

@@ -124,6 +124,25 @@ def test_tail_calls(tmp_path, survive):
     assert contexts(tmp_path / "profile.sonde")["main tail_calls after"] == 1
 
 
+@pytest.mark.parametrize("flags", [[], ["-Wl,-z,now"], ["-fno-plt"], ["-fcf-protection", "-Wl,-z,ibtplt"],
+                                   ["-fno-pie", "-no-pie"]])
+def test_a_tail_call_is_under_its_caller(tmp_path, flags):
+    library = build_traced("tail_calls.c", "gcc -O2 flags", "-DLIBRARY", "-shared", "-fPIC", name="library.so")
+    expected = {"main": 1, "main leaf": 4, "main to_no_hooks": 4, "main to_fork": 1, "main after": 2,
+                "main by_linker": 4, "main by_linker elsewhere": 4}
+    for form, calls in ("register", 2), ("late_register", 4), ("pointer", 4), ("table", 2), ("method", 4):
+        expected |= {f"main by_{form}": 4, f"main by_{form} callee": calls}
+    check(tmp_path, [build_traced("tail_calls.c", "gcc -O2 flags", *flags, library)], expected)
+
+
+@pytest.mark.parametrize("recipe", ["gcc -O0 flags", "gcc -O2 flags", "gcc -O2 flags -fcf-protection", "gcc -O2 plain"])
+def test_nested_functions_keep_their_outer_frame(tmp_path, recipe):
+    expected = {"main": 1, "main after": 1, "main add_twice": 5, "main apply": 5}
+    for caller in "main", "main add_twice", "main apply":
+        expected |= {f"{caller} add": 5, f"{caller} add leaf": 5}
+    check(tmp_path, [build_traced("nested.c", recipe)], expected)
+
+
 @pytest.mark.parametrize("recipe", ["gcc -O2 flags", "clang -O0 plain"])
 def test_deep_recursion(tmp_path, survive):
     sonde("trace", "-q", "--", survive, "deep", cwd=tmp_path)
@@ -138,7 +157,7 @@ def test_deep_recursion(tmp_path, survive):
 
 def test_values_and_errno_survive(tmp_path, survive):
     assert sonde("trace", "--timeline", "--", survive, "values", cwd=tmp_path).stdout == run(survive, "values").stdout
-    assert rows(tmp_path / "profile.sonde")["values"]["calls_made"] in (11, 13)
+    assert rows(tmp_path / "profile.sonde")["values"]["calls_made"] == 11
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="gcc's own hooks are for x86-64")

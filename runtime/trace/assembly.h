@@ -3,8 +3,6 @@
 
 /* Passed to the entry hook, like the requests of sonde.h, with two pointers for it to aim at gcc's own hooks. */
 #define REQUEST_GCC_HOOKS 6
-/* From a module's __fentry__ to its __return__. */
-#define GCC_HOOK_SPACING 16
 /* See tail_calls.h. */
 #define TAIL_CALL_MARK 1
 

@@ -90,10 +90,10 @@ static void wake_launcher(void)
     system_call(SYS_futex, (long)&runtime.state->doorbell, FUTEX_WAKE, 1, 0);
 }
 
-/* False if the launcher has gone first. */
+/* False if the launcher has gone first. Thousands of threads may wait, and must not crowd it out by checking. */
 static bool wait_until_within(uint32_t *word, uint32_t least, uint32_t most)
 {
-    static const struct timespec between_checks = {.tv_nsec = 50 * NS_PER_MS};
+    static const struct timespec between_checks = {.tv_sec = 1};
     for (uint32_t seen; (seen = __atomic_load_n(word, __ATOMIC_ACQUIRE)) < least || seen > most;) {
         if (!launcher_listens())
             return false;

@@ -43,9 +43,21 @@ static uint64_t locate_tail_caller(const struct event *event)
     return event->sp + sizeof(void *);
 }
 
+/* A nested function saves its static chain around gcc's own hook, and so is not where the fast path looks for it. */
+static bool skip_pushed_chain(struct event *event)
+{
+    const uint8_t *code = (const uint8_t *)event->site;
+    if (event->function || code[0] != 0x41 || code[1] != 0x5a) /* pop %r10 */
+        return false;
+    event->sp += sizeof(void *);
+    event->call_site = *(const uint64_t *)event->sp;
+    return true;
+}
+
 static void enter_function(struct event *event)
 {
     struct trace_lane *lane = event->lane;
+    bool is_nested = skip_pushed_chain(event);
     if (has_overflowed(event) && !make_room(event))
         return;
     const struct trace_frame *top = lane->top;
@@ -56,7 +68,7 @@ static void enter_function(struct event *event)
                    : known                       ? sp + known->cfa_offset
                                                  : locate_caller(event);
     known = lane->top == top ? known : NULL;
-    bool will_repeat = !known && lane->top == top && event->sp == sp;
+    bool will_repeat = !known && lane->top == top && !is_nested;
     if (!make_room(event))
         return;
     uint32_t place = known ? known->place : place_of_function(lane, event->function ?: event->site - 1);
@@ -69,13 +81,41 @@ static void enter_function(struct event *event)
     frames_push(event, &call, !event->paused);
 }
 
+/* Closes the zones and the tail callers that were waiting for a call which has ended. */
+static void pop_waiting(const struct event *event, uint64_t sp, struct moment when)
+{
+    const struct trace_lane *lane = event->lane;
+    while ((lane->top->context.flags & FRAME_ZONE_ENDED) || frame_made_tail_call(lane->top, sp))
+        frames_pop(event, when);
+}
+
 static void pop_with_ended_zones(const struct event *event)
 {
     struct trace_lane *lane = event->lane;
-    do
-        frames_pop(event, event->now);
-    while ((lane->top->context.flags & FRAME_ZONE_ENDED) || frame_made_tail_call(lane->top, event->sp));
+    frames_pop(event, event->now);
+    pop_waiting(event, event->sp, event->now);
     lane->deducted += event->paused ? 0 : lane->hook_costs[event_hook_kind(event)].whole;
+}
+
+/* True if the top frame stays open. */
+static bool await_tail_call(const struct event *event)
+{
+    struct trace_lane *lane = event->lane;
+    uint64_t slot;
+    enum tail_call tail_call = tail_call_find(event->site, event->sp, &slot);
+    if (tail_call == TAIL_CALL_UNBOUND)
+        lane->unbound = (struct unbound_tail_call){slot, event->sp, event->now.wall, event->now.on_lane};
+    if (tail_call != TAIL_CALL_NONE)
+        lane_await_tail_call(lane, event->paused);
+    return tail_call != TAIL_CALL_NONE;
+}
+
+static void settle_unbound_tail_call(const struct event *event)
+{
+    struct unbound_tail_call call = event->lane->unbound;
+    event->lane->unbound.slot = 0;
+    if (!tail_call_was_traced(call.slot))
+        pop_waiting(event, call.sp, (struct moment){call.wall, call.on_lane});
 }
 
 /* Zones. */
@@ -115,11 +155,8 @@ static void exit_function(struct event *event)
     struct trace_frame *frame = has_overflowed(event) ? NULL : locate_returning(event);
     if (!frame)
         return;
-    if (!event->function && frame == lane->top && !(frame->context.flags & FRAME_ENDS_ZONE) &&
-        is_traced_tail_call(event->site)) {
-        lane_await_tail_call(lane, event->paused);
+    if (!event->function && frame == lane->top && !(frame->context.flags & FRAME_ENDS_ZONE) && await_tail_call(event))
         return;
-    }
     struct {
         uint32_t place;
         bool counted;
@@ -318,14 +355,17 @@ static void handle(struct event *event, void (*work)(struct event *event), bool 
     if (runtime.timed)
         calibration_refresh(lane, event_hook_kind(event));
 
-    work(event);
+    if (lane->unbound.slot)
+        settle_unbound_tail_call(event);
+    if (work)
+        work(event);
 
     if (runtime.timed && !event->paused)
         lane->deducted += trace_read_clock(runtime.settings) - began;
     if (lane->outer && is_empty(lane))
         finish_inner_lane(lane);
     KEEP_ORDER();
-    *gate = event->paused || lane->outer ? GATE_CLOSED : epoch | runtime.gate_bits;
+    *gate = event->paused || lane->outer || lane->unbound.slot ? GATE_CLOSED : epoch | runtime.gate_bits;
 }
 
 static bool is_calibrating(void)
@@ -370,4 +410,10 @@ void event_land(uint64_t sp, uint64_t site, bool is_catch)
     if (this_thread.lane && !gate_is_busy(this_thread.gate))
         handle(&(struct event){.function = 1, .sp = sp, .site = site}, is_catch ? land_in_catch : land_after_jump,
                false);
+}
+
+void event_catch_up(void)
+{
+    if (this_thread.lane && this_thread.lane->unbound.slot && !gate_is_busy(this_thread.gate))
+        handle(&(struct event){.sp = (uint64_t)__builtin_frame_address(0)}, NULL, false);
 }

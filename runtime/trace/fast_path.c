@@ -42,6 +42,7 @@ ALWAYS_INLINE void book_top_frame(struct trace_lane *lane, uint64_t wall)
     struct trace_frame *frame = lane->top;
     struct trace_spans *spans = lane->spans;
     if (spans && wall - frame->wall_start >= runtime.settings->min_span) {
+        __builtin_prefetch(spans->spans + spans->count + SPANS_FETCHED_AHEAD, 1);
         spans->spans[spans->count] = (struct trace_span){frame->wall_start, wall, frame->context.node};
         KEEP_ORDER();
         spans->count++;
@@ -65,10 +66,12 @@ ALWAYS_INLINE bool try_exit(struct trace_lane *lane, struct hook hook)
         return false;
     uint32_t count = 1;
     if (hook.kind == HOOK_FENTRY) {
-        if (is_traced_tail_call(hook.site)) {
+        uint64_t slot;
+        enum tail_call tail_call = tail_call_find(hook.site, hook.sp, &slot);
+        if (tail_call == TAIL_CALL_TRACED)
             lane_await_tail_call(lane, false);
-            return true;
-        }
+        if (tail_call != TAIL_CALL_NONE)
+            return tail_call == TAIL_CALL_TRACED;
         for (; frame_made_tail_call(frame - count, hook.sp); count++)
             if ((frame - count)->context.flags != flags)
                 return false;

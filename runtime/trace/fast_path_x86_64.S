@@ -50,7 +50,7 @@ FUNCTION \name, \visibility
     lea \saved + 8(%rsp), %rdx
     mov -8(%rdx), %rcx
     .if \saved
-    SAVE r10, r11
+    SAVE r10, r11 /* tail_calls.c reads all nine. */
     xor %edi, %edi
     mov (%rdx), %rsi
     call \portably
@@ -239,6 +239,7 @@ BEGIN_HOOK \name, \visibility, \saved, \thread, \gate
     jae .Lgive_up_\name
     lea (%rdx, %rdx, SPAN_WORDS - 1), %edx
     lea (%rcx, %rdx, 8), %rcx
+    prefetchw SPAN_PREFETCH(%rcx)
     mov FRAME_WALL_START(FRAME), %rdx
     mov %rdx, SPANS_FIRST_START(%rcx)
     mov %rax, SPANS_FIRST_END(%rcx)

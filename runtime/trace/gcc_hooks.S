@@ -8,7 +8,6 @@ FUNCTION __fentry__
     jmp *targets(%rip)
 END_FUNCTION __fentry__
 
-    .org __fentry__ + GCC_HOOK_SPACING, 0xcc
 FUNCTION __return__
     jmp *targets + 8(%rip)
 do_nothing:

@@ -5,7 +5,7 @@
 #include "runtime.h"
 
 #include <dlfcn.h>
-#include <errno.h>
+#include <setjmp.h>
 
 enum effect { JUMPS, SWITCHES, CATCHES, EXITS };
 
@@ -22,6 +22,33 @@ __attribute__((visibility("hidden"))) void *hear_call(const void *argument, unsi
 
 extern void end_catch(void) __asm__("__cxa_end_catch") __attribute__((weak, visibility("default")));
 
+/* glibc hides the stack pointer in a jmp_buf with a secret of the process. */
+static uint64_t pointer_guard;
+
+static uint64_t scrambled_sp(const uint64_t *buffer)
+{
+#if defined(__x86_64__)
+    enum { SAVED_SP = 6, ROTATION = 17 };
+    return buffer[SAVED_SP] >> ROTATION | buffer[SAVED_SP] << (64 - ROTATION);
+#else
+    enum { SAVED_SP = 13 };
+    return buffer[SAVED_SP];
+#endif
+}
+
+static __attribute__((noinline)) void find_pointer_guard(void)
+{
+    jmp_buf buffer;
+    uint64_t sp;
+    (void)_setjmp(buffer);
+#if defined(__x86_64__)
+    __asm__ volatile("mov %%rsp, %0" : "=r"(sp) : : "memory");
+#else
+    __asm__ volatile("mov %0, sp" : "=r"(sp) : : "memory");
+#endif
+    pointer_guard = scrambled_sp((const uint64_t *)buffer) ^ sp;
+}
+
 /* Early, since these are called from signal handlers, and dlsym forgets what dlerror would say. */
 static void find_real_functions(void *unused)
 {
@@ -30,6 +57,7 @@ static void find_real_functions(void *unused)
         if (functions[i].effect != CATCHES || end_catch)
             functions[i].real = dlsym(RTLD_NEXT, functions[i].name);
     real_dlclose = (int (*)(void *))dlsym(RTLD_NEXT, "dlclose");
+    find_pointer_guard();
 }
 
 __attribute__((constructor(101))) static void interposed_begin(void)
@@ -71,15 +99,7 @@ static void note_switch(void)
 
 static void note_jump(const uint64_t *buffer)
 {
-#if defined(__x86_64__)
-    enum { SAVED_SP = 6, ROTATION = 17 }; /* How glibc scrambles the pointers in a jmp_buf. */
-    uint64_t guard;
-    __asm__("mov %%fs:0x30, %0" : "=r"(guard));
-    event_land((buffer[SAVED_SP] >> ROTATION | buffer[SAVED_SP] << (64 - ROTATION)) ^ guard, 0, false);
-#else
-    (void)buffer;
-    note_switch();
-#endif
+    event_land(scrambled_sp(buffer) ^ pointer_guard, 0, false);
 }
 
 void *hear_call(const void *argument, unsigned index, uint64_t sp, uint64_t site)

@@ -3,12 +3,10 @@
  * another stack. */
 #include "runtime.h"
 
-#include <errno.h>
 #include <signal.h>
 
 enum {
     WORD = sizeof(uint64_t),
-    SMALLEST_PAGE = 4096,
     NEAR = 512,                /* Less than a signal frame, and than any stack. */
     PLAUSIBLE = 8 << 10,       /* What code without hooks may well put between two calls that have them. */
     FARTHEST = 64 << 20,       /* On one stack. */
@@ -28,12 +26,6 @@ static uint64_t word_at(uint64_t address)
     return *(const volatile uint64_t *)address;
 }
 
-/* The kernel reads the mask before it refuses the nonsensical request. */
-static bool is_readable(uint64_t address)
-{
-    return system_call(SYS_rt_sigprocmask, -1, (long)(address & -WORD), 0, WORD) != -EFAULT;
-}
-
 /* The address of the first word with this value, from `start` up, or 0. */
 static uint64_t find_word(uint64_t start, uint64_t size, uint64_t value)
 {
@@ -47,13 +39,6 @@ static uint64_t find_word(uint64_t start, uint64_t size, uint64_t value)
 }
 
 /* The frame's extent. */
-
-/* A nested function saves its static chain around gcc's own hook. */
-static bool follows_pushed_chain(uint64_t site)
-{
-    const uint8_t *code = (const uint8_t *)site;
-    return code[0] == 0x41 && code[1] == 0x5a; /* pop %r10 */
-}
 
 /* The return address lies right under the top frame. But an unoptimised function may keep a copy of it there. */
 static bool is_called_by_top(const struct event *event)
@@ -76,13 +61,10 @@ static uint64_t cfa_from_tables(const struct event *event)
     return (place->frame_rule == FRAME_RULE_SP ? event->sp : event->fp) + (uint64_t)(int64_t)place->frame_offset;
 }
 
-static uint64_t find_cfa(struct event *event)
+static uint64_t find_cfa(const struct event *event)
 {
-    if (!event->function) {
-        event->sp += follows_pushed_chain(event->site) ? WORD : 0;
-        event->call_site = word_at(event->sp);
+    if (!event->function)
         return event->sp + WORD;
-    }
     const struct trace_frame *top = event->lane->top;
     if (top->sp == event->sp && top->call_site == event->call_site)
         return top->cfa;

@@ -56,5 +56,6 @@ KNOWN(SPANS_FIRST_END, 24, offsetof(struct trace_spans, spans[0].end));
 KNOWN(SPANS_FIRST_NODE, 32, offsetof(struct trace_spans, spans[0].node));
 KNOWN(SPAN_WORDS, 3, sizeof(struct trace_span) / sizeof(uint64_t));
 KNOWN(SPANS_CAPACITY, 5460, TRACE_SPANS_CAPACITY);
+KNOWN(SPAN_PREFETCH, 768, SPANS_FETCHED_AHEAD * sizeof(struct trace_span));
 KNOWN(TIME_SHIFT, 8, TRACE_TIME_SHIFT);
 KNOWN(CACHE_PARENT_SHIFT, 6, PARENT_SHIFT);

@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -94,18 +95,20 @@ static char *append_hex(char *out, uint64_t value)
 /* Asks the kernel first, since the loader's name may be relative to a directory that the program has since left. */
 static void identify_file(const struct image *image, const Elf64_Phdr *code, struct trace_module *module)
 {
-    static const char own_folder[] = "/proc/self/";
-    char link[sizeof own_folder + sizeof module->link], *path = module->path;
+    char link[64], pid[16] = "", *path = module->path;
     uint64_t page = getauxval(AT_PAGESZ), start = image->bias + code->p_vaddr;
-    char *end = append_hex(stpcpy(module->link, "map_files/"), start & -page);
-    append_hex(stpcpy(end, "-"), (start + code->p_filesz + page - 1) & -page);
-    stpcpy(stpcpy(link, own_folder), module->link);
-    module->pid = getpid();
+    module->code_start = start & -page;
+    module->code_end = (start + code->p_filesz + page - 1) & -page;
+    char *end = append_hex(stpcpy(link, "/proc/self/map_files/"), module->code_start);
+    *append_hex(stpcpy(end, "-"), module->code_end) = 0;
+    /* As /proc knows it, which may be outside this process's namespace. */
+    module->pid = readlink("/proc/self", pid, sizeof pid - 1) > 0 ? (int32_t)strtol(pid, NULL, 10) : 0;
 
     ssize_t length = readlink(link, path, TRACE_MAX_PATH - 1);
     /* Anyone may open this link. It leads to the loader instead if that was run as the command. */
     if (!*image->name && (length <= 0 || getauxval(AT_BASE) != 0)) {
-        stpcpy(stpcpy(link, own_folder), memcpy(module->link, "exe", sizeof "exe"));
+        module->code_start = module->code_end = 0;
+        stpcpy(link, "/proc/self/exe");
         length = length > 0 ? length : readlink(link, path, TRACE_MAX_PATH - 1);
     }
     if (length <= 0) {

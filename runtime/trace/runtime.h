@@ -5,6 +5,7 @@
 #pragma once
 #include "collect/tracing/shared_layout.h"
 
+#include <errno.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 
@@ -34,6 +35,14 @@ static inline uint64_t kernel_clock_ns(clockid_t clock)
     struct timespec now = {0};
     system_call(SYS_clock_gettime, clock, (long)&now, 0, 0);
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+enum { SMALLEST_PAGE = 4096 };
+
+/* The kernel reads the mask before it refuses the nonsensical request. It takes address 0 for no mask. */
+static inline bool is_readable(uint64_t address)
+{
+    return address >= SMALLEST_PAGE && system_call(SYS_rt_sigprocmask, -1, (long)(address & -8), 0, 8) != -EFAULT;
 }
 
 /* process.c: the process, and its link to the launcher. */
@@ -139,6 +148,9 @@ struct moment {
     uint64_t wall, on_lane;
 };
 
+/* A chunk of spans was last read on the launcher's CPU, and waiting for its cache lines would double a hook's cost. */
+enum { SPANS_FETCHED_AHEAD = 32 };
+
 /* One visit to the slow path. */
 struct event {
     uint64_t function, call_site, sp, site, fp; /* As in struct trace_frame. `function` is 0 in gcc's own hooks. */
@@ -217,6 +229,8 @@ void threads_init(void);
 void event_enter(uint64_t function, uint64_t call_site, uint64_t sp, uint64_t site, uint64_t fp);
 void event_exit(uint64_t function, uint64_t call_site, uint64_t sp, uint64_t site, uint64_t fp);
 void event_land(uint64_t sp, uint64_t site, bool is_catch);
+/* Settles what would otherwise wait for the thread's next event. */
+void event_catch_up(void);
 /* Sets the event's times. */
 void event_begin(struct event *event, struct trace_lane *lane);
 

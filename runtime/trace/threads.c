@@ -89,6 +89,7 @@ static void take_snapshot(void *lane)
 
 static void before_fork(void)
 {
+    event_catch_up();
     if (this_thread.lane && this_thread.process == process_page.record)
         run_guarded(take_snapshot, this_thread.lane);
 }

@@ -30,23 +30,34 @@ static size_t index_slots(uint64_t index)
     return index ? (size_t)1 << (index & 0xff) : 0;
 }
 
-/* The slot that holds the node with this key, or the free one where it belongs. */
-static uint32_t *find_slot(const struct context_memory *memory, uint64_t index, struct node_key wanted)
+static size_t first_slot(uint64_t index, struct node_key key)
+{
+    return (key.function * 0x9e3779b97f4a7c15 + key.parent + key.kind) * 0xd6e8feb86659fd93 >> (64 - (index & 0xff));
+}
+
+/* Looks at no node, each of which would be a miss in the cache. */
+static void add_to_index(const struct context_memory *memory, uint64_t index, uint32_t id)
 {
     uint32_t *slots = context_at(memory, index_id(index));
-    uint64_t hash = (wanted.function * 0x9e3779b97f4a7c15 + wanted.parent + wanted.kind) * 0xd6e8feb86659fd93;
-    for (size_t slot = hash >> (64 - (index & 0xff));; slot = (slot + 1) & (index_slots(index) - 1)) {
-        if (!slots[slot])
-            return &slots[slot];
-        const struct context_node *node = node_at(memory, slots[slot]);
-        if (node->function == wanted.function && node->parent == wanted.parent && node->kind == wanted.kind)
-            return &slots[slot];
-    }
+    const struct context_node *node = node_at(memory, id);
+    size_t slot = first_slot(index, (struct node_key){node->function, node->parent, node->kind});
+    while (slots[slot])
+        slot = (slot + 1) & (index_slots(index) - 1);
+    slots[slot] = id;
 }
 
 static uint32_t find_node(const struct context_tree *tree, const struct context_memory *memory, struct node_key wanted)
 {
-    return tree->index ? *find_slot(memory, tree->index, wanted) : 0;
+    uint64_t index = tree->index;
+    if (!index)
+        return 0;
+    const uint32_t *slots = context_at(memory, index_id(index));
+    for (size_t slot = first_slot(index, wanted); slots[slot]; slot = (slot + 1) & (index_slots(index) - 1)) {
+        const struct context_node *node = node_at(memory, slots[slot]);
+        if (node->function == wanted.function && node->parent == wanted.parent && node->kind == wanted.kind)
+            return slots[slot];
+    }
+    return 0;
 }
 
 static void replace_index(struct context_tree *tree, const struct context_memory *memory, uint64_t index)
@@ -69,11 +80,8 @@ static bool grow_index(struct context_tree *tree, const struct context_memory *m
     uint64_t index = (uint64_t)slots << 8 | bits;
     for (uint32_t block_id = tree->first_block; block_id;) {
         const struct context_block *block = context_at(memory, block_id);
-        for (uint32_t i = 0; i < block->count; i++) {
-            uint32_t id = context_block_node(block_id, i, memory->node_size);
-            const struct context_node *node = node_at(memory, id);
-            *find_slot(memory, index, (struct node_key){node->function, node->parent, node->kind}) = id;
-        }
+        for (uint32_t i = 0; i < block->count; i++)
+            add_to_index(memory, index, context_block_node(block_id, i, memory->node_size));
         block_id = block->next;
     }
     replace_index(tree, memory, index);
@@ -117,7 +125,8 @@ static uint32_t add_node(struct context_tree *tree, const struct context_memory 
     atomic_signal_fence(memory_order_seq_cst);
     block->count++;
     atomic_signal_fence(memory_order_seq_cst);
-    return *find_slot(memory, tree->index, key) = id;
+    add_to_index(memory, tree->index, id);
+    return id;
 }
 
 static uint32_t intern_node(struct context_tree *tree, const struct context_memory *memory, struct node_key key)

@@ -36,15 +36,39 @@ static struct error *print_flags(const struct invocation *invocation)
     return NULL;
 }
 
+struct result {
+    struct invocation *invocation;
+    enum trace_outcome outcome;
+    bool was_cut_off; /* It was stopped at once, and had no time to call a hook. */
+};
+
 static struct error *collect(struct recording *recording, void *context)
 {
-    bool found_hooks = false, *lacks_hooks = context;
-    TRY(trace_program(recording, &tracing, &found_hooks));
-    /* A program that was stopped at once had no time to call one. */
-    bool was_cut_off = recording->exit_status == 128 + SIGINT && recording->end_ns - recording->start_ns < START_UP_NS;
-    *lacks_hooks = !found_hooks && !was_cut_off;
-    if (*lacks_hooks)
+    struct result *result = context;
+    TRY(trace_program(recording, &tracing, &result->outcome));
+    result->invocation->exit_status = recording->exit_status;
+    result->was_cut_off =
+        recording->exit_status == 128 + SIGINT && recording->end_ns - recording->start_ns < START_UP_NS;
+    if (result->outcome == TRACED_MARKS_ONLY)
         profile_add_note(&recording->profile, true, "The program was not built for tracing.");
+    return result->outcome == TRACED_NOTHING ? error_create("no profile was written") : NULL;
+}
+
+/* A program with no hooks is no failure of Sonde's: the exit status stays the program's. */
+static struct error *trace(struct invocation *invocation)
+{
+    struct result result = {invocation};
+    struct error *error = measure(invocation, "trace", collect, &result);
+    if (result.outcome != TRACED_CALLS && !result.was_cut_off)
+        console_message("%s called no tracing hooks%s; build it with -finstrument-functions, or with "
+                        "$(sonde trace --flags gcc) or $(sonde trace --flags clang), which a static binary needs; "
+                        "or use `sonde emulate`, which needs no rebuild",
+                        invocation->operands[0], result.outcome == TRACED_NOTHING ? ", so no profile was written" : "");
+    else if (result.outcome == TRACED_NOTHING)
+        console_message("%s was stopped before its first call, so no profile was written", invocation->operands[0]);
+    if (result.outcome != TRACED_NOTHING)
+        return error;
+    error_destroy(error);
     return NULL;
 }
 
@@ -63,14 +87,7 @@ static struct error *run(struct invocation *invocation)
 
     tracing.argv = invocation->operands;
     tracing.max_depth = tracing.max_depth == UINT64_MAX ? 0 : tracing.max_depth;
-    bool lacks_hooks = false;
-    TRY(measure(invocation, "trace", collect, &lacks_hooks));
-    if (lacks_hooks)
-        console_message("%s called no tracing hooks; build it with -finstrument-functions, or with "
-                        "$(sonde trace --flags gcc) or $(sonde trace --flags clang), which a static binary needs; "
-                        "or use `sonde emulate`, which needs no rebuild",
-                        invocation->operands[0]);
-    return NULL;
+    return trace(invocation);
 }
 
 const struct command trace_command = {

@@ -10,6 +10,8 @@
 #define SONDE_DISABLE
 #include "sonde.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 
 static struct error *add_filters(struct session *session, const string_vector *texts, bool skips)
@@ -39,16 +41,40 @@ static uint32_t profile_module_of(struct profile *profile, const char *path, str
     return (uint32_t)profile->modules.count - 1;
 }
 
-/* The file may be deleted, or in another mount namespace. NULL if the kernel does not allow this way to it. */
-static struct binary *open_through_process(struct profile *profile, const struct trace_module *facts, const char *path)
+/* A process that has dropped root's rights can still write anything to the shared memory. So a file is opened with
+ * more than nobody's rights only if the kernel confirms that a traced process has it loaded. */
+static struct rights rights_to_open(int32_t pid, const char *path)
 {
-    AUTO_FREE char *link = memory_printf("/proc/%d/%.*s", facts->pid, (int)sizeof facts->link, facts->link);
-    AUTO_CLOSE int fd = file_open_regular(link);
+    enum { NOBODY = 65534 };
+    if (geteuid() != 0)
+        return (struct rights){0};
+    struct rights rights = rights_of_process(pid, "");
+    AUTO_FREE char *maps_path = memory_printf("/proc/%d/maps", pid);
+    AUTO_FREE char *line_end = memory_printf(" %s\n", path);
+    AUTO_VECTOR struct buffer maps = {0};
+    error_destroy(file_read(maps_path, &maps));
+    bool is_confirmed =
+        strstr(buffer_string(&maps), " /memfd:" TRACE_MEMORY_NAME " ") && strstr(buffer_string(&maps), line_end);
+    return is_confirmed ? rights : (struct rights){NOBODY, NOBODY};
+}
+
+/* The file may be deleted, or in another mount namespace. NULL if the kernel does not allow this way to it. */
+static struct binary *open_through_process(struct profile *profile, const struct trace_module *facts,
+                                           const struct module *module)
+{
+    AUTO_FREE char *link = facts->code_end ? memory_printf("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, facts->pid,
+                                                           facts->code_start, facts->code_end)
+                                           : memory_printf("/proc/%d/exe", facts->pid);
+    /* The process's own user may not follow the link, yet be allowed to read the file. */
+    AUTO_CLOSE int handle = open(link, O_PATH | O_CLOEXEC);
+    AUTO_FREE char *followed = memory_printf("/proc/self/fd/%d", handle);
+    AUTO_CLOSE int fd = rights_open(module->rights, followed);
     struct stat status;
     struct binary *binary = NULL;
     if (fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == facts->inode)
-        error_destroy(binary_open_fd(profile->finder, fd, path, &binary));
-    return binary;
+        error_destroy(binary_open_fd(profile->finder, fd, profile_text(profile, module->path), &binary));
+    /* Under an emulator, the link leads to that. */
+    return binary && bytes_equal(binary_build_id(binary), profile_bytes(profile, module->build_id)) ? binary : NULL;
 }
 
 struct traced_module *code_module(struct session *session, uint32_t id)
@@ -68,7 +94,10 @@ struct traced_module *code_module(struct session *session, uint32_t id)
     uint32_t module_id = profile_module_of(profile, path, build_id);
     struct module *module = &profile->modules.items[module_id];
     module->isa = ISA_HOST;
-    module->binary = module->binary ? module->binary : open_through_process(profile, &facts, path);
+    if (!module->binary) {
+        module->rights = rights_to_open(facts.pid, path);
+        module->binary = open_through_process(profile, &facts, module);
+    }
     module->offsets_are_addresses = module->trust_path = true;
     vector_push(&session->modules, (struct traced_module){module_id, profile_module_binary(profile, module_id)});
     profile_prefetch_module(profile, module_id);

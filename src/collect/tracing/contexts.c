@@ -5,6 +5,7 @@
 static_assert(CONTEXT_ROOT_COUNT == STACK_ROOT_COUNT && (int)NODE_ROOT == STACK_WHOLE &&
                   (int)NODE_BEGAN_EARLIER == STACK_BEGAN_EARLIER && (int)NODE_MERGED == STACK_CONTEXTS_MERGED,
               "the roots of contexts are those of stacks");
+static_assert(sizeof(struct context_node) >= NODE_SPACING, "no two nodes share a known_node");
 
 static bool read_context(struct session *session, uint32_t id, struct context_node *node)
 {
@@ -32,42 +33,41 @@ static uint32_t merged_stack(struct session *session, struct context_node node)
 /* Climbs to a node whose stack is known, then comes down again. Depths must fall, so no loop can hold it. */
 static uint32_t whole_stack(struct session *session, uint32_t id)
 {
-    struct step {
-        uint32_t id, place;
-    };
-    AUTO_VECTOR VECTOR(struct step) path = {0};
-    uint32_t stack, depth = UINT32_MAX;
-    while ((stack = id < CONTEXT_ROOT_COUNT ? id : id_map_find(&session->stacks, id)) == NO_ID) {
+    session->path.count = 0;
+    uint32_t stack = id, depth = UINT32_MAX;
+    for (; id >= CONTEXT_ROOT_COUNT && !(stack = contexts_known_stack(session, id)); stack = id) {
         struct context_node node;
         if (!read_context(session, id, &node) || node.kind != CONTEXT_WHOLE || node.depth >= depth) {
             session->is_damaged = true;
             stack = STACK_BAD_FRAME;
             break;
         }
-        vector_push(&path, (struct step){id, node.function});
+        vector_push(&session->path, (struct unknown_node){id, node.function});
         depth = node.depth;
         id = node.parent;
     }
     if (stack_is_root(stack) && stack != NODE_ROOT && stack != NODE_BEGAN_EARLIER && stack != NODE_MERGED)
         stack = STACK_BAD_FRAME;
-    for (size_t i = path.count; i--;) {
-        stack = profile_stack(session->profile, stack, code_location(session, path.items[i].place));
-        id_map_set(&session->stacks, path.items[i].id, stack);
+    for (size_t i = session->path.count; i--;) {
+        struct unknown_node node = session->path.items[i];
+        stack = profile_stack(session->profile, stack, code_location(session, node.place));
+        session_node(session, node.id)->stack = stack;
     }
     return stack;
 }
 
 uint32_t contexts_stack(struct session *session, uint32_t id)
 {
-    struct context_node node;
-    uint32_t stack = id_map_find(&session->stacks, id);
-    if (stack != NO_ID || !read_context(session, id, &node) || !holds_calls(&node))
+    uint32_t stack = contexts_known_stack(session, id);
+    if (stack)
         return stack;
+    struct context_node node;
+    if (!read_context(session, id, &node) || !holds_calls(&node))
+        return NO_ID;
     stack = node.kind == CONTEXT_WHOLE ? whole_stack(session, id) : merged_stack(session, node);
     if (stack == NO_ID || stack_is_root(stack))
         return NO_ID;
-    id_map_set(&session->stacks, id, stack);
-    return stack;
+    return session_node(session, id)->stack = stack;
 }
 
 /* One node's figures, in the profile's terms. */
@@ -90,34 +90,34 @@ static void reconcile(uint64_t *least, uint64_t *most, int64_t sum, uint64_t cal
     *most = calls == 1 ? mean : MAX(*most, mean + ((uint64_t)MAX(sum, 0) % calls != 0));
 }
 
-static void set_times(struct shared_memory *memory, const struct trace_node *node, struct context_row *row)
+static void set_times(struct session *session, const struct trace_node *node, struct context_row *row)
 {
     const struct trace_times *times = &node->times;
-    row->self = (int64_t)shared_memory_duration_ns(memory, times->self);
-    row->shortfall = (int64_t)shared_memory_duration_ns(memory, (int64_t) - (uint64_t)times->self);
-    row->merged_total = (int64_t)shared_memory_duration_ns(memory, node->context.total);
+    row->self = (int64_t)session_duration_ns(session, times->self);
+    row->shortfall = (int64_t)session_duration_ns(session, (int64_t) - (uint64_t)times->self);
+    row->merged_total = (int64_t)session_duration_ns(session, node->context.total);
     row->extremes = (struct call_extremes){
-        .total_min = shared_memory_duration_ns(memory, times->total_min),
-        .total_max = shared_memory_duration_ns(memory, times->total_max),
-        .self_min = shared_memory_duration_ns(memory, times->self_min),
-        .self_max = shared_memory_duration_ns(memory, times->self_max),
+        .total_min = session_duration_ns(session, times->total_min),
+        .total_max = session_duration_ns(session, times->total_max),
+        .self_min = session_duration_ns(session, times->self_min),
+        .self_max = session_duration_ns(session, times->self_max),
     };
 }
 
 static void add_row(struct session *session, uint32_t id, row_vector *rows)
 {
     struct trace_node node = {0};
-    shared_memory_copy(&session->memory, id, &node, trace_node_size(&session->memory.settings));
+    bool is_good = shared_memory_copy(&session->memory, id, &node, trace_node_size(&session->memory.settings));
     const struct context_node *context = &node.context;
     bool is_unused_edge = context->kind != CONTEXT_WHOLE && !context->calls && !context->total && !node.times.self;
-    uint32_t stack = holds_calls(context) && !is_unused_edge ? contexts_stack(session, id) : NO_ID;
+    uint32_t stack = is_good && holds_calls(context) && !is_unused_edge ? contexts_stack(session, id) : NO_ID;
     if (stack == NO_ID)
         return;
     struct context_row row = {id, context->parent, stack, context->kind, context->calls & INT64_MAX};
     row.self = (int64_t)row.calls;
     row.merged_total = context->total;
     if (session->memory.settings.timed)
-        set_times(&session->memory, &node, &row);
+        set_times(session, &node, &row);
     vector_push(rows, row);
 }
 
@@ -127,6 +127,7 @@ static void read_rows(struct session *session, const struct context_tree *tree, 
     uint32_t node_size = trace_node_size(&session->memory.settings);
     CLEANUP(id_map_deinit) struct id_map visited = {0};
     struct context_block block;
+    vector_reserve(rows, MIN(tree->node_count, session->touched_bytes / node_size));
     for (uint32_t id = tree->first_block; id; id = block.next) {
         if (!shared_memory_read(&session->memory, id, &block) || block.count > CONTEXT_LARGEST_BLOCK / node_size ||
             id_map_find(&visited, id) != NO_ID) {
@@ -164,15 +165,18 @@ static void pass_on_shortfalls(row_vector *rows, const uint32_t *parents)
     }
 }
 
-static struct tree_sums sum_rows(row_vector *rows)
+static struct tree_sums sum_rows(const struct session *session, row_vector *rows)
 {
     struct tree_sums sums = {memory_zeroed(rows->count, sizeof *sums.totals), memory_no_ids(rows->count)};
-    CLEANUP(id_map_deinit) struct id_map row_of_node = {0};
     for (uint32_t i = 0; i < rows->count; i++) {
-        if (rows->items[i].kind != CONTEXT_WHOLE)
+        const struct context_row *row = &rows->items[i];
+        if (row->kind != CONTEXT_WHOLE)
             continue;
-        sums.parents[i] = id_map_find(&row_of_node, rows->items[i].parent);
-        id_map_set(&row_of_node, rows->items[i].id, i);
+        const struct known_node *parent = session_node(session, row->parent);
+        if (parent && parent->row < i && rows->items[parent->row].id == row->parent &&
+            rows->items[parent->row].kind == CONTEXT_WHOLE)
+            sums.parents[i] = parent->row;
+        session_node(session, row->id)->row = i;
     }
     pass_on_shortfalls(rows, sums.parents);
     for (size_t i = rows->count; i--;) {
@@ -202,7 +206,7 @@ bool contexts_add_tree(struct session *session, struct traced_thread *thread, co
     AUTO_VECTOR row_vector rows = {0};
     read_rows(session, tree, &rows);
     bool timed = session->memory.settings.timed, has_merged = false;
-    CLEANUP(tree_sums_deinit) struct tree_sums sums = timed ? sum_rows(&rows) : (struct tree_sums){0};
+    CLEANUP(tree_sums_deinit) struct tree_sums sums = timed ? sum_rows(session, &rows) : (struct tree_sums){0};
     vector_for_each (row, &rows) {
         has_merged |= row->kind != CONTEXT_WHOLE;
         thread->calls += row->calls;
@@ -313,7 +317,7 @@ void contexts_add_totals(struct session *session, const struct traced_thread *th
 {
     AUTO_VECTOR row_vector rows = {0};
     read_rows(session, tree, &rows);
-    CLEANUP(tree_sums_deinit) struct tree_sums sums = sum_rows(&rows);
+    CLEANUP(tree_sums_deinit) struct tree_sums sums = sum_rows(session, &rows);
     AUTO_FREE uint32_t *first_child = memory_no_ids(rows.count);
     AUTO_FREE uint32_t *next_sibling = memory_no_ids(rows.count);
     for (uint32_t row = 0; row < rows.count; row++) {

@@ -148,10 +148,10 @@ void lives_finish_thread(struct session *session, const struct traced_thread *th
     facts.name[TRACE_NAME_SIZE - 1] = 0;
     struct thread *row = &session->profile->threads.items[thread->profile_thread];
     uint64_t origin_ns = session->recording->start_ns, last_ns = session->recording->end_ns - origin_ns;
-    uint64_t end_ns = facts.end_ns ? facts.end_ns - origin_ns
-                                   : shared_memory_time_ns(&session->memory, lives_end_time(session, thread));
+    uint64_t end_ns =
+        facts.end_ns ? facts.end_ns - origin_ns : session_time_ns(session, lives_end_time(session, thread));
     if (thread->last_span_end)
-        end_ns = MAX(end_ns, shared_memory_time_ns(&session->memory, thread->last_span_end));
+        end_ns = MAX(end_ns, session_time_ns(session, thread->last_span_end));
     row->start_time = MIN(facts.start_ns - origin_ns, last_ns);
     row->end_time = MAX(row->start_time, MIN(end_ns, last_ns));
     if (facts.end_ns)

@@ -4,63 +4,61 @@
 #define SONDE_DISABLE
 #include "sonde.h"
 
+enum { SPANS_IN_A_BLOCK = 16000 }; /* Enough to compress well, and few enough to stay in the cache. */
+
 static void add_mark(struct session *session, uint32_t id)
 {
     struct trace_mark facts;
     shared_memory_read(&session->memory, id, &facts);
     const struct traced_thread *thread = lives_thread(session, facts.thread);
     AUTO_FREE char *text = shared_memory_text(&session->memory, id, offsetof(struct trace_mark, text), SONDE_MAX_TEXT);
-    struct mark mark = {shared_memory_time_ns(&session->memory, facts.time), thread ? thread->profile_thread : NO_ID,
+    struct mark mark = {session_time_ns(session, facts.time), thread ? thread->profile_thread : NO_ID,
                         profile_intern(session->profile, text)};
     vector_push(&session->profile->marks, mark);
 }
 
-/* False if the span's node stands for no calls. */
-static inline bool convert_span(struct session *session, struct traced_thread *thread, struct trace_span span,
-                                struct span *out)
+void messages_write_spans(struct session *session)
 {
-    uint32_t stack = id_map_find(&session->stacks, span.node);
-    if (UNLIKELY(stack == NO_ID) && (stack = contexts_stack(session, span.node)) == NO_ID)
-        return false;
-    uint64_t start = shared_memory_time_ns(&session->memory, span.start);
-    uint64_t end = shared_memory_time_ns(&session->memory, span.end);
-    thread->last_span_end = span.end;
-    *out = (struct span){end, end - MIN(start, end), thread->profile_thread, stack};
-    return true;
+    sonde_writer_add_spans(session->recording->writer, session->spans.items, session->spans.count);
+    session->spans.count = 0;
 }
 
-void messages_add_span(struct session *session, struct traced_thread *thread, struct trace_span span)
+/* A timeline has tens of millions of spans, so this loop decides how fast it is written. */
+void messages_add_spans(struct session *session, struct traced_thread *thread, const struct trace_span *spans,
+                        size_t count)
 {
-    struct span converted;
-    if (convert_span(session, thread, span, &converted))
-        profile_add_span(session->profile, &converted);
+    const struct tick_scale scale = *shared_memory_scale(&session->memory);
+    const uint32_t profile_thread = thread->profile_thread;
+    vector_reserve(&session->spans, count);
+    struct span *out = session->spans.items + session->spans.count;
+    for (const struct trace_span *span = spans; span < spans + count; span++) {
+        uint32_t node = span->node, stack = contexts_known_stack(session, node);
+        if (UNLIKELY(!stack) && (stack = contexts_stack(session, node)) == NO_ID)
+            continue;
+        uint64_t start = tick_time_ns(&scale, span->start), end = tick_time_ns(&scale, span->end);
+        *out++ = (struct span){end, end - MIN(start, end), profile_thread, stack};
+    }
+    thread->last_span_end = spans[count - 1].end;
+    session->has_unflushed_spans = true;
+    session->spans.count = (size_t)(out - session->spans.items);
+    if (session->spans.count >= SPANS_IN_A_BLOCK)
+        messages_write_spans(session);
 }
 
-void messages_add_spans(struct session *session, uint32_t id)
+void messages_add_chunk(struct session *session, uint32_t id)
 {
     const struct trace_spans *chunk = shared_memory_at(&session->memory, id, sizeof *chunk);
     struct traced_thread *thread = chunk ? lives_thread(session, chunk->thread) : NULL;
-    if (!thread)
-        return;
-    uint32_t count = __atomic_load_n(&chunk->count, __ATOMIC_ACQUIRE);
-    count = MIN(count, TRACE_SPANS_CAPACITY);
-    /* In batches, since copying a span that has only just been written stalls the CPU. */
-    for (uint32_t next = 0; next < count;) {
-        struct span batch[128];
-        size_t size = 0;
-        for (; next < count && size < ARRAY_COUNT(batch); next++)
-            size += convert_span(session, thread, chunk->spans[next], &batch[size]);
-        for (size_t i = 0; i < size; i++)
-            profile_add_span(session->profile, &batch[i]);
-    }
-    session->has_unflushed_spans = true;
+    uint32_t count = thread ? __atomic_load_n(&chunk->count, __ATOMIC_ACQUIRE) : 0;
+    if (count)
+        messages_add_spans(session, thread, chunk->spans, MIN(count, TRACE_SPANS_CAPACITY));
 }
 
 static void take_spans(struct session *session, uint32_t id)
 {
     struct trace_state *state = session->memory.state;
     struct trace_spans *chunk = shared_memory_at(&session->memory, id, sizeof *chunk);
-    messages_add_spans(session, id);
+    messages_add_chunk(session, id);
     if (chunk)
         trace_free_block(state, chunk, id, sizeof *chunk);
     if (__atomic_sub_fetch(&state->waiting_spans, 1, __ATOMIC_RELEASE) == TRACE_MOST_WAITING_SPANS / 2)

@@ -34,8 +34,8 @@ static void close_frame(struct open_lane *open, struct trace_frame pair[2], uint
         open->end = frame->wall_start;
     bool is_within_pause = (open->process.pause_state & 1) && (frame->context.flags & FRAME_UNCOUNTED);
     if (adds_span && !is_within_pause && open->end - frame->wall_start >= memory->settings.min_span)
-        messages_add_span(open->session, open->thread,
-                          (struct trace_span){frame->wall_start, open->end, frame->context.node});
+        messages_add_spans(open->session, open->thread,
+                           &(struct trace_span){frame->wall_start, open->end, frame->context.node}, 1);
 }
 
 /* `children` is time to add to the top frame's. Returns the time in the outermost calls. */
@@ -88,7 +88,7 @@ static void close_open_calls(struct open_lane *open)
     if (!shared_memory_read(memory, lane->stack, &stack))
         return; /* Its thread has closed it. */
     if (lane->spans)
-        messages_add_spans(open->session, (uint32_t)(((uint64_t)lane->spans - open->process.base) / CONTEXT_ID_UNIT));
+        messages_add_chunk(open->session, (uint32_t)(((uint64_t)lane->spans - open->process.base) / CONTEXT_ID_UNIT));
     open->end = lives_end_time(open->session, open->thread);
     uint64_t now = lane->merged_calls - lane->deducted;
     if (memory->settings.timed) {
@@ -188,19 +188,20 @@ void results_collect(struct session *session)
 {
     struct open_lane open;
     bool has_merged = false;
-    session->frames_left = shared_memory_touched(&session->memory) / sizeof(struct trace_frame);
+    session->touched_bytes = shared_memory_touched(&session->memory);
+    session->frames_left = session->touched_bytes / sizeof(struct trace_frame);
     /* From the newest, so that a signal handler's calls end before those that it interrupted. */
     for (size_t i = session->lanes.count; i--;)
         if (open_lane_init(&open, session, session->lanes.items[i]))
             close_open_calls(&open);
+    messages_write_spans(session);
     vector_for_each (id, &session->lanes) {
         if (!open_lane_init(&open, session, *id))
             continue;
         const struct trace_lane *lane = &open.lane;
         has_merged |= contexts_add_tree(session, open.thread, &lane->tree);
         int64_t overhead = (int64_t)(lane->deducted - lane->paused - lane->shifted - lane->stolen);
-        open.thread->overhead_ns =
-            cost_add(open.thread->overhead_ns, (int64_t)shared_memory_duration_ns(&session->memory, overhead));
+        open.thread->overhead_ns = cost_add(open.thread->overhead_ns, (int64_t)session_duration_ns(session, overhead));
     }
     vector_for_each (thread, &session->threads)
         add_thread_totals(session, thread);

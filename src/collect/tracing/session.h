@@ -33,6 +33,18 @@ struct filter_pattern {
     bool skips, has_matched;
 };
 
+enum { NODE_SPACING = 32 }; /* No node is smaller. */
+
+/* What the launcher has found out about a context. */
+struct known_node {
+    uint32_t stack; /* 0 until it is known; never a root. */
+    uint32_t row;   /* Among its tree's, when that was last read. */
+};
+
+struct unknown_node {
+    uint32_t id, place;
+};
+
 struct session {
     struct recording *recording;
     struct profile *profile;
@@ -47,16 +59,39 @@ struct session {
     id_vector live_threads; /* Rows of `threads`. */
     id_vector lanes;
     /* From ids in the shared memory to rows here, or in the profile. */
-    struct id_map module_rows, process_rows, thread_rows, locations, stacks;
+    struct id_map module_rows, process_rows, thread_rows, locations;
     struct id_map newest_process_of_pid;
-    uint64_t frames_left; /* How many more open calls the memory could hold. */
-    bool has_unflushed_spans;
-    bool is_damaged; /* Something in the shared memory made no sense. */
+    struct known_node *nodes;         /* See session_node. */
+    VECTOR(struct unknown_node) path; /* Scratch space. */
+    VECTOR(struct span) spans;
+    uint64_t touched_bytes; /* Of the shared memory, at the end. */
+    uint64_t frames_left;   /* How many more open calls the memory could hold. */
+    bool has_file, has_unflushed_spans;
+    struct error *file_error; /* For trace_program to return. */
+    bool is_damaged;          /* Something in the shared memory made no sense. */
 };
 
 /* Call session_deinit even if it fails. */
 struct error *session_init(struct session *session, struct recording *recording, const struct trace_options *options);
 void session_deinit(struct session *session);
+
+/* Nodes are read in about the order in which they lie, so a sparse array is much faster than a hash table.
+ * NULL if the id is no good. */
+static inline struct known_node *session_node(const struct session *session, uint32_t id)
+{
+    uint64_t offset = (uint64_t)id * CONTEXT_ID_UNIT;
+    return offset < session->memory.size ? &session->nodes[offset / NODE_SPACING] : NULL;
+}
+
+static inline uint64_t session_duration_ns(struct session *session, int64_t ticks)
+{
+    return tick_duration_ns(shared_memory_scale(&session->memory), ticks);
+}
+
+static inline uint64_t session_time_ns(struct session *session, uint64_t reading)
+{
+    return tick_time_ns(shared_memory_scale(&session->memory), reading);
+}
 
 /* code.c: modules, and the places in them. */
 
@@ -87,10 +122,20 @@ void lives_finish_thread(struct session *session, const struct traced_thread *th
 
 /* Deals with all that the processes have published since the last call. */
 void messages_read(struct session *session);
-void messages_add_spans(struct session *session, uint32_t id);
-void messages_add_span(struct session *session, struct traced_thread *thread, struct trace_span span);
+/* Spans wait in the session until there are many, or until they are written. `count` is not 0. */
+void messages_add_spans(struct session *session, struct traced_thread *thread, const struct trace_span *spans,
+                        size_t count);
+void messages_add_chunk(struct session *session, uint32_t id);
+void messages_write_spans(struct session *session);
 
 /* contexts.c: from trees of contexts to the profile's rows. */
+
+/* 0 if contexts_stack has yet to find it. */
+static inline uint32_t contexts_known_stack(const struct session *session, uint32_t id)
+{
+    const struct known_node *known = session_node(session, id);
+    return known ? known->stack : 0;
+}
 
 /* NO_ID if the node stands for no calls. */
 uint32_t contexts_stack(struct session *session, uint32_t id);

@@ -11,6 +11,7 @@
 
 /* Holds the path by which a process opens the memory. */
 #define TRACE_MEMORY_VARIABLE "SONDE_TRACE_MEMORY"
+#define TRACE_MEMORY_NAME "sonde-trace"
 /* The last byte is the layout's version: a static binary carries a runtime of its own. */
 #define TRACE_MAGIC 0x534f4e4445545201
 
@@ -60,10 +61,10 @@ enum { TRACE_MAX_BUILD_ID = 64, TRACE_MAX_PATH = 4096 };
 /* One for each file, however many processes load it. */
 struct trace_module {
     uint32_t next;
-    bool opened;    /* The launcher has the file, which may now be deleted. */
-    bool has_hooks; /* One of its functions has been entered. */
-    int32_t pid;    /* Of the first process to load it, */
-    char link[48];  /* and the file's name under that process's folder in /proc. */
+    bool opened;                   /* The launcher has the file, which may now be deleted. */
+    bool has_hooks;                /* One of its functions has been entered. */
+    int32_t pid;                   /* Of the first process to load it, */
+    uint64_t code_start, code_end; /* and its mapping there; 0 for the program itself. */
     uint64_t inode, modified_ns;
     uint32_t build_id_size;
     uint8_t build_id[TRACE_MAX_BUILD_ID];
@@ -230,6 +231,9 @@ struct trace_lane {
     struct trace_usage {
         uint64_t wall_ns, cpu_ns, sleeps;
     } usage; /* At the last calibration. */
+    struct unbound_tail_call {
+        uint64_t slot, sp, wall, on_lane;
+    } unbound; /* See tail_calls.h. The slot is 0 if there is none. */
     uint32_t cache_fills, unloads_seen, last_mapping;
 };
 

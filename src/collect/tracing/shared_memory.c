@@ -70,16 +70,16 @@ static void read_both_clocks(const struct shared_memory *memory, uint64_t *readi
     }
 }
 
-/* Measured once, so that equal times stay equal. */
-double shared_memory_ns_per_tick(struct shared_memory *memory)
+const struct tick_scale *shared_memory_scale(struct shared_memory *memory)
 {
-    while (!memory->ns_per_tick) {
+    struct tick_scale *scale = &memory->scale;
+    while (!scale->ns_per_tick) {
         uint64_t reading = 0, ns = 0;
         read_both_clocks(memory, &reading, &ns);
-        if (ns - memory->first_reading_ns >= RATE_BASELINE_NS)
-            memory->ns_per_tick = (double)(ns - memory->first_reading_ns) / (double)(reading - memory->first_reading);
+        if (ns - scale->first_reading_ns >= RATE_BASELINE_NS)
+            scale->ns_per_tick = (double)(ns - scale->first_reading_ns) / (double)(reading - scale->first_reading);
     }
-    return memory->ns_per_tick;
+    return scale;
 }
 
 static uint64_t size_within_limits(void)
@@ -95,7 +95,7 @@ static struct error *map(struct shared_memory *memory)
     memory->size = size_within_limits();
     if (memory->size < SMALLEST_SIZE)
         return error_create("no room for the memory shared with the program; raise `ulimit -f` and `ulimit -v`");
-    memory->fd = memfd_create("sonde-trace", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    memory->fd = memfd_create(TRACE_MEMORY_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     /* Sealed, it cannot be cut short under the launcher's feet. */
     void *base = MAP_FAILED;
     if (memory->fd >= 0 && ftruncate(memory->fd, (off_t)memory->size) == 0 &&
@@ -122,11 +122,11 @@ struct error *shared_memory_init(struct shared_memory *memory, struct trace_sett
     memory->settings.size = memory->size;
     memory->settings.use_counter = settings.timed && !system_clock && counter_is_invariant();
     memory->settings.has_xsave = has_xsave();
-    memory->ns_per_tick = memory->settings.use_counter ? 0 : 1.0 / (1 << TRACE_TIME_SHIFT);
-    read_both_clocks(memory, &memory->first_reading, &memory->first_reading_ns);
+    memory->scale.ns_per_tick = memory->settings.use_counter ? 0 : 1.0 / (1 << TRACE_TIME_SHIFT);
+    read_both_clocks(memory, &memory->scale.first_reading, &memory->scale.first_reading_ns);
     if (min_span_ns)
         memory->settings.min_span =
-            (uint64_t)MIN((double)min_span_ns / shared_memory_ns_per_tick(memory), (double)TRACE_LONGEST);
+            (uint64_t)MIN((double)min_span_ns / shared_memory_scale(memory)->ns_per_tick, (double)TRACE_LONGEST);
     *(struct trace_settings *)memory->base = memory->settings;
     memory->state = (struct trace_state *)(memory->base + TRACE_SETTINGS_SIZE);
     memory->state->used = TRACE_SETTINGS_SIZE + sizeof *memory->state;

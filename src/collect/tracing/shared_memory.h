@@ -3,6 +3,11 @@
 #include "base/error.h"
 #include "collect/tracing/shared_layout.h"
 
+struct tick_scale {
+    uint64_t first_reading, first_reading_ns; /* Of the two clocks at one moment; the second is the profile's. */
+    double ns_per_tick;                       /* 0 until first needed. */
+};
+
 struct shared_memory {
     int fd;
     char *base;
@@ -10,10 +15,8 @@ struct shared_memory {
     struct trace_settings settings; /* A copy, which no other process can change. */
     struct trace_state *state;
     bool listening;
-
-    uint64_t first_reading, first_reading_ns; /* Of the two clocks at one moment; the second is the profile's. */
     uint64_t origin_ns;
-    double ns_per_tick; /* 0 until first needed. */
+    struct tick_scale scale;
 };
 
 /* Fills in the settings that describe the memory and the machine. `origin_ns` is the profile's start. */
@@ -47,17 +50,17 @@ bool shared_memory_copy(const struct shared_memory *memory, uint32_t id, void *o
 /* A copy of the text that starts `offset` bytes into a block, which the caller frees. */
 char *shared_memory_text(const struct shared_memory *memory, uint32_t id, size_t offset, size_t most);
 
-double shared_memory_ns_per_tick(struct shared_memory *memory);
+/* Measured once, when first needed, so that equal times stay equal. */
+const struct tick_scale *shared_memory_scale(struct shared_memory *memory);
 
 /* Nothing is shorter than 0, or longer than a century. */
-static inline uint64_t shared_memory_duration_ns(struct shared_memory *memory, int64_t ticks)
+static inline uint64_t tick_duration_ns(const struct tick_scale *scale, int64_t ticks)
 {
-    double ns_per_tick = LIKELY(memory->ns_per_tick) ? memory->ns_per_tick : shared_memory_ns_per_tick(memory);
-    return ticks > 0 ? (uint64_t)(int64_t)MIN((double)ticks * ns_per_tick, 3e18) : 0;
+    return ticks > 0 ? (uint64_t)(int64_t)MIN((double)ticks * scale->ns_per_tick, 3e18) : 0;
 }
 
 /* From the start of the profile. */
-static inline uint64_t shared_memory_time_ns(struct shared_memory *memory, uint64_t reading)
+static inline uint64_t tick_time_ns(const struct tick_scale *scale, uint64_t reading)
 {
-    return memory->first_reading_ns + shared_memory_duration_ns(memory, (int64_t)(reading - memory->first_reading));
+    return scale->first_reading_ns + tick_duration_ns(scale, (int64_t)(reading - scale->first_reading));
 }

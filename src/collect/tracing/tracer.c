@@ -5,12 +5,14 @@
 #include "collect/launch.h"
 #include "collect/shared/runtime_file.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
 
 #define SONDE_DISABLE
 #include "sonde.h"
 
+#define RUNTIME_NAME "sonde-trace.so"
 #define WATCH_INTERVAL_NS (10 * NS_PER_MS)
 #define WATCH_SHARE 50 /* Watching takes at most one part in so many of the time. */
 #define FLUSH_INTERVAL_NS (100 * NS_PER_MS)
@@ -23,14 +25,14 @@
 struct environment {
     VECTOR(char *) entries;
     struct arena arena;
-    int runtime_fd;
+    int directory_fd;
 };
 
 static void environment_deinit(struct environment *environment)
 {
     vector_deinit(&environment->entries);
     arena_deinit(&environment->arena);
-    file_close_variable(&environment->runtime_fd);
+    file_close_variable(&environment->directory_fd);
 }
 
 static void environment_set(struct environment *environment, const char *name, const char *value)
@@ -50,20 +52,31 @@ static void environment_append(struct environment *environment, const char *name
     environment_set(environment, name, list && *list ? arena_printf(&environment->arena, "%s:%s", list, item) : item);
 }
 
+/* A loader complains of a library for another CPU. With the token, each finds one of its own kind, which for a 32-bit
+ * program is empty. */
+static struct error *find_preload(struct environment *environment, const char *self, const char **preload)
+{
+    AUTO_FREE char *runtime = NULL;
+    TRY(runtime_file_find(RUNTIME_NAME, &runtime));
+    AUTO_FREE char *directory = path_directory(runtime);
+    if ((environment->directory_fd = open(directory, O_PATH | O_CLOEXEC)) < 0)
+        return error_errno("cannot open %s", directory);
+    const char *folder = directory;
+    if (strpbrk(directory, " :$")) /* Which LD_PRELOAD cannot hold. */
+        folder = arena_printf(&environment->arena, "%s/fd/%d", self, environment->directory_fd);
+    bool has_platforms = faccessat(environment->directory_fd, "i686/" RUNTIME_NAME, F_OK, 0) == 0;
+    *preload = arena_printf(&environment->arena, "%s/%s" RUNTIME_NAME, folder, has_platforms ? "${PLATFORM}/" : "");
+    return NULL;
+}
+
 /* Processes open the memory through the launcher's own descriptor, so they inherit none. */
 static struct error *environment_init(struct environment *environment, const struct session *session)
 {
-    AUTO_FREE char *runtime = NULL;
-    TRY(runtime_file_find("sonde-trace.so", &runtime));
     AUTO_FREE char *self = realpath("/proc/self", NULL);
     if (!self)
         return error_errno("cannot read /proc/self");
-    const char *preload = runtime;
-    if (strpbrk(runtime, " :$")) { /* Which LD_PRELOAD cannot hold. */
-        if ((environment->runtime_fd = file_open_regular(runtime)) < 0)
-            return error_errno("cannot open %s", runtime);
-        preload = arena_printf(&environment->arena, "%s/fd/%d", self, environment->runtime_fd);
-    }
+    const char *preload = NULL;
+    TRY(find_preload(environment, self, &preload));
     for (char **entry = environ; *entry; entry++)
         vector_push(&environment->entries, *entry);
     environment_append(environment, "LD_PRELOAD", preload);
@@ -83,11 +96,26 @@ struct schedule {
     uint32_t doorbell;
 };
 
+static bool found_hooks(const struct session *session)
+{
+    return session->modules.count || session->locations.count;
+}
+
+/* Until then the earlier profile stays where it is. */
+static void begin_file_once_needed(struct session *session)
+{
+    if (!session->has_file && (found_hooks(session) || session->profile->marks.count)) {
+        session->has_file = true;
+        session->file_error = recording_begin(session->recording);
+    }
+}
+
 /* An error in writing is final, and comes again when the file is finished. Until then the program runs on. */
 static void serve(struct session *session, struct schedule *schedule)
 {
     schedule->doorbell = __atomic_load_n(&session->memory.state->doorbell, __ATOMIC_ACQUIRE);
     messages_read(session);
+    begin_file_once_needed(session);
     uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
     if (now_ns >= schedule->next_watch_ns) {
         uint64_t cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -96,6 +124,7 @@ static void serve(struct session *session, struct schedule *schedule)
         schedule->next_watch_ns = now_ns + MAX(WATCH_INTERVAL_NS, cpu_ns * WATCH_SHARE);
     }
     if (session->has_unflushed_spans && now_ns >= schedule->next_flush_ns) {
+        messages_write_spans(session);
         error_destroy(recording_flush(session->recording));
         session->has_unflushed_spans = false;
         schedule->next_flush_ns = now_ns + FLUSH_INTERVAL_NS;
@@ -140,20 +169,21 @@ static void follow(struct session *session, struct launch *launch)
     session->recording->exit_status = launch->exit_status;
 }
 
-struct error *trace_program(struct recording *recording, const struct trace_options *options, bool *found_hooks)
+struct error *trace_program(struct recording *recording, const struct trace_options *options,
+                            enum trace_outcome *outcome)
 {
     CLEANUP(session_deinit) struct session session;
     TRY(session_init(&session, recording, options));
-    CLEANUP(environment_deinit) struct environment environment = {.runtime_fd = -1};
+    CLEANUP(environment_deinit) struct environment environment = {.directory_fd = -1};
     TRY(environment_init(&environment, &session));
 
     CLEANUP(launch_deinit) struct launch launch = {0};
     TRY(launch_init(&launch, &(struct launch_request){options->argv, environment.entries.items}));
     launch_release(&launch);
     TRY(launch_confirm_exec(&launch));
-    struct error *error = recording_begin(recording);
     follow(&session, &launch);
     results_collect(&session);
-    *found_hooks = session.modules.count || session.locations.count;
-    return error;
+    begin_file_once_needed(&session);
+    *outcome = found_hooks(&session) ? TRACED_CALLS : session.has_file ? TRACED_MARKS_ONLY : TRACED_NOTHING;
+    return session.file_error;
 }

@@ -14,5 +14,8 @@ struct trace_options {
     uint64_t max_contexts;
 };
 
-/* `found_hooks` tells whether any process called the runtime. */
-struct error *trace_program(struct recording *recording, const struct trace_options *options, bool *found_hooks);
+enum trace_outcome { TRACED_CALLS, TRACED_MARKS_ONLY, TRACED_NOTHING };
+
+/* Calls recording_begin unless it traced nothing. */
+struct error *trace_program(struct recording *recording, const struct trace_options *options,
+                            enum trace_outcome *outcome);

@@ -189,6 +189,15 @@ CALLED void forbids_the_counter(void)
     STAY();
 }
 
+CALLED void forks(void)
+{
+    if (fork())
+        wait(NULL);
+    else
+        usleep(20000);
+    STAY();
+}
+
 /* Leaves a child that lives until its input ends. */
 CALLED void lingers(void)
 {
@@ -198,31 +207,13 @@ CALLED void lingers(void)
     }
 }
 
-#define SCENARIO(name) \
-    { \
-#name, name \
-    }
-
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } scenarios[] = {
-        SCENARIO(times),
-        SCENARIO(tiny_calls),
-        SCENARIO(nested),
-        SCENARIO(is_killed),
-        SCENARIO(zones),
-        SCENARIO(pauses),
-        SCENARIO(bushy),
-        SCENARIO(scribbles),
-        SCENARIO(outlives_tracer),
-        SCENARIO(lingers),
-        SCENARIO(forbids_the_counter),
+    static const struct scenario scenarios[] = {
+        SCENARIO(times),           SCENARIO(tiny_calls), SCENARIO(nested), SCENARIO(is_killed),
+        SCENARIO(zones),           SCENARIO(pauses),     SCENARIO(bushy),  SCENARIO(scribbles),
+        SCENARIO(outlives_tracer), SCENARIO(lingers),    SCENARIO(forks),  SCENARIO(forbids_the_counter),
     };
-    for (size_t i = 0; argc > 1 && i < sizeof scenarios / sizeof *scenarios; i++)
-        if (strcmp(argv[1], scenarios[i].name) == 0)
-            scenarios[i].run();
+    RUN_SCENARIO(scenarios, argc > 1 ? argv[1] : "");
     return 0;
 }

@@ -504,30 +504,13 @@ CALLED void values(void)
         sets_errno(200 + i);
         printf("%d\n", errno);
     }
-#ifndef __clang__
-    int outer = three;
-    __attribute__((noinline)) int nested(int x)
-    {
-        leaf();
-        return outer += x;
-    }
-    printf("%d\n", nested(three) + nested(4));
-#endif
     after();
     STAY();
 }
 
-#define SCENARIO(name) \
-    { \
-#name, name \
-    }
-
 int main(int argc, char **argv)
 {
-    static const struct {
-        const char *name;
-        void (*run)(void);
-    } scenarios[] = {
+    static const struct scenario scenarios[] = {
         SCENARIO(jumps),         SCENARIO(fibers),      SCENARIO(storm),       SCENARIO(storm_of_jumps),
         SCENARIO(signal_stacks), SCENARIO(tail_calls),  SCENARIO(shapes),      SCENARIO(deep),
         SCENARIO(threads),       SCENARIO(forks),       SCENARIO(raw_fork),    SCENARIO(vforks),
@@ -538,8 +521,6 @@ int main(int argc, char **argv)
 #endif
     };
     arguments = argv;
-    for (size_t i = 0; argc > 1 && i < sizeof scenarios / sizeof *scenarios; i++)
-        if (strcmp(argv[1], scenarios[i].name) == 0)
-            scenarios[i].run();
+    RUN_SCENARIO(scenarios, argc > 1 ? argv[1] : "");
     return 0;
 }

@@ -10,6 +10,20 @@
 /* After a call, this keeps it from becoming a jump. */
 #define STAY() __asm__ volatile("" ::: "memory")
 
+struct scenario {
+    const char *name;
+    void (*run)(void);
+};
+
+/* clang-format off */
+#define SCENARIO(name) {#name, name}
+/* clang-format on */
+/* A macro, so that main is the caller. */
+#define RUN_SCENARIO(scenarios, wanted) \
+    for (size_t i = 0; i < sizeof(scenarios) / sizeof *(scenarios); i++) \
+        if (strcmp(wanted, (scenarios)[i].name) == 0) \
+    (scenarios)[i].run()
+
 #ifdef __cplusplus
 extern "C" {
 #endif
