@@ -10,7 +10,7 @@ enum { X86_JUMP = 0xe9, X86_SHORT_JUMP = 0xeb };
 static uint64_t target_of_jump(const struct image *image, const struct symbol_entry *function)
 {
     struct cursor code = {.input = bytes_slice(image_bytes_at(image, function->elf_addr), 0, function->size)};
-    if (bytes_start_with(code.input, "\xf3\x0f\x1e\xfa")) /* endbr64 */
+    if (bytes_start_with(code.input, "\xf3\x0f\x1e")) /* endbr64 or endbr32 */
         cursor_u32(&code);
     uint8_t opcode = cursor_u8(&code);
     if (opcode != X86_JUMP && opcode != X86_SHORT_JUMP)
@@ -21,7 +21,7 @@ static uint64_t target_of_jump(const struct image *image, const struct symbol_en
 
 void elf_name_vdso_bodies(const struct image *image, struct symbol_table *table)
 {
-    if (image->layout.isa != ISA_X86_64)
+    if (image->layout.isa != ISA_X86_64 && image->layout.isa != ISA_X86_32)
         return;
     AUTO_VECTOR struct range_index ranges = {0};
     for (size_t i = 0, count = table->entries.count; i < count; i++) {

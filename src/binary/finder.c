@@ -1,10 +1,8 @@
 #include "binary/internals.h"
+#include "binary/own_vdso.h"
 #include "binary/places.h"
 
-#include <sys/auxv.h>
 #include <time.h>
-
-#include <link.h>
 
 /* A file that is being worked on may be overwritten in place while it is in use, so it is copied, within reason. */
 enum { RECENT_SECONDS = 24 * 60 * 60, LARGEST_COPY = 4 << 20, ALL_COPIES = 128 << 20 };
@@ -217,17 +215,6 @@ void binary_prefetch(struct binary *binary)
     pthread_mutex_unlock(&finder->lock);
 }
 
-static struct binary *open_own_vdso(struct binary_finder *finder)
-{
-    const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)getauxval(AT_SYSINFO_EHDR); // NOLINT(performance-no-int-to-ptr)
-    struct binary *binary = NULL;
-    if (header) {
-        struct bytes image = {(const uint8_t *)header, header->e_shoff + (size_t)header->e_shnum * header->e_shentsize};
-        error_destroy(binary_open_memory(finder, image, "[vdso]", &binary));
-    }
-    return binary;
-}
-
 struct attempt {
     struct binary_finder *finder;
     const struct binary_request *request;
@@ -275,7 +262,7 @@ static void search_for_binary(struct attempt *attempt)
     places_add_perf_cache(&places, request->build_id, is_vdso ? "vdso" : "elf");
     places_add_stored(&places, attempt->finder, request->build_id);
 
-    struct binary *vdso = is_vdso ? open_own_vdso(attempt->finder) : NULL;
+    struct binary *vdso = is_vdso ? own_vdso_open(attempt->finder, request->path) : NULL;
     if (vdso && consider(attempt, vdso, "this kernel's vDSO", request->trust_path))
         return;
     for (size_t i = 0; i < places.paths.count; i++)

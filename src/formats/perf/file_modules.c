@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "binary/kernel.h"
+#include "binary/own_vdso.h"
 #include "profile/naming.h"
 
 #include <linux/fs.h>
@@ -148,7 +149,7 @@ static uint32_t module_of_file(struct file_modules *modules, uint32_t path_id, c
         add_module(modules, path, profile_bytes(profile, build_id == NO_ID ? 0 : build_id), earlier != NO_ID);
     if (build_id == NO_ID && *path == '/' && is_the_mapped_file(modules, path, event))
         profile->modules.items[module].trust_path = modules->has_local_files = true;
-    else if (build_id == NO_ID && strcmp(path, "[vdso]") == 0)
+    else if (build_id == NO_ID && (strcmp(path, VDSO_PATH) == 0 || strcmp(path, VDSO_32_PATH) == 0))
         profile->modules.items[module].trust_path = modules->same_machine;
     id_map_set(&modules->by_inode, key, (uint32_t)modules->identities.count);
     id_map_set(&modules->latest, path_id, (uint32_t)modules->identities.count);
@@ -176,7 +177,7 @@ uint32_t file_modules_choose(void *context, int32_t pid, const struct mapping_ev
     if (pid == -1)
         return module_of_kernel(modules, path_key(modules, event->path));
     /* A 32-bit process gets another image under the same name. */
-    bool is_compat_vdso = strcmp(event->path, "[vdso]") == 0 && event->runtime_addr <= UINT32_MAX &&
+    bool is_compat_vdso = strcmp(event->path, VDSO_PATH) == 0 && event->runtime_addr <= UINT32_MAX &&
                           perf_file_isa(modules->file) == ISA_X86_64;
-    return module_of_file(modules, path_key(modules, is_compat_vdso ? "[vdso32]" : event->path), event);
+    return module_of_file(modules, path_key(modules, is_compat_vdso ? VDSO_32_PATH : event->path), event);
 }
