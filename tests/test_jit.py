@@ -136,3 +136,26 @@ def test_a_leaf_with_only_a_name_keeps_its_native_caller(level):
     os.remove(path)
     stacks = [stack for stack in folded("out", "--no-inline") if stack[-1] == "large"]
     assert stacks and all(stack[0] == "_start" and stack[-3:-1] == ("main", "run_generated") for stack in stacks)
+
+
+def notes(path):
+    return " ".join(sonde("report", path).stdout.split())
+
+
+def test_a_map_says_where_it_cannot_tell_functions_apart():
+    Path("perf-7.map").write_text("10000 40 old\n10100 10 same\n10020 40 new\n10100 10 same\n")
+    file = generated_code_file()
+    for address in (0x10000, 0x10050, 0x10100):
+        file.sample(7, [address])
+    assert "several functions" not in notes(file.write())
+    file.sample(7, [0x10030])
+    assert "25.0% of the cost is at addresses that a perf map gives to several functions" in notes(file.write())
+
+
+def test_javas_map_is_doubted_unless_no_code_was_freed():
+    Path("perf-7.map").write_text("0x10000 0x40 Interpreter\n0x10040 0x40 int App.fib(int)\n")
+    file = generated_code_file()
+    file.sample(7, [0x10050])
+    assert "that of its successor" in notes(file.write())
+    file.features[11] = file.pack("I", 2) + file.string("java") + file.string("-XX:-MethodFlushing")
+    assert "successor" not in notes(file.write())

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "binary/finder.h"
+#include "formats/perf/jit_doubts.h"
 #include "formats/perf/jit_formats.h"
 
 #include <fcntl.h>
@@ -39,6 +40,7 @@ struct jit_files {
     VECTOR(struct followed_process) followed;
     struct id_map by_process;
     bool found_any;
+    struct jit_doubts doubts;
     struct rights rights; /* For the source files that jitdumps name. */
 };
 
@@ -260,6 +262,8 @@ static void read_files(struct jit_files *files, struct followed_process *followe
     read_dump(files, followed, jit, is_final);
     followed->read_time = now;
     if (is_final) {
+        if (followed->map.fd >= 0 && followed->dump.fd < 0)
+            jit_doubts_add_map(&files->doubts, followed->process, jit, files->search.live);
         close_process(followed);
         jit_code_settle(jit, files->processes->profile);
     }
@@ -313,10 +317,12 @@ void jit_files_finish(struct jit_files *files)
             read_files(files, followed, true);
     if (processes->jit_module == NO_ID)
         return;
+    jit_doubts_tell(&files->doubts, processes->profile, processes->jit_module);
     const char *detail = files->found_any
                              ? "perf map or jitdump"
                              : "no /tmp/perf-PID.map or jitdump was found; run node with --perf-basic-prof, "
-                               "or Java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit";
+                               "or Java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit "
+                               "-XX:-MethodFlushing";
     struct module *module = &processes->profile->modules.items[processes->jit_module];
     module->status = files->found_any ? MODULE_HAS_SYMBOLS : MODULE_NOT_FOUND;
     module->rights = files->rights;
@@ -332,6 +338,7 @@ void jit_files_destroy(struct jit_files *files)
         free(followed->dump_path);
     }
     files->processes->update_jit = NULL;
+    jit_doubts_deinit(&files->doubts);
     vector_deinit(&files->followed);
     id_map_deinit(&files->by_process);
     free(files);
