@@ -8,7 +8,9 @@ import time
 from pathlib import Path
 
 import pytest
-from support import PROGRAMS, needs, rows, run, sonde
+from binaries import profile_of
+from perf_file import symbols
+from support import PROGRAMS, build, needs, rows, run, sonde
 
 needs_qemu = needs("qemu-x86_64")
 
@@ -159,3 +161,25 @@ def test_names():
     assert "parse_all" in result.stderr and "parse_one" in result.stderr
     assert "absent" in sonde("annotate", "graph", "absent", status=1).stderr
     sonde("annotate", status=2)
+
+
+def test_long_names_are_chosen_by_number_or_as_tables_show_them():
+    arguments = "std::vector<std::__cxx11::list<%s, std::allocator<long> >, std::allocator<long> >"
+    names = [f"void (anonymous namespace)::sort<{arguments % kind}>({arguments % kind}&)" for kind in ("int", "char")]
+    Path("stacks").write_text(f"{names[0]} 1\n{names[1]} 2\nstd::merge<{arguments}>(int) 4\n")
+    message = sonde("annotate", "stacks", "sort", status=1).stderr
+    assert "'sort#1' for sort<" in message and "'sort#2'" in message and len(message) < 250
+    assert [annotate(f"sort#{n}", path="stacks")["function"]["name"] for n in (2, 1)] == names
+    assert "no function like" in sonde("annotate", "stacks", "sort#3", status=1).stderr
+    assert annotate("std::merge<std::vector<…>>(…)", path="stacks")["function"]["total"] == 4
+    assert annotate("sort<std::vector<std::list<char, …", path="stacks")["function"]["name"] == names[1]
+
+
+@pytest.mark.parametrize("flags", [(), ("--no-inline",), ("--hide", "^inner$"), ("--fold-recursion",)])
+def test_lines_that_are_looked_up_late_are_those_of_a_stored_profile(flags):
+    program = build("names/chain.c", "-O2", "-g")
+    start, size = symbols(program)["outer"]
+    path = profile_of(program, range(start, start + size))
+    sonde("export", path, "--to", "sonde", "-o", "profile.sonde")
+    late, stored = annotate("outer", *flags, path=path), annotate("outer", *flags)
+    assert late == stored and any(line["total"] for line in late["lines"] if "line" in line)

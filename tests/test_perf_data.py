@@ -2,15 +2,18 @@
 import collections
 import csv
 import os
+import platform
 import random
 import re
 import shutil
 from pathlib import Path
 
 import pytest
+from binaries import profile_of
 from perf_file import (CALLCHAIN, CPU_CLOCK, DUMMY, PAGE_FAULTS, READ, REGS_USER, STACK_USER, PerfFile, build_id,
                        perf_record, symbols)
-from support import CORPUS, build, folded, info, needs, needs_corpus, report, rows, run, sonde
+from support import (CORPUS, PROGRAMS, SANITIZED, SONDE, build, folded, info, needs, needs_corpus, report, rows, run,
+                     sonde)
 
 PUBLIC = CORPUS / "public"
 
@@ -254,3 +257,57 @@ def test_simpleperf_bytecode_and_libraries():
     for sample in text.strip().split("\n\n"):
         names = plain(reversed(re.findall(r"^\s+\w+ (.*) \(/\S+\)$", sample, re.MULTILINE)))
         assert any(is_subsequence(names, stack) for stack in stacks), names
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="runs a 32-bit x86 program")
+def test_a_32_bit_stack_passes_through_the_vdso():
+    program = build("names/clock32.c", "-m32", "-O2", "-nostdlib", "-static", "-fno-pie")
+    try:
+        run(program)
+    except OSError:
+        pytest.skip("this kernel runs no 32-bit programs")
+    perf_record("--call-graph", "dwarf", program)
+    stacks = [stack for stack in folded("perf.data") if "vdso" in stack[-1] or stack[-1] == "__kernel_vsyscall"]
+    assert set(stacks) == {("_start", "run", "ask_kernel", "__kernel_vsyscall")}
+
+
+@needs("strace")
+@pytest.mark.skipif(SANITIZED, reason="LeakSanitizer does not work under ptrace")
+def test_many_processes_share_the_work_on_a_binary_and_each_warning():
+    program = Path("app").resolve()
+    run("gcc", "-O2", "-g", "-gsplit-dwarf", PROGRAMS / "names/chain.c", "-o", program)
+    os.remove("app-chain.dwo")
+    start, size = symbols(program)["outer"]
+
+    def report_of(processes):
+        file = PerfFile()
+        for pid in range(1, processes + 1):
+            base = pid << 32
+            file.comm(pid, "app", is_exec=True)
+            file.mmap(pid, base, 1 << 20, program, identity=build_id_of_program)
+            file.mmap(pid, base + (1 << 20), 4096, "/absent/library.so", identity=b"some id")
+            file.mmap(pid, base + (2 << 20), 4096, "/absent/jit-7.dump")
+            for address in (start + pid % size, 1 << 20):
+                file.sample(pid, [base + address])
+            file.add(9, b"damaged.")
+            file.add(60)
+        result = run("strace", "-f", "-o", "calls", "-e", "trace=execve,openat", SONDE, "report", file.write())
+        return result.stdout + result.stderr, Path("calls").read_text()
+
+    build_id_of_program = build_id(program)
+    (few, calls_for_few), (many, calls) = report_of(2), report_of(500)
+    assert calls.count("execve(") == 1
+    assert calls.count(f'"{program}"') == calls_for_few.count(f'"{program}"') == 1
+    for warning in "no names in library.so", "chain.dwo", "jit-7.dump", "Damaged records", "unknown types":
+        assert 0 < many.split("Verdict")[1].count(warning) == few.split("Verdict")[1].count(warning), many
+
+
+@needs("strace")
+@pytest.mark.skipif(SANITIZED, reason="LeakSanitizer does not work under ptrace")
+def test_inlined_frames_need_no_other_program():
+    program = build("names/private.cpp", "-O2", "-g")
+    path = profile_of(program, [start + i for start, size in symbols(program).values() for i in range(size)] * 3)
+    stacks = run(shutil.which("strace"), "-f", "-o", "calls", SONDE, "export", path, "--to", "folded", env={"PATH": ""})
+    assert any(line.count(";") > 1 for line in stacks.stdout.splitlines())
+    calls = Path("calls").read_text()
+    assert calls.count("execve(") == 1 and "fork(" not in calls and "SIGCHLD" not in calls

@@ -49,6 +49,19 @@ def test_inline_chain(compiler, flags):
     assert chain_at(program, symbols(program)["main"][0] + 4)[-1][0] == "main"
 
 
+def test_a_nested_function_is_found_among_its_hosts_entries():
+    program = build("names/nested.c", "-O2", "-g")
+    start, size = next(place for name, place in symbols(program).items() if name.startswith("nested"))
+    chains = [[frame[0] for frame in chain_at(program, start + i)] for i in range(0, size, 3)]
+    assert ["inlined", "nested"] in chains and all(chain[-1] == "nested" for chain in chains)
+
+
+def test_data_is_found_by_name_too():
+    program = build("names/nested.c", "-O2", "-g")
+    answer = sonde("symbolize", "-a", "-e", program, "sink+1").stdout
+    assert int(answer.split()[0], 16) == address_of(program, "sink") + 1
+
+
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld"])
 def test_discarded_code_names_nothing(linker):
     program = build("names/chain.c", "-O2", "-g", f"-fuse-ld={linker}", *COLLECTED, "-gdwarf-5")

@@ -131,12 +131,21 @@ static bool is_whole_only(const struct annotating *work)
     return true;
 }
 
+static void look_up_lines(const struct annotating *work)
+{
+    AUTO_VECTOR id_vector locations = {0};
+    vector_for_each (hit, &work->hits)
+        vector_push(&locations, hit->location);
+    profile_look_up_lines(work->annotator->profile, &locations);
+}
+
 void annotation_init(struct annotation *annotation, struct annotator *annotator, uint32_t function)
 {
     const struct profile *profile = annotator->profile;
     *annotation = (struct annotation){.function = function, .cost = annotator_function_cost(annotator, function)};
     struct annotating work = {annotator, annotation, profile, profile->functions.items[function].module};
     annotator_collect_hits(annotator, function, &work.hits);
+    look_up_lines(&work);
     annotation->is_whole_only = is_whole_only(&work);
     work.binary = find_binary(&work);
     work.built_unix_ns = built_time(&work);

@@ -7,6 +7,7 @@ void binary_destroy(struct binary *binary)
 {
     dwarf_destroy(binary->dwarf);
     symbol_table_deinit(&binary->symbols);
+    symbol_table_deinit(&binary->data_symbols);
     vector_deinit(&binary->unwind_ranges);
     held_bytes_deinit(&binary->kernel_listing);
     vector_deinit(&binary->tried);
@@ -88,15 +89,21 @@ const struct binary_section *binary_section_named(const struct binary *binary, c
     return NULL;
 }
 
+static void read_listed_symbols(struct binary *binary, struct symbol_table *table)
+{
+    binary_find_debug_files(binary);
+    const struct image *sources[] = {binary->image, binary->debug_file, binary->mini_debug_file};
+    for (size_t i = 0; i < ARRAY_COUNT(sources); i++)
+        if (sources[i] && sources[i]->format)
+            sources[i]->format->read_symbols(sources[i], table);
+}
+
 const struct symbol_table *binary_symbol_table(struct binary *binary)
 {
     if (!once_begin(&binary->symbols_once))
         return &binary->symbols;
-    binary_find_debug_files(binary);
-    const struct image *image = binary->image, *sources[] = {image, binary->debug_file, binary->mini_debug_file};
-    for (size_t i = 0; i < ARRAY_COUNT(sources); i++)
-        if (sources[i] && sources[i]->format)
-            sources[i]->format->read_symbols(sources[i], &binary->symbols);
+    const struct image *image = binary->image;
+    read_listed_symbols(binary, &binary->symbols);
     if (image->format && image->format->infer_symbols)
         image->format->infer_symbols(image, &binary->symbols);
     unwind_ranges_read(image, &binary->unwind_ranges);
@@ -138,16 +145,23 @@ const struct symbol *binary_symbols(struct binary *binary, size_t *count)
     return table->functions.items;
 }
 
+static const struct symbol_table *table_with_data(struct binary *binary)
+{
+    if (once_begin(&binary->data_symbols_once)) {
+        binary->data_symbols.wants_data = true;
+        read_listed_symbols(binary, &binary->data_symbols);
+        once_end(&binary->data_symbols_once);
+    }
+    return &binary->data_symbols;
+}
+
 bool binary_symbol_named(struct binary *binary, const char *name, struct symbol *out)
 {
     if (binary->kernel_listing.bytes.size)
         return kernel_listing_find_named(binary->kernel_listing.bytes, name, out);
     const struct symbol_table *table = binary_symbol_table(binary);
-    const struct symbol_entry *best = NULL;
-    vector_for_each (entry, &table->entries)
-        if (entry->name && strcmp(entry->name, name) == 0 && (!best || entry->binding > best->binding))
-            best = entry;
-    if (!best)
+    const struct symbol_entry *best = symbol_table_entry_named(table, name);
+    if (!best && !(best = symbol_table_entry_named(table_with_data(binary), name)))
         return false;
     const struct symbol *function = symbol_table_find(table, best->elf_addr);
     *out = (struct symbol){best->name, best->elf_addr, best->size, best->flags};

@@ -115,6 +115,7 @@ struct address_info {
 
 /* Zero-initialise it. */
 struct symbolization {
+    bool without_lines; /* Set by the caller. Innermost frames then get no file or line, which saves much work. */
     VECTOR(struct address_info) addresses;
     VECTOR(struct source_frame) frames;
 };

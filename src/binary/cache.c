@@ -8,9 +8,10 @@
 #include <inttypes.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
-enum { MOST_CACHE_BYTES = 512 << 20, KEY_DIGITS = 16 };
+enum { MOST_CACHE_BYTES = 512 << 20, KEY_DIGITS = 16, SECONDS_OF_SAME_USE = 60 };
 
 void held_bytes_deinit(struct held_bytes *held)
 {
@@ -32,6 +33,24 @@ static uint64_t seal_of(uint64_t key, struct bytes bytes)
     return htole64(hash_pair(key, hash_bytes(bytes)));
 }
 
+uint64_t cache_key_of_boot(void)
+{
+    static _Atomic uint64_t key;
+    if (!key) {
+        AUTO_VECTOR struct buffer id = {0};
+        error_destroy(file_read("/proc/sys/kernel/random/boot_id", &id));
+        key = hash_bytes(buffer_bytes(&id));
+    }
+    return key;
+}
+
+/* Checking a seal costs more than most uses of the bytes. So a file that has passed gets these nanoseconds in its
+ * time of modification, and is believed until a write changes that time or a restart may have lost some of it. */
+static long stamp_of(uint64_t key, const struct stat *status)
+{
+    return (long)(hash_pair(hash_pair(key, (uint64_t)status->st_size), cache_key_of_boot()) % NS_PER_SECOND);
+}
+
 bool cache_find(uint64_t key, struct held_bytes *out)
 {
     *out = (struct held_bytes){0};
@@ -43,11 +62,14 @@ bool cache_find(uint64_t key, struct held_bytes *out)
     error_destroy(mapped_file_init_fd(&out->mapping, fd));
     struct cursor cursor = {.input = out->mapping.bytes};
     out->bytes = cursor_take(&cursor, cursor.input.size - sizeof(uint64_t));
-    if (cursor_u64(&cursor) != le64toh(seal_of(key, out->bytes)) || cursor.failed) {
+    struct timespec now = {time(NULL), stamp_of(key, &status)};
+    bool has_passed = cache_key_of_boot() && status.st_mtim.tv_nsec == now.tv_nsec;
+    if (cursor.failed || (!has_passed && cursor_u64(&cursor) != le64toh(seal_of(key, out->bytes)))) {
         held_bytes_deinit(out);
         return false;
     }
-    futimens(fd, NULL);
+    if (!has_passed || now.tv_sec - status.st_mtime > SECONDS_OF_SAME_USE)
+        futimens(fd, (struct timespec[]){now, now});
     return true;
 }
 

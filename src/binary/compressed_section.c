@@ -10,7 +10,8 @@
 enum { COMPRESSION_ZLIB = 1, COMPRESSION_ZSTD = 2 };
 /* Deflate cannot do better, and debug information comes nowhere near it. */
 enum { MOST_EXPANSION = 1032 };
-enum { LEAST_CACHED_SIZE = 48 << 10, HUGE_PAGE_SIZE = 2 << 20, XZ_MEMORY_LIMIT = 256 << 20 };
+enum { LEAST_CACHED_SIZE = 8 << 10, TELLING_END_SIZE = 4096 };
+enum { HUGE_PAGE_SIZE = 2 << 20, XZ_MEMORY_LIMIT = 256 << 20 };
 
 /* Faulting in small pages would take as long as inflating into them. NULL if there is no room. */
 static void *allocate_output(size_t size)
@@ -42,13 +43,23 @@ static bool inflate(struct bytes input, uint32_t method, uint64_t size, struct h
     return method == COMPRESSION_ZLIB && inflate_zlib(input, out->allocated, size);
 }
 
+/* A zlib stream ends with a checksum of its contents, so within one build the end stands for the whole. */
+static uint64_t key_of_stream(const struct image *image, struct bytes input, uint32_t method, uint64_t size)
+{
+    struct bytes build_id = image->layout.build_id;
+    size_t skipped = method == COMPRESSION_ZLIB && build_id.size ? input.size - TELLING_END_SIZE : 0;
+    return hash_pair(hash_pair(hash_bytes(bytes_slice(input, skipped, SIZE_MAX)), hash_bytes(build_id)),
+                     hash_pair(input.size, size));
+}
+
 /* Inflating the C library's debug information would be the largest part of most reports. */
-static bool inflate_rest(struct cursor *cursor, uint32_t method, uint64_t size, struct held_bytes *out)
+static bool inflate_rest(const struct image *image, struct cursor *cursor, uint32_t method, uint64_t size,
+                         struct held_bytes *out)
 {
     struct bytes input = cursor_take(cursor, cursor_remaining(cursor));
     if (input.size < LEAST_CACHED_SIZE)
         return inflate(input, method, size, out);
-    uint64_t key = hash_pair(hash_bytes(input), size);
+    uint64_t key = key_of_stream(image, input, method, size);
     if (cache_find(key, out))
         return true;
     bool inflated = inflate(input, method, size, out);
@@ -65,14 +76,14 @@ static bool inflate_elf_section(const struct image *image, struct bytes contents
     cursor_seek(&cursor, word_size);
     uint64_t size = read_unsigned(&cursor, word_size);
     cursor_take(&cursor, word_size); /* The alignment. */
-    return inflate_rest(&cursor, method, size, out);
+    return inflate_rest(image, &cursor, method, size, out);
 }
 
-static bool inflate_gnu_section(struct bytes contents, struct held_bytes *out)
+static bool inflate_gnu_section(const struct image *image, struct bytes contents, struct held_bytes *out)
 {
     struct cursor cursor = cursor_at_offset(contents, strlen("ZLIB"), true);
     uint64_t size = cursor_u64(&cursor);
-    return inflate_rest(&cursor, COMPRESSION_ZLIB, size, out);
+    return inflate_rest(image, &cursor, COMPRESSION_ZLIB, size, out);
 }
 
 static bool inflate_xz(struct bytes input, struct held_bytes *out)
@@ -101,7 +112,7 @@ bool image_read_section(const struct image *image, const struct binary_section *
     if (section->compression == SECTION_ELF_COMPRESSED)
         read = inflate_elf_section(image, section->contents, out);
     else if (section->compression == SECTION_GNU_COMPRESSED)
-        read = inflate_gnu_section(section->contents, out);
+        read = inflate_gnu_section(image, section->contents, out);
     else if (section->compression == SECTION_XZ_COMPRESSED)
         read = inflate_xz(section->contents, out);
     else

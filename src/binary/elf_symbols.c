@@ -80,6 +80,12 @@ static bool names_a_place(const struct elf_symbol *symbol)
            symbol->type != STT_FILE && symbol->type != STT_TLS && strncmp(symbol->name, ".L", 2) != 0;
 }
 
+static bool may_be_in_code(const struct image *image, const struct elf_symbol *symbol)
+{
+    return symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC ||
+           (symbol->section < image->layout.sections.count && image->layout.sections.items[symbol->section].executable);
+}
+
 static void read_table(const struct image *image, const struct binary_section *section, struct symbol_table *table)
 {
     const struct binary_section *versions = section->type == SHT_DYNSYM ? image_section(image, ".gnu.version") : NULL;
@@ -91,7 +97,8 @@ static void read_table(const struct image *image, const struct binary_section *s
         bool old_version = cursor_u16(&version) & VERSION_HIDDEN;
         if (symbol.type == STT_FILE)
             unit = symbol.name && symbol.name[0] ? symbol.name : NULL;
-        if (!names_a_place(&symbol) || take_mapping_symbol(image, &symbol, table))
+        if (!(table->wants_data || may_be_in_code(image, &symbol)) || !names_a_place(&symbol) ||
+            take_mapping_symbol(image, &symbol, table))
             continue;
         add_symbol(image, &symbol, old_version, table);
         vector_last(&table->entries)->unit = symbol.binding == STB_LOCAL ? unit : NULL;

@@ -28,6 +28,9 @@ struct binary {
     struct range_index unwind_ranges;
     struct held_bytes kernel_listing; /* Stands in for the symbols of the running kernel: see kallsyms.h. */
 
+    struct once data_symbols_once;
+    struct symbol_table data_symbols; /* Never finished: it is only searched by name. */
+
     struct once dwarf_once;
     struct dwarf *dwarf; /* NULL if there is none. */
 };
@@ -80,9 +83,9 @@ void binary_load(struct binary *binary);
 /* Sets `debug_file` and `mini_debug_file`, the first time. */
 void binary_find_debug_files(struct binary *binary);
 const struct symbol_table *binary_symbol_table(struct binary *binary);
-/* The file that dwz moved part of `image`'s DWARF to. NULL, with any reason added to `problem`, if there is none. */
 /* Opens a file that the binary names. */
 struct error *binary_open_named(const struct binary *binary, const char *path, struct image **out);
+/* The file that dwz moved part of `image`'s DWARF to. NULL, with any reason added to `problem`, if there is none. */
 struct image *binary_open_supplement(struct binary *binary, const struct image *image, struct buffer *problem);
 /* Fetches a debug file, or with `executable` the binary itself, and returns its path in the cache. */
 struct error *debuginfod_fetch(struct binary_finder *finder, struct bytes build_id, bool executable, char **path);

@@ -155,12 +155,10 @@ static struct error *read_listing(struct held_bytes *listing)
 struct error *kallsyms_read_running_core(struct binary_finder *finder, struct binary **out)
 {
     struct binary *binary = finder_add_binary(finder, image_create_empty(KALLSYMS_PATH, ISA_HOST));
-    AUTO_VECTOR struct buffer boot = {0};
-    error_destroy(file_read("/proc/sys/kernel/random/boot_id", &boot));
-    uint64_t key = hash_bytes(buffer_bytes(&boot));
-    if (boot.count == 0 || !cache_find(key, &binary->kernel_listing)) {
+    uint64_t key = cache_key_of_boot();
+    if (!key || !cache_find(key, &binary->kernel_listing)) {
         TRY(read_listing(&binary->kernel_listing));
-        if (boot.count)
+        if (key)
             cache_store(key, binary->kernel_listing.bytes);
     }
     binary->symbols.complete = true;

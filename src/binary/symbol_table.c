@@ -113,6 +113,15 @@ const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_
     return range ? &table->functions.items[range->id] : NULL;
 }
 
+const struct symbol_entry *symbol_table_entry_named(const struct symbol_table *table, const char *name)
+{
+    const struct symbol_entry *best = NULL;
+    vector_for_each (entry, &table->entries)
+        if (entry->name && strcmp(entry->name, name) == 0 && (!best || entry->binding > best->binding))
+            best = entry;
+    return best;
+}
+
 const char *symbol_table_public_name(const struct symbol_table *table, const char *name)
 {
     uint32_t function = name[0] == '_' ? id_map_find(&table->renamed, hash_bytes(bytes_of_string(name))) : NO_ID;

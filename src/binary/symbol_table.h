@@ -34,6 +34,7 @@ struct symbol_table {
     VECTOR(struct symbol_entry) entries;
     VECTOR(struct mode_change) modes;
     struct arena arena;
+    bool wants_data;   /* Set beforehand, for it to list what lies outside the code too. */
     bool complete;     /* It has the local functions too, not only the exported ones. */
     bool dotted_names; /* As in Go, where "main.cold" is a function of its own. */
 
@@ -49,6 +50,8 @@ void symbol_table_deinit(struct symbol_table *table);
 
 /* NULL when no function covers the address. */
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t elf_addr);
+/* Of those with that name, the most public; NULL if there is none. */
+const struct symbol_entry *symbol_table_entry_named(const struct symbol_table *table, const char *name);
 /* "malloc" for "__libc_malloc"; otherwise the name itself. */
 const char *symbol_table_public_name(const struct symbol_table *table, const char *name);
 /* Whether `a` is the better name for what both stand for. */

@@ -25,7 +25,10 @@ struct batch {
 
 struct namer {
     struct profile *profile;
+    bool defers_lines;
     VECTOR(struct batch) batches;
+    struct id_map batch_of_module;
+    size_t location_count;
     /* A binary hands out the same pointer for a string each time, so these are keyed by pointers. */
     struct id_map strings, functions;
     VECTOR(struct frame) frames;
@@ -46,9 +49,14 @@ static struct name_source usable_source(struct profile *profile, uint32_t id)
     return (struct name_source){0};
 }
 
-static void add_to_batch(struct profile *profile, struct batch *batch, uint32_t id)
+static void add_to_batch(struct namer *namer, uint32_t id)
 {
+    struct profile *profile = namer->profile;
     struct location *location = &profile->locations.items[id];
+    uint32_t place = id_map_intern(&namer->batch_of_module, location->module, (uint32_t)namer->batches.count);
+    if (place == namer->batches.count)
+        vector_push(&namer->batches, (struct batch){location->module, usable_source(profile, location->module)});
+    struct batch *batch = &namer->batches.items[place];
     uint64_t back = location->kind == LOCATION_RETURN && location->offset > 0, elf_addr;
     const struct module *module = &profile->modules.items[batch->module];
     bool inside =
@@ -57,25 +65,7 @@ static void add_to_batch(struct profile *profile, struct batch *batch, uint32_t 
         location->address = elf_addr + back;
     vector_push(&batch->locations, id);
     vector_push(&batch->elf_addrs, inside ? elf_addr : NOWHERE);
-}
-
-static size_t gather_batches(struct namer *namer)
-{
-    struct profile *profile = namer->profile;
-    struct id_map batch_of_module = {0};
-    size_t count = 0;
-    for (uint32_t id = 0; id < profile->locations.count; id++) {
-        const struct location *location = &profile->locations.items[id];
-        if (location->frame_count)
-            continue;
-        uint32_t batch = id_map_intern(&batch_of_module, location->module, (uint32_t)namer->batches.count);
-        if (batch == namer->batches.count)
-            vector_push(&namer->batches, (struct batch){location->module, usable_source(profile, location->module)});
-        add_to_batch(profile, &namer->batches.items[batch], id);
-        count++;
-    }
-    id_map_deinit(&batch_of_module);
-    return count;
+    namer->location_count++;
 }
 
 /* Reading the list of what the kernel has loaded is slow, so it waits until an address lies outside the kernel. */
@@ -98,6 +88,7 @@ static void look_up_batch(void *context, size_t item, unsigned worker)
     if (!binary)
         return;
     progress_report("Finding names", item, namer->batches.count);
+    batch->names.without_lines = namer->defers_lines;
     binary_symbolize(binary, batch->elf_addrs.items, batch->elf_addrs.count, &batch->names);
     if (batch->source.has_kernel_modules)
         look_up_in_kernel_modules(namer->profile, batch);
@@ -168,7 +159,8 @@ static void add_inlined_frames(struct namer *namer, uint32_t module, const struc
 {
     for (const struct source_frame *source = sources; source < sources + count && source->function; source++) {
         struct frame frame = {function_of(namer, module, &(struct symbol){0}, source),
-                              intern_stable(namer, source->file), source->line, true};
+                              intern_stable(namer, source->file), source->line, true,
+                              .line_deferred = namer->defers_lines && source == sources + count - 1};
         if (source->rejoined) {
             frame.function = vector_last(&namer->frames)->function;
             frame.inlined = namer->frames.items[--namer->frames.count].inlined;
@@ -193,6 +185,7 @@ static void name_location(struct namer *namer, const struct batch *batch, size_t
                         : unnamed_function(profile, batch->module, location->address, 0),
         .file = intern_stable(namer, is_declared ? outer->declaration_file : outer->file),
         .line = is_declared ? outer->declaration_line : outer->line,
+        .line_deferred = namer->defers_lines && batch->source.binary && !is_declared && info->frame_count <= 1,
     };
     namer->frames.count = 0;
     vector_push(&namer->frames, frame);
@@ -224,11 +217,6 @@ static void finish_batch(struct namer *namer, struct batch *batch)
             profile_note_debug_problems(profile, batch->module, batch->problems);
         module->isa = module->isa ? module->isa : (uint8_t)binary_isa(binary);
     }
-    vector_deinit(&batch->locations);
-    vector_deinit(&batch->elf_addrs);
-    symbolization_deinit(&batch->names);
-    free(batch->detail);
-    free(batch->problems);
 }
 
 static void copy_instruction(struct profile *profile, struct location *location, const struct name_source *source)
@@ -273,22 +261,63 @@ static int compare_by_falling_size(const void *a, const void *b)
     return order ? order : COMPARE(first->module, second->module);
 }
 
+/* Looks up the batches, hands each to `finish`, and frees the namer. */
+static void run_namer(struct namer *namer, void (*finish)(struct namer *namer, struct batch *batch))
+{
+    vector_sort(&namer->batches, compare_by_falling_size);
+    if (namer->location_count >= FEW_LOCATIONS)
+        parallel_for(namer->batches.count, look_up_batch, namer);
+    for (size_t i = 0; i < namer->batches.count; i++) {
+        struct batch *batch = &namer->batches.items[i];
+        if (namer->location_count < FEW_LOCATIONS)
+            look_up_batch(namer, i, 0);
+        finish(namer, batch);
+        vector_deinit(&batch->locations);
+        vector_deinit(&batch->elf_addrs);
+        symbolization_deinit(&batch->names);
+        free(batch->detail);
+        free(batch->problems);
+    }
+    vector_deinit(&namer->batches);
+    vector_deinit(&namer->frames);
+    id_map_deinit(&namer->batch_of_module);
+    id_map_deinit(&namer->strings);
+    id_map_deinit(&namer->functions);
+}
+
 void profile_name_locations(struct profile *profile)
 {
-    struct namer namer = {profile};
-    size_t waiting = gather_batches(&namer);
-    vector_sort(&namer.batches, compare_by_falling_size);
-    if (waiting >= FEW_LOCATIONS)
-        parallel_for(namer.batches.count, look_up_batch, &namer);
-    for (size_t i = 0; i < namer.batches.count; i++) {
-        if (waiting < FEW_LOCATIONS)
-            look_up_batch(&namer, i, 0);
-        finish_batch(&namer, &namer.batches.items[i]);
-    }
-    vector_deinit(&namer.batches);
-    vector_deinit(&namer.frames);
-    id_map_deinit(&namer.strings);
-    id_map_deinit(&namer.functions);
+    struct namer namer = {profile, profile->defers_lines};
+    for (uint32_t id = 0; id < profile->locations.count; id++)
+        if (profile->locations.items[id].frame_count == 0)
+            add_to_batch(&namer, id);
+    run_namer(&namer, finish_batch);
     if (profile->keep_code)
         copy_instructions(profile);
+}
+
+/* The selection may have dropped frames since naming, but a deferred one is still its location's last. */
+static void set_deferred_lines(struct namer *namer, struct batch *batch)
+{
+    struct profile *profile = namer->profile;
+    vector_for_each (info, &batch->names.addresses) {
+        const struct location *location =
+            &profile->locations.items[batch->locations.items[info - batch->names.addresses.items]];
+        struct frame *frame = &profile->frames.items[location->first_frame + location->frame_count - 1];
+        frame->line_deferred = false;
+        if (info->frame_count) {
+            const struct source_frame *source = &batch->names.frames.items[info->first_frame + info->frame_count - 1];
+            frame->file = intern_stable(namer, source->file);
+            frame->line = source->line;
+        }
+    }
+}
+
+void profile_look_up_lines(struct profile *profile, const id_vector *locations)
+{
+    struct namer namer = {profile};
+    vector_for_each (id, locations)
+        if (profile->locations.items[*id].kind < LOCATION_RUN && profile_innermost_frame(profile, *id)->line_deferred)
+            add_to_batch(&namer, *id);
+    run_namer(&namer, set_deferred_lines);
 }

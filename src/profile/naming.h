@@ -19,6 +19,9 @@ void profile_anchor_kernel(struct profile *profile, uint32_t module, const char 
  * gets a FUNCTION_UNNAMED function. With `keep_code`, also copies each executing instruction's bytes. */
 void profile_name_locations(struct profile *profile);
 
+/* Gives these locations the lines that naming left out under `defers_lines`. */
+void profile_look_up_lines(struct profile *profile, const id_vector *locations);
+
 /* When the user says where binaries are, or allows debuginfod: names again each module for which better information
  * is found. Only this uses the network, and only for modules with a hundredth of the cost. */
 void profile_improve_names(struct profile *profile);

@@ -51,8 +51,14 @@ static uint32_t *find_twins(const struct profile *profile)
     const uint32_t several = NO_ID - 1;
     const struct function *functions = profile->functions.items;
     uint32_t *twins = memory_no_ids(profile->functions.count);
+    AUTO_FREE uint8_t *uses = memory_zeroed(string_table_count(&profile->strings), sizeof *uses); /* Up to 2. */
+    vector_for_each (function, &profile->functions)
+        uses[function->shown_name] += uses[function->shown_name] < 2;
     struct id_map by_file = {0}, with_file = {0};
     for (uint32_t id = 0; id < profile->functions.count; id++) {
+        twins[id] = id;
+        if (uses[functions[id].shown_name] == 1)
+            continue;
         twins[id] = id_map_intern(&by_file, key_of_name_and_file(profile, &functions[id]), id);
         if (twins[id] == id && functions[id].file && id_map_intern(&with_file, key_of_name(&functions[id]), id) != id)
             id_map_set(&with_file, key_of_name(&functions[id]), several);

@@ -98,7 +98,7 @@ static void add_ranges_of_unit(struct dwarf *dwarf, uint32_t id)
     if (entry_has(&entry, FIELD_RANGES) || entry_has(&entry, FIELD_HIGH_PC))
         entry_add_ranges(unit, &entry, id, &dwarf->unit_ranges);
     else if (entry.tag != DW_TAG_partial_unit)
-        vector_for_each (sequence, &unit_lines(unit)->sequences)
+        vector_for_each (sequence, unit_line_sequences(unit))
             range_index_add(&dwarf->unit_ranges, sequence->start, sequence->end, id);
 }
 
@@ -164,9 +164,16 @@ bool dwarf_covers_code(const struct dwarf *dwarf)
     return dwarf->unit_ranges.count > 0;
 }
 
+/* A unit of which the queries need a part that has not been decoded. */
+struct hit_unit {
+    struct dwarf_unit *unit;
+    bool needs_lines;
+    VECTOR(uint64_t) elf_addrs;
+};
+
 static int compare_by_falling_size(const void *a, const void *b)
 {
-    const struct dwarf_unit *first = *(struct dwarf_unit *const *)a, *second = *(struct dwarf_unit *const *)b;
+    const struct dwarf_unit *first = ((const struct hit_unit *)a)->unit, *second = ((const struct hit_unit *)b)->unit;
     return COMPARE(second->end - second->offset, first->end - first->offset);
 }
 
@@ -174,47 +181,59 @@ static int compare_by_falling_size(const void *a, const void *b)
 static void decode_part(void *context, size_t task, unsigned worker)
 {
     (void)worker;
-    struct dwarf_unit *unit = ((struct dwarf_unit **)context)[task / 2];
+    const struct hit_unit *hit = (const struct hit_unit *)context + task / 2;
     if (task % 2 == 0)
-        unit_scopes(unit_with_entries(unit));
-    else
-        unit_lines(unit);
+        vector_for_each (elf_addr, &hit->elf_addrs)
+            unit_read_scopes_at(unit_with_entries(hit->unit), *elf_addr);
+    else if (hit->needs_lines)
+        unit_line_sequences(hit->unit);
 }
 
-static void decode_hit_units(struct dwarf *dwarf, const struct query *queries, size_t count)
+static void decode_hit_units(struct dwarf *dwarf, const struct query *queries, size_t count, bool with_lines)
 {
-    AUTO_VECTOR VECTOR(struct dwarf_unit *) units = {0};
+    AUTO_VECTOR VECTOR(struct hit_unit) hits = {0};
+    struct id_map hit_of_unit = {0};
     uint64_t size = 0;
     for (size_t i = 0; i < count; i++) {
         const struct range *range = range_index_find(&dwarf->unit_ranges, queries[i].elf_addr);
         struct dwarf_unit *unit = range ? &dwarf->main->units.items[range->id] : NULL;
-        if (!unit || unit->is_hit)
+        bool needs_lines = unit && with_lines && !once_is_done(&unit->lines_once);
+        if (!unit || (!needs_lines && unit->is_hit))
             continue;
-        unit->is_hit = true;
-        size += unit->split_id ? SMALL_UNITS_SIZE : unit->end - unit->offset;
-        vector_push(&units, unit);
+        uint32_t hit = id_map_intern(&hit_of_unit, range->id, (uint32_t)hits.count);
+        if (hit == hits.count) {
+            vector_push(&hits, (struct hit_unit){unit, needs_lines});
+            size += unit->split_id ? SMALL_UNITS_SIZE : unit->end - unit->offset;
+        }
+        vector_push(&hits.items[hit].elf_addrs, queries[i].elf_addr);
     }
-    vector_sort(&units, compare_by_falling_size);
-    if (size > SMALL_UNITS_SIZE || units.count > MOST_UNITS_TRIED)
-        parallel_for(units.count * 2, decode_part, units.items);
+    vector_sort(&hits, compare_by_falling_size);
+    if (size > SMALL_UNITS_SIZE || hits.count > MOST_UNITS_TRIED)
+        parallel_for(hits.count * 2, decode_part, hits.items);
+    vector_for_each (hit, &hits) {
+        hit->unit->is_hit = true;
+        vector_deinit(&hit->elf_addrs);
+    }
+    id_map_deinit(&hit_of_unit);
 }
 
 struct position {
     struct dwarf_unit *unit;
-    struct scope *scope;        /* May be NULL. */
-    const struct line_row *row; /* May be NULL. */
+    struct scope *scope; /* May be NULL. */
+    bool has_line;
+    struct line_position line;
 };
 
 /* Units overlap, so one that has a function at the address beats one that only has a line. */
-static struct position find_position(struct dwarf *dwarf, uint64_t elf_addr)
+static struct position find_position(struct dwarf *dwarf, uint64_t elf_addr, bool with_line)
 {
     struct position best = {0};
     const struct range *range = range_index_find(&dwarf->unit_ranges, elf_addr);
     for (size_t tried = 0; range && !best.scope && tried < MOST_UNITS_TRIED; tried++) {
         struct dwarf_unit *unit = unit_with_entries(&dwarf->main->units.items[range->id]);
-        struct position position = {unit, scope_table_find(unit_scopes(unit), elf_addr),
-                                    line_table_find(unit_lines(unit), elf_addr)};
-        if (position.scope || (position.row && !best.row))
+        struct position position = {unit, unit_find_scope(unit, elf_addr)};
+        position.has_line = with_line && unit_find_line(unit, elf_addr, &position.line);
+        if (position.scope || (position.has_line && !best.has_line))
             best = position;
         range = range_index_next(&dwarf->unit_ranges, range, elf_addr);
     }
@@ -227,11 +246,10 @@ static void add_frames(struct position position, struct symbolization *out, stru
     info->first_frame = (uint32_t)out->frames.count;
     info->frame_count = position.scope ? position.scope->depth + 1U : 1;
     struct source_frame *frame = vector_extend(&out->frames, info->frame_count) + info->frame_count - 1;
-    if (position.row) {
-        struct line_position source = line_row_position(position.row);
-        frame->file = unit_file_path(unit, source.file);
-        frame->line = source.line;
-        frame->discriminator = source.discriminator;
+    if (position.has_line) {
+        frame->file = unit_file_path(unit, position.line.file);
+        frame->line = position.line.line;
+        frame->discriminator = position.line.discriminator;
     }
     for (struct scope *scope = position.scope; scope; frame--) {
         struct dwarf_function function = *scope_function(unit, scope);
@@ -239,9 +257,9 @@ static void add_frames(struct position position, struct symbolization *out, stru
         frame->stated_name = function.stated_name;
         frame->declaration_file = function.file;
         frame->declaration_line = function.line;
-        if (scope->parent == NO_ID)
+        struct scope *parent = scope_parent(scope);
+        if (!parent)
             break;
-        struct scope *parent = &unit->scopes->scopes.items[scope->parent];
         frame[-1].file = unit_file_path(unit, scope->call_file);
         frame[-1].line = scope->call_line;
         /* gcc puts the call to a part that it split off at the very place where the function is declared. */
@@ -256,9 +274,9 @@ void dwarf_symbolize(struct dwarf *dwarf, const struct query *queries, struct sy
 {
     size_t count = out->addresses.count;
     pthread_mutex_lock(&dwarf->lookup_lock);
-    decode_hit_units(dwarf, queries, count);
+    decode_hit_units(dwarf, queries, count, !out->without_lines);
     for (const struct query *query = queries; query < queries + count; query++) {
-        struct position position = find_position(dwarf, query->elf_addr);
+        struct position position = find_position(dwarf, query->elf_addr, !out->without_lines);
         if (position.unit)
             add_frames(position, out, &out->addresses.items[query->place]);
     }

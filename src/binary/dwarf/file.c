@@ -110,7 +110,7 @@ void dwarf_file_destroy(struct dwarf_file *file)
     vector_for_each (unit, &file->units) {
         abbreviations_destroy(unit->abbreviations);
         unit_release_lines(unit);
-        scope_table_destroy(unit->scopes);
+        unit_outline_destroy(unit->outline);
         dwarf_file_destroy(unit->split_file);
     }
     for (size_t which = 0; which < DWARF_SECTION_COUNT; which++)

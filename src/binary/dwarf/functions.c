@@ -38,7 +38,7 @@ static struct declaration read_declaration(struct entry_place place)
 /* Its place has no unit at the top level. */
 static struct declaration read_container(struct entry_place place)
 {
-    const struct range *range = range_index_find(&unit_scopes(place.unit)->containers, place.offset);
+    const struct range *range = range_index_find(&unit_outline(place.unit)->containers, place.offset);
     return range ? read_declaration((struct entry_place){place.unit, range->start - 1}) : (struct declaration){0};
 }
 
@@ -77,9 +77,9 @@ static const char *qualified_name(struct dwarf *dwarf, const struct declaration 
 static const char *name_of_copy(struct dwarf_unit *unit, struct entry_place origin, const char *name)
 {
     struct dwarf *dwarf = unit->file->dwarf;
-    uint32_t copy = id_map_find(&unit->scopes->copies, entry_place_key(origin));
+    uint32_t copy = id_map_find(&unit->outline->copies, entry_place_key(origin));
     const struct symbol *symbol =
-        copy == NO_ID ? NULL : symbol_table_find(dwarf->symbols, unit->scopes->copy_addrs.items[copy]);
+        copy == NO_ID ? NULL : symbol_table_find(dwarf->symbols, unit->outline->copy_addrs.items[copy]);
     if (!symbol)
         return NULL;
     /* The linker may have folded it into an unrelated function with the same code. */
@@ -122,6 +122,6 @@ const struct dwarf_function *scope_function(struct dwarf_unit *unit, struct scop
 {
     struct entry_place place = {unit, scope->entry_offset};
     if (scope->function == NO_ID)
-        scope->function = scope->parent == NO_ID ? add_function(unit, place) : function_of_inlined_call(unit, place);
+        scope->function = scope_parent(scope) ? function_of_inlined_call(unit, place) : add_function(unit, place);
     return &unit->file->dwarf->functions.items[scope->function];
 }

@@ -1,10 +1,9 @@
 #include "binary/dwarf/lines.h"
 
 #include "binary/dwarf/entry.h"
+#include "binary/dwarf/line_program.h"
 
 #include <dwarf.h>
-
-enum { USUAL_PROGRAM_BYTES_PER_ROW = 6, LINE_BITS = 24, FILE_BITS = 18 };
 
 struct source_path {
     const char *name; /* NULL for a gap. */
@@ -15,11 +14,14 @@ struct source_path {
 typedef VECTOR(struct source_path) path_vector;
 
 struct line_header {
+    struct line_program program; /* Empty if the header is damaged. */
+    struct cursor paths;
+    uint16_t version;
+    uint8_t offset_size;
+};
+
+struct unit_paths {
     path_vector directories, files; /* By the numbers that entries use. */
-    struct cursor program;
-    struct bytes operand_counts;
-    uint8_t instruction_size, line_range, opcode_base;
-    int8_t line_base;
 };
 
 static void add_path(path_vector *paths, const char *name, uint64_t directory)
@@ -29,14 +31,14 @@ static void add_path(path_vector *paths, const char *name, uint64_t directory)
     path->directory = directory;
 }
 
-static void read_old_paths(struct cursor *cursor, struct line_header *header)
+static void read_old_paths(struct cursor *cursor, struct unit_paths *paths)
 {
-    add_path(&header->directories, NULL, 0);
-    add_path(&header->files, NULL, 0);
+    add_path(&paths->directories, NULL, 0);
+    add_path(&paths->files, NULL, 0);
     for (const char *name; (name = cursor_string(cursor))[0];)
-        add_path(&header->directories, name, 0);
+        add_path(&paths->directories, name, 0);
     for (const char *name; (name = cursor_string(cursor))[0];) {
-        add_path(&header->files, name, cursor_varint(cursor));
+        add_path(&paths->files, name, cursor_varint(cursor));
         cursor_varint(cursor); /* Its time. */
         cursor_varint(cursor); /* Its size. */
     }
@@ -65,39 +67,42 @@ static void read_described_paths(struct dwarf_unit *unit, struct cursor *cursor,
     }
 }
 
-static void read_header(struct dwarf_unit *unit, struct line_header *header)
+static struct line_header read_header(struct dwarf_unit *unit)
 {
-    uint8_t offset_size;
+    struct line_header header = {0};
+    struct line_program *program = &header.program;
     struct cursor section = dwarf_cursor(unit->file, DWARF_LINE, unit_root(unit)->line_offset);
-    struct cursor record = read_length_and_record(&section, &offset_size);
-    uint16_t version = cursor_u16(&record);
-    cursor_take(&record, version >= 5 ? 2 : 0); /* The sizes of an address and of a segment. */
-    struct cursor cursor = cursor_split(&record, read_unsigned(&record, offset_size));
-    header->instruction_size = cursor_u8(&cursor);
-    cursor_take(&cursor, version >= 4 ? 2 : 1); /* Operations in an instruction, and the first is_stmt. */
-    header->line_base = (int8_t)cursor_u8(&cursor);
-    header->line_range = cursor_u8(&cursor);
-    header->opcode_base = cursor_u8(&cursor);
-    header->operand_counts = cursor_take(&cursor, header->opcode_base - 1U);
-    if (cursor.failed || version < 2 || version > 5 || header->line_range == 0)
-        return;
-    header->program = record;
-    if (version < 5) {
-        read_old_paths(&cursor, header);
-        return;
-    }
-    read_described_paths(unit, &cursor, offset_size, &header->directories);
-    read_described_paths(unit, &cursor, offset_size, &header->files);
+    struct cursor record = read_length_and_record(&section, &header.offset_size);
+    header.version = cursor_u16(&record);
+    cursor_take(&record, header.version >= 5 ? 2 : 0); /* The sizes of an address and of a segment. */
+    struct cursor cursor = cursor_split(&record, read_unsigned(&record, header.offset_size));
+    program->instruction_size = cursor_u8(&cursor);
+    cursor_take(&cursor, header.version >= 4 ? 2 : 1); /* Operations in an instruction, and the first is_stmt. */
+    program->line_base = (int8_t)cursor_u8(&cursor);
+    program->line_range = cursor_u8(&cursor);
+    program->opcode_base = cursor_u8(&cursor);
+    program->operand_counts = cursor_take(&cursor, program->opcode_base - 1U);
+    if (cursor.failed || header.version < 2 || header.version > 5 || program->line_range == 0)
+        return (struct line_header){0};
+    program->code = cursor_split(&record, cursor_remaining(&record));
+    header.paths = cursor;
+    return header;
 }
 
-static struct line_header *header_of(struct dwarf_unit *unit)
+static const struct unit_paths *paths_of(struct dwarf_unit *unit)
 {
-    if (once_begin(&unit->files_once)) {
-        unit->files = memory_zeroed(1, sizeof *unit->files);
-        read_header(unit, unit->files);
-        once_end(&unit->files_once);
+    if (!once_begin(&unit->paths_once))
+        return unit->paths;
+    struct unit_paths *paths = unit->paths = memory_zeroed(1, sizeof *paths);
+    struct line_header header = read_header(unit);
+    if (header.version < 5) {
+        read_old_paths(&header.paths, paths);
+    } else {
+        read_described_paths(unit, &header.paths, header.offset_size, &paths->directories);
+        read_described_paths(unit, &header.paths, header.offset_size, &paths->files);
     }
-    return unit->files;
+    once_end(&unit->paths_once);
+    return paths;
 }
 
 static bool is_absolute(const char *path)
@@ -124,11 +129,11 @@ static char *join_path(const char *const parts[3])
 const char *unit_file_path(struct dwarf_unit *unit, uint64_t number)
 {
     unit = unit_or_skeleton(unit);
-    const struct line_header *header = header_of(unit);
-    struct source_path *file = number < header->files.count ? &header->files.items[number] : NULL;
+    const struct unit_paths *paths = paths_of(unit);
+    struct source_path *file = number < paths->files.count ? &paths->files.items[number] : NULL;
     if (!file || !file->name || file->whole)
         return file ? file->whole : NULL;
-    const path_vector *directories = &header->directories;
+    const path_vector *directories = &paths->directories;
     /* From DWARF 5 on, the first directory is the compiler's own. */
     const char *first = directories->count ? directories->items[0].name : NULL;
     const char *own =
@@ -142,151 +147,34 @@ const char *unit_file_path(struct dwarf_unit *unit, uint64_t number)
     return file->whole;
 }
 
-struct line_machine {
-    const struct dwarf *dwarf;
-    struct line_table *table;
-    size_t first_row; /* Of the sequence that is open. */
-    uint64_t elf_addr, line, file, discriminator;
-};
-
-static void end_sequence(const struct dwarf *dwarf, struct line_table *table, size_t first_row, uint64_t end)
-{
-    if (table->rows.count > first_row && dwarf_code_is_kept(dwarf, table->rows.items[first_row].elf_addr, end)) {
-        range_index_add(&table->sequences, table->rows.items[first_row].elf_addr, end, (uint32_t)table->bounds.count);
-        vector_push(&table->bounds,
-                    (struct row_bounds){(uint32_t)first_row, (uint32_t)(table->rows.count - first_row)});
-    } else {
-        table->rows.count = first_row;
-    }
-}
-
-/* Of several rows at one address, the last counts. */
-static inline void add_row(struct line_machine *machine)
-{
-    struct line_table *table = machine->table;
-    table->rows.count -=
-        table->rows.count > machine->first_row && vector_last(&table->rows)->elf_addr == machine->elf_addr;
-    uint64_t position =
-        (machine->discriminator << FILE_BITS | machine->file) << LINE_BITS | machine->line % (1 << LINE_BITS);
-    vector_push(&table->rows, (struct line_row){machine->elf_addr, position});
-    machine->discriminator = 0;
-}
-
-static inline void run_extended_opcode(struct line_machine *machine, struct cursor operands)
-{
-    uint8_t opcode = cursor_u8(&operands);
-    if (opcode == DW_LNE_set_discriminator) {
-        machine->discriminator = cursor_varint(&operands);
-    } else if (opcode == DW_LNE_end_sequence) {
-        end_sequence(machine->dwarf, machine->table, machine->first_row, machine->elf_addr);
-        *machine =
-            (struct line_machine){machine->dwarf, machine->table, machine->table->rows.count, .line = 1, .file = 1};
-    } else if (opcode == DW_LNE_set_address) {
-        uint64_t elf_addr = read_unsigned(&operands, (unsigned)MIN(cursor_remaining(&operands), 8));
-        /* Rows must rise within a sequence. */
-        if (elf_addr < machine->elf_addr) {
-            end_sequence(machine->dwarf, machine->table, machine->first_row, machine->elf_addr + 1);
-            machine->first_row = machine->table->rows.count;
-        }
-        machine->elf_addr = elf_addr;
-    }
-}
-
-__attribute__((flatten)) static void run_program(const struct dwarf *dwarf, const struct line_header *header,
-                                                 struct line_table *table)
-{
-    struct cursor cursor = header->program;
-    struct line_machine machine = {dwarf, table, .line = 1, .file = 1};
-    const uint8_t opcode_base = header->opcode_base, line_range = header->line_range;
-    const uint64_t instruction_size = header->instruction_size;
-    while (cursor_remaining(&cursor)) {
-        uint8_t opcode = cursor_u8(&cursor);
-        if (opcode >= opcode_base) {
-            uint8_t special = opcode - opcode_base;
-            machine.elf_addr += special / line_range * instruction_size;
-            machine.line += (uint64_t)(header->line_base + special % line_range);
-            add_row(&machine);
-            continue;
-        }
-        switch (opcode) {
-        case 0:
-            run_extended_opcode(&machine, cursor_split(&cursor, cursor_varint(&cursor)));
-            break;
-        case DW_LNS_copy:
-            add_row(&machine);
-            break;
-        case DW_LNS_advance_pc:
-            machine.elf_addr += cursor_varint(&cursor) * instruction_size;
-            break;
-        case DW_LNS_advance_line:
-            machine.line += read_signed_leb(&cursor);
-            break;
-        case DW_LNS_set_file:
-            machine.file = cursor_varint(&cursor) % (1 << FILE_BITS);
-            break;
-        case DW_LNS_set_column:
-            cursor_varint(&cursor);
-            break;
-        case DW_LNS_negate_stmt:
-            break;
-        case DW_LNS_const_add_pc:
-            machine.elf_addr += (UINT8_MAX - opcode_base) / line_range * instruction_size;
-            break;
-        case DW_LNS_fixed_advance_pc:
-            machine.elf_addr += cursor_u16(&cursor);
-            break;
-        default:
-            for (uint8_t count = header->operand_counts.data[opcode - 1]; count > 0; count--)
-                cursor_varint(&cursor);
-        }
-    }
-}
-
-const struct line_table *unit_lines(struct dwarf_unit *unit)
+static struct line_table *table_of(struct dwarf_unit *unit)
 {
     unit = unit_or_skeleton(unit);
     if (once_begin(&unit->lines_once)) {
-        const struct line_header *header = header_of(unit);
-        unit->lines = memory_zeroed(1, sizeof *unit->lines);
-        vector_reserve(&unit->lines->rows, cursor_remaining(&header->program) / USUAL_PROGRAM_BYTES_PER_ROW);
-        run_program(unit->file->dwarf, header, unit->lines);
-        range_index_finish(&unit->lines->sequences);
+        unit->lines = line_table_create(unit->file->dwarf, read_header(unit).program);
         once_end(&unit->lines_once);
     }
     return unit->lines;
 }
 
-const struct line_row *line_table_find(const struct line_table *table, uint64_t elf_addr)
+const struct range_index *unit_line_sequences(struct dwarf_unit *unit)
 {
-    const struct range *sequence = range_index_find(&table->sequences, elf_addr);
-    if (!sequence)
-        return NULL;
-    struct row_bounds bounds = table->bounds.items[sequence->id];
-    const struct line_row *rows = table->rows.items + bounds.first;
-    size_t started = count_up_to_address(rows, bounds.count, sizeof *rows, elf_addr);
-    return started ? &rows[started - 1] : NULL;
+    return line_table_sequences(table_of(unit));
 }
 
-struct line_position line_row_position(const struct line_row *row)
+bool unit_find_line(struct dwarf_unit *unit, uint64_t elf_addr, struct line_position *out)
 {
-    return (struct line_position){(uint32_t)(row->position >> LINE_BITS) % (1 << FILE_BITS),
-                                  (uint32_t)row->position % (1 << LINE_BITS),
-                                  (uint32_t)(row->position >> (LINE_BITS + FILE_BITS))};
+    return line_table_find(table_of(unit), elf_addr, out);
 }
 
 void unit_release_lines(struct dwarf_unit *unit)
 {
-    if (unit->files) {
-        vector_for_each (file, &unit->files->files)
+    if (unit->paths) {
+        vector_for_each (file, &unit->paths->files)
             free(file->whole);
-        vector_deinit(&unit->files->files);
-        vector_deinit(&unit->files->directories);
+        vector_deinit(&unit->paths->files);
+        vector_deinit(&unit->paths->directories);
     }
-    if (unit->lines) {
-        vector_deinit(&unit->lines->rows);
-        vector_deinit(&unit->lines->sequences);
-        vector_deinit(&unit->lines->bounds);
-    }
-    free(unit->files);
-    free(unit->lines);
+    free(unit->paths);
+    line_table_destroy(unit->lines);
 }

@@ -6,25 +6,10 @@ struct line_position {
     uint32_t file, line, discriminator;
 };
 
-struct line_row {
-    uint64_t elf_addr;
-    uint64_t position; /* Packed by hand, since the compiler would read a row before writing bit fields into it. */
-};
-
-struct row_bounds {
-    uint32_t first, count;
-};
-
-struct line_table {
-    VECTOR(struct line_row) rows;
-    struct range_index sequences; /* Each id is a place in `bounds`. */
-    VECTOR(struct row_bounds) bounds;
-};
-
 /* The whole path; NULL if there is no such file. */
 const char *unit_file_path(struct dwarf_unit *unit, uint64_t number);
-const struct line_table *unit_lines(struct dwarf_unit *unit);
-/* NULL if no row covers the address. */
-const struct line_row *line_table_find(const struct line_table *table, uint64_t elf_addr);
-struct line_position line_row_position(const struct line_row *row);
+/* The ranges of code that its lines cover. The first call runs through the whole table. */
+const struct range_index *unit_line_sequences(struct dwarf_unit *unit);
+/* False if no row covers the address. One thread at a time may search a unit, and rising addresses are quickest. */
+bool unit_find_line(struct dwarf_unit *unit, uint64_t elf_addr, struct line_position *out);
 void unit_release_lines(struct dwarf_unit *unit);

@@ -1,19 +1,28 @@
-/* Which function, and which inlined calls within it, each address of a unit belongs to. */
+/* Which function, and which inlined calls within it, each address of a unit belongs to. A unit is first outlined, which
+ * finds its functions; the inlined calls, which are most of its entries, are read only in functions that are hit. */
 #pragma once
 #include "binary/dwarf/entry.h"
 
 /* A function's code, or that of one inlined call. */
 struct scope {
     uint64_t entry_offset;
-    uint32_t parent; /* NO_ID for a function. */
+    uint32_t parent_distance; /* How many scopes before it its caller's lies; 0 for a function. */
     uint32_t call_file, call_line;
     uint16_t call_column, depth;
     uint32_t function; /* In the DWARF's `functions`; NO_ID until it is described. */
 };
 
-struct scope_table {
-    VECTOR(struct scope) scopes;
-    struct range_index ranges;
+/* One entry, and the scopes in and below it. */
+struct scope_tree {
+    uint64_t entry_offset;
+    struct scope_table *table; /* NULL until it is read. */
+};
+
+struct unit_outline {
+    VECTOR(struct scope_tree) functions;
+    struct range_index ranges; /* Each id is a place in `functions`. */
+    bool may_lack_nested;      /* It leapt over entries among which a function can be. */
+    struct scope_tree whole;   /* The unit's first entry, for an address that only such a function may cover. */
 
     /* Only in languages whose names need qualifying. */
     struct range_index containers; /* The entries that namespaces, classes and functions span. */
@@ -22,10 +31,19 @@ struct scope_table {
 };
 
 bool unit_has_qualified_names(struct dwarf_unit *unit);
-struct scope_table *unit_scopes(struct dwarf_unit *unit);
-void scope_table_destroy(struct scope_table *table); /* Accepts NULL. */
+struct unit_outline *unit_outline(struct dwarf_unit *unit);
+void unit_outline_destroy(struct unit_outline *outline); /* Accepts NULL. */
+
+/* One thread at a time may call these two for a unit. The first only does the reading that the second needs. */
+void unit_read_scopes_at(struct dwarf_unit *unit, uint64_t elf_addr);
 /* The innermost; NULL if none covers the address. */
-struct scope *scope_table_find(const struct scope_table *table, uint64_t elf_addr);
+struct scope *unit_find_scope(struct dwarf_unit *unit, uint64_t elf_addr);
+
+/* NULL for a function. */
+static inline struct scope *scope_parent(struct scope *scope)
+{
+    return scope->parent_distance ? scope - scope->parent_distance : NULL;
+}
 
 /* The caller holds the lookup lock. The result is valid until the next call. */
 const struct dwarf_function *scope_function(struct dwarf_unit *unit, struct scope *scope);

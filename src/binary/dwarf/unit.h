@@ -41,12 +41,12 @@ struct dwarf_unit {
     uint8_t version, address_size, offset_size;
     bool is_hit; /* By an address that was asked about. */
 
-    struct once root_once, abbreviations_once, files_once, lines_once, scopes_once, split_once;
+    struct once root_once, abbreviations_once, paths_once, lines_once, outline_once, split_once;
     struct unit_root root;
     struct abbreviations *abbreviations;
-    struct line_header *files;
+    struct unit_paths *paths;
     struct line_table *lines;
-    struct scope_table *scopes;
+    struct unit_outline *outline;
 
     /* With split DWARF, the skeleton has the addresses and the lines, and the split unit has the entries. */
     struct dwarf_unit *_Atomic skeleton;
@@ -77,7 +77,7 @@ struct dwarf {
     uint64_t code_start, code_end;
     struct range_index unit_ranges;
 
-    pthread_mutex_t lookup_lock; /* Guards the next three, the scopes' `function` and the units' `is_hit`. */
+    pthread_mutex_t lookup_lock; /* Guards the next three, and what searching a unit changes. */
     VECTOR(struct dwarf_function) functions;
     struct id_map function_of_origin;
     struct arena names;

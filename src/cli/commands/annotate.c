@@ -100,7 +100,7 @@ static struct error *run_annotate(struct invocation *invocation)
     vector_for_each (directory, &options.source_directories)
         if (access(*directory, X_OK) != 0)
             return error_errno("--source-dir %s", *directory);
-    CLEANUP(loaded_profile_deinit) struct loaded_profile loaded = {.keep_code = true};
+    CLEANUP(loaded_profile_deinit) struct loaded_profile loaded = {.keep_code = true, .defers_lines = true};
     TRY(loaded_profile_read(&loaded, path));
 
     struct annotator_options settings = {.without_cold_text = options.format == TABLE_TEXT && !options.all,

@@ -22,7 +22,7 @@ static struct error *run_mix(struct invocation *invocation)
 {
     const char *path;
     TRY(reading_path(invocation, &path));
-    CLEANUP(loaded_profile_deinit) struct loaded_profile loaded = {.keep_code = true};
+    CLEANUP(loaded_profile_deinit) struct loaded_profile loaded = {.keep_code = true, .defers_lines = true};
     TRY(loaded_profile_read(&loaded, path));
     CLEANUP(mix_deinit) struct mix mix = {0};
     mix_init(&mix, &loaded.profile, loaded.metric, options.by, options.per);

@@ -13,7 +13,6 @@
 
 /* A file that never says which records may be released is still read in bounded memory. */
 enum { MOST_QUEUED_RECORDS = 1 << 20, MOST_QUEUED_BYTES = 256 << 20 };
-enum { RECORDS_BEFORE_EARLY_NAMES = 8192 };
 enum { PROGRESS_STEP = 8 << 20, LAST_KNOWN_KERNEL_RECORD = 21, LAST_KNOWN_TOOL_RECORD = 84 };
 
 struct source {
@@ -37,7 +36,7 @@ struct reader {
     VECTOR(struct source) sources;
     size_t events_with_metrics;
     uint64_t latest_ns, round_ns; /* The newest time so far, and as of the end of the last round. */
-    uint64_t taken_records, unknown_records, total_size, done_size;
+    uint64_t unknown_records, total_size, done_size;
     bool has_begun, has_processor_trace;
 };
 
@@ -171,8 +170,7 @@ static void take_in_order(void *context, struct bytes record)
         !(reader->decoder.adjust_mapping && perf_record_open(&reader->file.events, record).type == PERF_RECORD_MMAP2))
         start_clock(reader, perf_record_time_ns(&reader->file.events, record));
     perf_decoder_take(&reader->decoder, record);
-    if (UNLIKELY(++reader->taken_records == RECORDS_BEFORE_EARLY_NAMES))
-        early_names_start(&reader->early_names, reader->profile);
+    early_names_offer(&reader->early_names, reader->profile);
 }
 
 /* Most files have no generated code, and where to look for its names depends on what earlier records showed. */
