@@ -72,7 +72,7 @@ def test_a_recursion_with_two_calls_keeps_one_context_for_each_depth():
 
 @pytest.mark.parametrize("budget", [1, 1500])
 def test_functions_and_edges_stay_exact_past_the_budget(budget):
-    command = ["--", scenarios(), "fib", "tail", "fibers", "cold", "fault"]
+    command = ["--", scenarios(), "fib", "tail", "fibers", "cold", "fault", "parts"]
     emulate("-o", "whole", *command)
     assert "budget" in sonde("emulate", "-o", "merged", "--max-contexts", budget, *command).stderr
     assert info("merged")["quality"]["complete_stacks"] < 1
@@ -82,7 +82,7 @@ def test_functions_and_edges_stay_exact_past_the_budget(budget):
                 for row in report(path, "--no-inline")["rows"]}
 
     assert figures("merged") == figures("whole")
-    for function in "fib", "is_even", "split":
+    for function in "fib", "is_even", "split", "whole":
         whole, merged = (report(path, "--no-inline", "--function", function) for path in ("whole", "merged"))
         assert (merged["callers"], merged["callees"]) == (whole["callers"], whole["callees"])
 

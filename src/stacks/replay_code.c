@@ -1,4 +1,6 @@
 /* The replay itself, and what it knows of the code: blocks, their functions and their locations. */
+#include "base/file.h"
+#include "binary/demangle.h"
 #include "profile/naming.h"
 #include "stacks/replay_internal.h"
 
@@ -14,6 +16,7 @@ struct replay *replay_create(struct profile *profile, const struct replay_option
         replay->options.max_contexts = DEFAULT_MAX_CONTEXTS;
     replay->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     profile->run.has_calls = true;
+    profile->defers_lines = false; /* Frames are copied, lines included. */
     return replay;
 }
 
@@ -250,17 +253,38 @@ const struct replay_block *replay_block_prefix(struct replay *replay, const stru
     return replay_block(replay, &code);
 }
 
-uint64_t replay_site_class(struct replay *replay, const struct replay_block *site)
+/* Leaves `names` empty if the block's module has no binary. */
+static void symbolize(struct replay *replay, const struct replay_block *block, uint64_t address,
+                      struct symbolization *names)
 {
     replay_lock(replay);
-    struct binary *binary = profile_module_binary(replay->profile, site->code.module);
+    struct binary *binary = profile_module_binary(replay->profile, block->code.module);
     replay_unlock(replay);
+    uint64_t elf_addr = address - module_base(block->code.module);
+    if (binary)
+        binary_symbolize(binary, &elf_addr, 1, names);
+}
+
+uint64_t replay_function_class(struct replay *replay, const struct replay_block *block)
+{
+    CLEANUP(symbolization_deinit) struct symbolization names = {0};
+    if (block->function->has_name)
+        symbolize(replay, block, block->function->address, &names);
+    const char *linked = names.addresses.count ? names.addresses.items[0].symbol.name : NULL;
+    if (!linked)
+        return block->function->id;
+    struct bytes base = symbol_base_name(linked);
+    AUTO_FREE char *name = memory_printf("%.*s", (int)base.size, base.data), *shown = demangle(name);
+    const char *file = names.frames.count ? names.frames.items[0].declaration_file : NULL;
+    return hash_pair(hash_pair(block->code.module, hash_bytes(bytes_of_string(shown ? shown : name))),
+                     file ? hash_bytes(bytes_of_string(path_base_name(file))) : 0);
+}
+
+uint64_t replay_site_class(struct replay *replay, const struct replay_block *site)
+{
+    CLEANUP(symbolization_deinit) struct symbolization names = {0};
+    symbolize(replay, site, MAX(site->end - 1, site->address), &names);
     uint64_t class = hash_u64(site->function->has_entry ? site->function->address : site->end);
-    if (!binary)
-        return class;
-    uint64_t elf_addr = MAX(site->end - 1, site->address) - module_base(site->code.module);
-    struct symbolization names = {0};
-    binary_symbolize(binary, &elf_addr, 1, &names);
     const struct source_frame *frames = names.frames.items;
     for (size_t i = 1; i < names.frames.count; i++) {
         const char *name = frames[i].function;
@@ -270,7 +294,6 @@ uint64_t replay_site_class(struct replay *replay, const struct replay_block *sit
         if (name && first == i) /* A function that is inlined into itself would make a class of each depth. */
             class = hash_pair(class, hash_bytes(bytes_of_string(name)));
     }
-    symbolization_deinit(&names);
     return class;
 }
 

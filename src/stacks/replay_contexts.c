@@ -36,6 +36,7 @@ void context_table_deinit(struct context_table *table)
     id_map_deinit(&table->edge_ids);
     id_map_deinit(&table->recursive_edges);
     id_map_deinit(&table->activity_ids);
+    id_map_deinit(&table->families);
     id_map_deinit(&table->carries);
     free(table->recent_calls);
     table->recent_calls = NULL;
@@ -46,7 +47,7 @@ static uint32_t find_activity(struct context_table *table, uint32_t from, uint32
 {
     uint32_t activity = id_map_intern(&table->activity_ids, id_pair(from, id), (uint32_t)table->activities.count);
     if (activity == table->activities.count)
-        vector_push(&table->activities, (struct activity){.merged_context = NO_ID});
+        vector_push(&table->activities, (struct activity){.merged_context = NO_ID, .family = NO_ID});
     return activity;
 }
 
@@ -55,8 +56,27 @@ static uint32_t function_activity(struct context_table *table, const struct repl
     return find_activity(table, ~(uint32_t)ACTIVITY_FUNCTION, block->function->id);
 }
 
-static uint32_t find_edge(struct context_table *table, const struct replay_frame *frame)
+static uint32_t function_family(struct replay_thread *thread, const struct replay_block *block)
 {
+    struct context_table *table = &thread->table;
+    uint32_t id = function_activity(table, block), *family = &table->activities.items[id].family;
+    if (*family == NO_ID)
+        *family = id_map_intern(&table->families, replay_function_class(thread->replay, block), id);
+    return *family;
+}
+
+static void prepare_for_totals(struct replay_thread *thread, struct edge *edge)
+{
+    bool is_method = edge->method != NO_ID;
+    const struct replay_block *caller = is_method ? edge->entry : edge->site;
+    edge->callee_family = is_method ? edge->callee_activity : function_family(thread, edge->entry);
+    uint32_t from = caller ? function_family(thread, caller) : ~(uint32_t)ACTIVITY_NO_CALLER;
+    edge->pair_activity = find_activity(&thread->table, from, edge->callee_family);
+}
+
+static uint32_t find_edge(struct replay_thread *thread, const struct replay_frame *frame)
+{
+    struct context_table *table = &thread->table;
     uint32_t id = id_map_intern(&table->edge_ids, edge_key(frame), (uint32_t)table->edges.count);
     if (id < table->edges.count)
         return id;
@@ -69,9 +89,8 @@ static uint32_t find_edge(struct context_table *table, const struct replay_frame
     };
     edge.callee_activity = is_method ? find_activity(table, ~(uint32_t)ACTIVITY_METHOD, frame->method)
                                      : function_activity(table, frame->entry);
-    const struct replay_block *caller = is_method ? frame->entry : frame->site;
-    edge.pair_activity = find_activity(table, caller ? function_activity(table, caller) : ~(uint32_t)ACTIVITY_NO_CALLER,
-                                       edge.callee_activity);
+    if (table->keeps_totals)
+        prepare_for_totals(thread, &edge);
     vector_push(&table->edges, edge);
     return id;
 }
@@ -107,7 +126,7 @@ static uint32_t merged_context(struct replay_thread *thread, uint32_t edge_id)
         return *context;
     }
     struct replay_frame root = {.entry = edge.entry, .kind = FRAME_ROOT};
-    uint32_t parent = merged_context(thread, find_edge(table, &root));
+    uint32_t parent = merged_context(thread, find_edge(thread, &root));
     uint32_t context = id_map_intern(&table->children, id_pair(parent, edge_id), (uint32_t)table->contexts.count);
     return context == table->contexts.count ? add_context(thread, parent, edge_id, false) : context;
 }
@@ -156,7 +175,7 @@ const struct recent_call *context_find(struct replay_thread *thread, const struc
     struct recent_call *call = recent_call_slot(table, parent, edge_key(frame));
     if (recent_call_is(call, parent, edge_key(frame)))
         return call;
-    uint32_t edge = find_edge(table, frame), context = id_map_find(&table->children, id_pair(parent, edge));
+    uint32_t edge = find_edge(thread, frame), context = id_map_find(&table->children, id_pair(parent, edge));
     if (context == NO_ID)
         context = add_child(thread, parent, edge);
     if (table->recent_call_mask < MIN(2 * table->children.count, MAX_RECENT_CALLS - 1))
@@ -213,6 +232,8 @@ void context_keep_totals(struct replay_thread *thread)
     if (table->keeps_totals)
         return;
     table->keeps_totals = true;
+    vector_for_each (edge, &table->edges)
+        prepare_for_totals(thread, edge);
     const struct context *contexts = table->contexts.items;
     size_t count = table->contexts.count;
     AUTO_FREE uint64_t *totals = memory_zeroed(count, sizeof *totals);

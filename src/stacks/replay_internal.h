@@ -35,12 +35,14 @@ struct replay {
 struct activity {
     uint32_t depth;
     uint32_t merged_context; /* A function's context past the budget, or NO_ID. */
+    uint32_t family;         /* The activity of all that views show as this function, or NO_ID until it is needed. */
     uint64_t total;
 };
 
 /* One way into one function or method, in any context. */
 struct edge {
-    uint32_t callee_activity, pair_activity;
+    uint32_t callee_activity;
+    uint32_t callee_family, pair_activity; /* Set once totals are kept. */
     uint64_t calls, total;
     const struct replay_block *site, *entry;
     uint32_t method;
@@ -73,7 +75,7 @@ struct context_table {
     VECTOR(struct edge) edges;
     VECTOR(struct activity) activities;
     id_vector cells;
-    struct id_map children, edge_ids, recursive_edges, activity_ids;
+    struct id_map children, edge_ids, recursive_edges, activity_ids, families;
     struct id_map carries;            /* How often a cell has wrapped. */
     struct recent_call *recent_calls; /* Saves two searches. It grows with the contexts, up to a point. */
     uint32_t recent_call_mask;
@@ -117,6 +119,8 @@ void replay_count_block(struct replay_thread *thread, const struct replay_block 
 
 /* replay_code.c */
 
+/* Equal for blocks whose functions the views show as one: clones, and a constructor's variants. */
+uint64_t replay_function_class(struct replay *replay, const struct replay_block *block);
 /* Equal for call sites that lie in the same inlined functions. */
 uint64_t replay_site_class(struct replay *replay, const struct replay_block *site);
 /* These need the lock. */
@@ -217,7 +221,7 @@ static inline uint64_t context_cell_value(const struct context_table *table, uin
 
 static inline void context_enter_edge(struct context_table *table, uint32_t edge)
 {
-    table->activities.items[table->edges.items[edge].callee_activity].depth++;
+    table->activities.items[table->edges.items[edge].callee_family].depth++;
     table->activities.items[table->edges.items[edge].pair_activity].depth++;
 }
 
@@ -225,7 +229,7 @@ static inline void context_leave_edge(struct context_table *table, uint32_t edge
 {
     struct edge *edge = &table->edges.items[edge_id];
     struct activity *callee = &table->activities.items[edge->callee_activity];
-    callee->total += --callee->depth ? 0 : elapsed;
+    callee->total += --table->activities.items[edge->callee_family].depth ? 0 : elapsed;
     edge->total += --table->activities.items[edge->pair_activity].depth ? 0 : elapsed;
 }
 

@@ -271,6 +271,29 @@ APART void run_cold(void)
     }
 }
 
+/* Named as a compiler names the part that it splits off a function. */
+APART static void whole_part(void) __asm__("whole.part.0");
+
+static void whole_part(void)
+{
+    work(5);
+    NO_TAIL_CALL;
+}
+
+APART void whole(void)
+{
+    whole_part();
+    NO_TAIL_CALL;
+}
+
+APART void run_parts(void)
+{
+    for (int i = 0; i < 20; i++)
+        whole();
+    whole_part();
+    NO_TAIL_CALL;
+}
+
 APART void unused_function(void)
 {
     sink = 0;
@@ -287,7 +310,7 @@ int main(int argc, char **argv)
         void (*run)(void);
     } scenarios[] = {
         SCENARIO(fib),     SCENARIO(tail),      SCENARIO(fibers),  SCENARIO(fault), SCENARIO(threads),
-        SCENARIO(itself),  SCENARIO(dlopen),    SCENARIO(regions), SCENARIO(cold),
+        SCENARIO(itself),  SCENARIO(dlopen),    SCENARIO(regions), SCENARIO(cold),  SCENARIO(parts),
 #ifdef __x86_64__
         SCENARIO(awkward), SCENARIO(coroutine), SCENARIO(avx512),
 #endif
