@@ -36,6 +36,16 @@ def test_forced_perf_does_not_fall_back(user):
     assert "perf_event_open" in result.stderr
 
 
+@pytest.mark.parametrize("mode", ["reads", "waits", "timeouts"])
+def test_calls_behave_under_the_programs_own_seccomp_filter(tracer, mode):
+    result = tracer.record(tracer.program("deny"), "timers", tracer.program("calls"), mode, 200, status=None)
+    assert result.stdout == "ready\nok\n"
+
+
+def test_threads_are_sampled_under_their_own_seccomp_filter(tracer):
+    tracer.record_accurately(tracer.program("deny"), "timers", tracer.program("shares"), "threads", 400)
+
+
 def test_little_locked_memory(user):
     user.record_accurately(user.program("shares"), "phases", 500,
                            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536)))
@@ -69,10 +79,15 @@ def test_grandchild_outlives_the_command(tracer):
     assert tracer.record("sh", "-c", f"{calls} churn 500 & sleep 0.1").stdout == "ready\nok\n"
 
 
-@pytest.mark.parametrize("mode", ["transfers", "waits", "timeouts", "signals", "jobs", "bystander"])
+@pytest.mark.parametrize("mode", ["reads", "transfers", "waits", "timeouts", "signals", "jobs", "bystander"])
 def test_calls_and_signals_behave(stopper, mode):
     result = stopper.record(stopper.program("calls"), mode, 300, DEEP, status=None)
     assert result.stdout == "ready\nok\n"
+
+
+def test_transfers_of_a_32_bit_program_are_whole(tracer):
+    calls = tracer.program("calls", "-static", compiler="i686-linux-gnu-gcc")
+    assert tracer.record(calls, "transfers", 1, status=None).stdout == "ready\nok\n"
 
 
 @pytest.mark.parametrize("script, status", [("exit 7", 7), ("kill -SEGV $$", 139), ("kill -KILL $$", 137)])

@@ -88,24 +88,21 @@ static void insert_gap(struct unwinder *unwinder)
     vector_push(&unwinder->locations, caller);
 }
 
-struct unwound_stack unwinder_check_chain(struct unwinder *unwinder, struct unwind_moment moment,
-                                          const struct call_chain *chain)
+enum stack_end unwinder_follow_chain(struct unwinder *unwinder, const struct rule_context *context,
+                                     const struct call_chain *chain, size_t first, struct unwind_rule callee)
 {
-    struct rule_context context = unwinder_context(unwinder, moment, chain->isa);
-    uint64_t mask = unwinder_address_mask(unwinder, &context);
+    uint64_t mask = unwinder_address_mask(unwinder, context);
     uint8_t refused = chain->from_frame_pointers ? RULE_NOT_AFTER_CALL : 0;
     enum stack_end end = chain->end_if_open;
-    struct unwind_rule callee = {0};
     bool has_gap = false, at_base = false;
-    unwinder->locations.count = 0;
-    for (size_t i = 0; i < chain->count && !(at_base && chain->from_frame_pointers); i++) {
+    for (size_t i = first; i < chain->count && !(at_base && chain->from_frame_pointers); i++) {
         bool skips = chain->from_frame_pointers && callee.flags & RULE_OFF_FP_CHAIN;
         const struct unwind_rule *rule;
         if (i == 1 && skips && chain->link_register && callee.kind == RULE_FROM_SP && !callee.return_offset &&
-            (rule = accept_address(unwinder, &context, chain->link_register & mask, true, refused)))
+            (rule = accept_address(unwinder, context, chain->link_register & mask, true, refused)))
             skips = rule->flags & RULE_OFF_FP_CHAIN;
         bool is_return = i > 0 && (skips || !(callee.flags & RULE_INTERRUPTS));
-        rule = accept_address(unwinder, &context, chain->runtime_addrs[i] & mask, is_return,
+        rule = accept_address(unwinder, context, chain->runtime_addrs[i] & mask, is_return,
                               refused | (skips ? RULE_PLANTED : 0));
         if (!rule) {
             if (end != STACK_NOT_RECORDED)
@@ -120,5 +117,14 @@ struct unwound_stack unwinder_check_chain(struct unwinder *unwinder, struct unwi
     }
     if (at_base && end != STACK_NOT_RECORDED)
         end = has_gap ? STACK_CHAIN_ENDED : STACK_WHOLE;
+    return end;
+}
+
+struct unwound_stack unwinder_check_chain(struct unwinder *unwinder, struct unwind_moment moment,
+                                          const struct call_chain *chain)
+{
+    struct rule_context context = unwinder_context(unwinder, moment, chain->isa);
+    unwinder->locations.count = 0;
+    enum stack_end end = unwinder_follow_chain(unwinder, &context, chain, 0, (struct unwind_rule){0});
     return unwinder_finish(unwinder, moment, chain->runtime_addrs[0], end);
 }

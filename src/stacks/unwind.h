@@ -27,13 +27,14 @@ bool unwind_registers_from_regset(struct bytes regset, struct unwind_registers *
 /* From a perf sample, which has a u64 for each bit of `mask`. */
 struct unwind_registers unwind_registers_from_perf(enum isa isa, uint64_t mask, struct cursor values);
 
-/* A thread's stack, seen through a window. */
+/* What was kept of a thread's stack. */
 struct unwind_memory {
-    uint64_t runtime_addr; /* Of the window's first byte. */
-    struct bytes window;
-    /* NULL for a copy. Otherwise moves the window so that it starts at or a little before `runtime_addr`, and returns
-     * false if that cannot be read. Reads mostly climb, so a window of many pages serves best. */
-    bool (*move_window)(struct unwind_memory *memory, uint64_t runtime_addr);
+    uint64_t runtime_addr; /* Of the copy's first byte. */
+    struct bytes copy;
+    const struct unwind_memory *other; /* A copy of another stack that the walk may lead to, or NULL. */
+    /* Optional: the pc, then the return address of each frame record from fp on, as they were at the same moment. */
+    const uint64_t *fp_chain;
+    size_t fp_chain_count;
 };
 
 /* Whose stack it is, and when. */
@@ -45,7 +46,7 @@ struct unwind_moment {
 struct unwound_stack {
     uint32_t stack; /* Never a root. */
     enum stack_end end;
-    bool met_unmapped; /* It ended at an address outside every known mapping, so the mappings may be out of date. */
+    uint64_t last_addr; /* Where in the stack a walk ended, or what it could not read; 0 if it read nothing. */
 };
 
 /* Return addresses that something else collected, innermost first; the first is the pc. */
@@ -67,7 +68,7 @@ void unwinder_destroy(struct unwinder *unwinder); /* Accepts NULL. */
 void unwinder_forget_stacks(struct unwinder *unwinder);
 
 struct unwound_stack unwinder_walk(struct unwinder *unwinder, struct unwind_moment moment,
-                                   const struct unwind_registers *registers, struct unwind_memory *memory);
+                                   const struct unwind_registers *registers, const struct unwind_memory *memory);
 /* Keeps the part of the chain that can be trusted. */
 struct unwound_stack unwinder_check_chain(struct unwinder *unwinder, struct unwind_moment moment,
                                           const struct call_chain *chain);

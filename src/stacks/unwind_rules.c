@@ -94,7 +94,7 @@ static struct unwind_rule rule_in_generated_code(const struct process_table *pro
                                                  bool is_return)
 {
     if (!context->cpu)
-        return unwind_rule_stop(STACK_NO_UNWIND_INFO);
+        return unwind_rule_stop(STACK_UNKNOWN_CPU);
     if (is_return)
         return unwind_rule_framed(context->cpu);
     const struct jit_function *function =

@@ -196,15 +196,15 @@ static struct unwind_rule rule_by_symbol(struct binary *binary, const struct unw
     struct symbol function = {0};
     binary_find_symbol(binary, site->address - site->is_return, &function);
     enum role role = role_of(function.name);
-    bool switches_stacks = role == ROLE_BEGINS_STACK || role == ROLE_VISITS_STACK;
-    if (switches_stacks && !site->is_return && from_tables &&
+    bool visits_by_fp = role == ROLE_VISITS_STACK && !site->cpu->has_link_register;
+    if ((role == ROLE_BEGINS_STACK || role == ROLE_VISITS_STACK) && !visits_by_fp && !site->is_return && from_tables &&
         site->address != function.elf_addr) /* There is no telling which stack it is on. */
-        return unwind_rule_stop(STACK_NO_UNWIND_INFO);
+        return unwind_rule_stop(STACK_BETWEEN_STACKS);
     if (role == ROLE_BEGINS_STACK && site->is_return)
         return unwind_rule_stop(STACK_WHOLE);
 
     struct unwind_rule rule = from_tables ? *from_tables : rule_from_code(site, &function);
-    if (role == ROLE_VISITS_STACK && site->is_return && !site->cpu->has_link_register) {
+    if (visits_by_fp && (site->is_return || rule.kind != RULE_FROM_SP || rule.cfa_offset > 2 * site->cpu->word_size)) {
         rule = unwind_rule_framed(site->cpu);
         rule.flags = 0;
     }
@@ -224,7 +224,7 @@ struct unwind_rule unwind_site_rule(const struct unwind_module *module, const st
     if (!site->cpu || site->code.bytes.size == 0) {
         if (binary_find_symbol(binary, instruction, &function) && role_of(function.name) == ROLE_BEGINS_STACK)
             return unwind_rule_stop(STACK_WHOLE);
-        return unwind_rule_stop(site->code.bytes.size ? STACK_NO_UNWIND_INFO : STACK_MISSING_BINARY);
+        return unwind_rule_stop(site->code.bytes.size ? STACK_UNKNOWN_CPU : STACK_MISSING_BINARY);
     }
 
     AUTO_FREE Dwarf_Frame *row = unwind_module_row(module, instruction);

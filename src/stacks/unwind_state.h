@@ -45,6 +45,9 @@ static inline struct recent_path *unwinder_recent_path(struct unwinder *unwinder
 struct rule_context unwinder_context(const struct unwinder *unwinder, struct unwind_moment moment, enum isa isa);
 /* What is left of a return address without its pointer authentication code. */
 uint64_t unwinder_address_mask(const struct unwinder *unwinder, const struct rule_context *context);
+/* Adds the sound addresses of a chain from `first` on, which is where `callee` returns to. Gives the stack's root. */
+enum stack_end unwinder_follow_chain(struct unwinder *unwinder, const struct rule_context *context,
+                                     const struct call_chain *chain, size_t first, struct unwind_rule callee);
 /* Interns `locations`. If there are none, the stack is just `pc`, which lies in no mapping. */
 struct unwound_stack unwinder_finish(struct unwinder *unwinder, struct unwind_moment moment, uint64_t pc,
                                      enum stack_end end);

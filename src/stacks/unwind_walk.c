@@ -15,8 +15,8 @@ struct walk {
     struct rule_context context;
     const struct unwind_cpu *cpu;
     const struct unwind_registers *registers;
-    struct unwind_memory *memory;
-    uint64_t address_mask;
+    const struct unwind_memory *memory, *window; /* The window is the copy that was last read. */
+    uint64_t address_mask, last_addr;
     const struct walk_frame *last, *last_end; /* The frames of the last walk that lie further up the stack. */
     size_t switches;
     size_t search_steps; /* Spent on finding registers, which bad tables could make take for ever. */
@@ -33,31 +33,35 @@ static bool fail(struct walk *walk, enum stack_end end)
 static bool window_holds(const struct unwind_memory *memory, uint64_t runtime_addr, size_t size)
 {
     uint64_t offset = runtime_addr - memory->runtime_addr;
-    return offset < memory->window.size && memory->window.size - offset >= size;
+    return offset < memory->copy.size && memory->copy.size - offset >= size;
 }
 
 static inline uint64_t word_in_window(const struct unwind_memory *memory, uint64_t runtime_addr, size_t size)
 {
-    const uint8_t *data = memory->window.data + (runtime_addr - memory->runtime_addr);
+    const uint8_t *data = memory->copy.data + (runtime_addr - memory->runtime_addr);
     return size == 8 ? cursor_u64(&(struct cursor){{data, 8}}) : cursor_u32(&(struct cursor){{data, 4}});
 }
 
-static bool bring_into_window(struct walk *walk, uint64_t runtime_addr)
+/* The one that holds the word, or NULL. */
+static const struct unwind_memory *find_copy(const struct walk *walk, uint64_t runtime_addr)
 {
-    struct unwind_memory *memory = walk->memory;
-    if (!memory->move_window)
-        return fail(walk, STACK_COPY_EXHAUSTED);
-    return (memory->move_window(memory, runtime_addr) && window_holds(memory, runtime_addr, walk->cpu->word_size)) ||
-           fail(walk, STACK_BAD_FRAME);
+    const struct unwind_memory *copy = walk->memory;
+    while (copy && !window_holds(copy, runtime_addr, walk->cpu->word_size))
+        copy = copy->other;
+    return copy;
 }
 
 static inline bool read_word(struct walk *walk, uint64_t runtime_addr, uint64_t *value)
 {
-    const struct unwind_memory *memory = walk->memory;
     size_t size = walk->cpu->word_size;
-    if (UNLIKELY(!window_holds(memory, runtime_addr, size)) && !bring_into_window(walk, runtime_addr))
-        return false;
-    *value = word_in_window(memory, runtime_addr, size);
+    walk->last_addr = runtime_addr;
+    if (UNLIKELY(!window_holds(walk->window, runtime_addr, size))) {
+        const struct unwind_memory *copy = find_copy(walk, runtime_addr);
+        if (!copy)
+            return fail(walk, STACK_COPY_EXHAUSTED);
+        walk->window = copy;
+    }
+    *value = word_in_window(walk->window, runtime_addr, size);
     return true;
 }
 
@@ -185,9 +189,8 @@ static bool require_fp(struct walk *walk, struct walk_frame *frame)
 /* With no tables to vouch for it, fp must point at a frame record further up this stack. */
 static bool check_guessed_fp(struct walk *walk, const struct walk_frame *frame)
 {
-    const struct unwind_memory *memory = walk->memory;
     uint64_t size = frame->fp - frame->sp;
-    bool outside_copy = !memory->move_window && !window_holds(memory, frame->fp, 1);
+    bool outside_copy = !find_copy(walk, frame->fp);
     if (frame->fp % walk->cpu->word_size || size > LARGEST_GUESSED_FRAME ||
         (outside_copy && size > LARGEST_UNCHECKED_FRAME))
         return fail(walk, STACK_NO_UNWIND_INFO);
@@ -348,7 +351,7 @@ static inline bool step(struct walk *walk, struct walk_frame *frame, struct walk
 
 /* The caller's rule, if it can be the caller. */
 static inline const struct unwind_rule *admit(struct walk *walk, const struct walk_frame *callee,
-                                              const struct walk_frame *caller, bool *met_unmapped)
+                                              const struct walk_frame *caller)
 {
     bool guessed = callee->rule.flags & RULE_NO_TABLES;
     walk->end = guessed ? STACK_NO_UNWIND_INFO : STACK_BAD_FRAME;
@@ -361,7 +364,6 @@ static inline const struct unwind_rule *admit(struct walk *walk, const struct wa
     /* Fibers often begin with a return address of 0. A leaf's may instead be what its inline assembly pushed. */
     if (caller->pc == 0 && !guessed && !callee->interrupted && !caller->interrupted)
         walk->end = STACK_WHOLE;
-    *met_unmapped = caller->pc != 0;
     return NULL;
 }
 
@@ -389,7 +391,7 @@ static void retrace_last_walk(struct walk *walk)
     vector_reserve(&unwinder->locations, most);
     struct walk_frame *frames = unwinder->frames.items + unwinder->frames.count;
     uint32_t *locations = unwinder->locations.items + unwinder->locations.count;
-    const struct unwind_memory memory = *walk->memory;
+    const struct unwind_memory memory = *walk->window;
     for (; count + 1 < most && is_plain(&last[1]); last++, count++) {
         uint64_t cfa = (last->rule.kind == RULE_FROM_FP ? fp : last->sp) + (uint64_t)last->rule.cfa_offset;
         uint64_t return_slot = cfa + (uint64_t)last->rule.return_offset, fp_slot = cfa + (uint64_t)last->rule.fp_offset;
@@ -406,10 +408,10 @@ static void retrace_last_walk(struct walk *walk)
     unwinder->frames.count += count;
     unwinder->locations.count += count;
     walk->last = last;
+    walk->last_addr = last->sp;
 }
 
-/* Returns whether it ended at an address outside every mapping. */
-static bool climb(struct walk *walk, const struct unwind_rule *rule)
+static void climb(struct walk *walk, const struct unwind_rule *rule)
 {
     struct unwinder *unwinder = walk->unwinder;
     const struct unwind_registers *registers = walk->registers;
@@ -417,30 +419,57 @@ static bool climb(struct walk *walk, const struct unwind_rule *rule)
     vector_push(&unwinder->frames,
                 (struct walk_frame){*rule, registers->pc, registers->values[cpu->sp], registers->values[cpu->fp],
                                     registers->known >> cpu->fp & 1, .interrupted = true});
-    bool met_unmapped = false;
     while (unwinder->frames.count < UNWIND_MAX_FRAMES) {
         vector_reserve(&unwinder->frames, 1);
         struct walk_frame *frame = vector_last(&unwinder->frames), *caller = frame + 1;
         caller->sp_is_loose = false;
         if (!step(walk, frame, caller))
-            return false;
+            return;
         caller->pc &= walk->address_mask;
         caller->interrupted = frame->rule.flags & RULE_INTERRUPTS;
-        if (!(rule = admit(walk, frame, caller, &met_unmapped)))
-            return met_unmapped;
+        if (!(rule = admit(walk, frame, caller)))
+            return;
         caller->rule = *rule;
         unwinder->frames.count++;
         vector_push(&unwinder->locations, rule->location);
         retrace_last_walk(walk);
     }
-    return fail(walk, STACK_DEPTH_LIMIT);
+    walk->end = STACK_DEPTH_LIMIT;
+}
+
+/* Where the copy ends at a frame record that the chain of frame pointers also passed, the chain has the callers. */
+static void go_on_by_chain(struct walk *walk)
+{
+    const struct unwind_memory *memory = walk->memory;
+    const struct walk_frame *frame = vector_last(&walk->unwinder->frames);
+    if (frame->rule.kind != RULE_FROM_FP || !frame->rule.return_offset ||
+        frame->rule.cfa_offset != walk->cpu->word_size - frame->rule.return_offset)
+        return;
+    uint64_t fp = walk->registers->values[walk->cpu->fp];
+    size_t caller = 1;
+    for (const struct unwind_memory *copy; fp != frame->fp && caller < memory->fp_chain_count; caller++) {
+        if (!(copy = find_copy(walk, fp)))
+            return;
+        fp = word_in_window(copy, fp, walk->cpu->word_size);
+    }
+    struct call_chain chain = {walk->cpu->isa, memory->fp_chain, memory->fp_chain_count, .from_frame_pointers = true,
+                               .end_if_open = STACK_CHAIN_ENDED};
+    size_t count = walk->unwinder->locations.count;
+    if (unwinder_follow_chain(walk->unwinder, &walk->context, &chain, caller, frame->rule) == STACK_WHOLE)
+        walk->end = STACK_WHOLE;
+    else
+        walk->unwinder->locations.count = count;
 }
 
 struct unwound_stack unwinder_walk(struct unwinder *unwinder, struct unwind_moment moment,
-                                   const struct unwind_registers *registers, struct unwind_memory *memory)
+                                   const struct unwind_registers *registers, const struct unwind_memory *memory)
 {
-    struct walk walk = {unwinder, unwinder_context(unwinder, moment, registers->isa), .registers = registers,
-                        .memory = memory, .end = STACK_BAD_FRAME};
+    struct walk walk = {unwinder,
+                        unwinder_context(unwinder, moment, registers->isa),
+                        .registers = registers,
+                        .memory = memory,
+                        .window = memory,
+                        .end = STACK_BAD_FRAME};
     walk.cpu = walk.context.cpu;
     walk.address_mask = unwinder_address_mask(unwinder, &walk.context);
     struct recent_path *recent = unwinder_recent_path(unwinder, moment);
@@ -450,16 +479,17 @@ struct unwound_stack unwinder_walk(struct unwinder *unwinder, struct unwind_mome
     }
     unwinder->frames.count = unwinder->locations.count = 0;
     const struct unwind_rule *rule = unwind_rules_find(&unwinder->rules, &walk.context, registers->pc, false);
-    bool met_unmapped = !rule;
     if (rule) {
         vector_push(&unwinder->locations, rule->location);
         if (!walk.cpu)
-            walk.end = rule->kind == RULE_STOP ? rule->end : STACK_NO_UNWIND_INFO;
+            walk.end = rule->kind == RULE_STOP ? rule->end : STACK_UNKNOWN_CPU;
         else if (!(registers->known >> walk.cpu->sp & 1))
             walk.end = STACK_NO_USER_STATE;
         else
-            met_unmapped = climb(&walk, rule);
+            climb(&walk, rule);
     }
+    if (walk.end == STACK_COPY_EXHAUSTED && memory->fp_chain_count)
+        go_on_by_chain(&walk);
     if (walk.needs_proof && walk.end != STACK_WHOLE) {
         unwinder->locations.count = 1;
         walk.end = STACK_NO_UNWIND_INFO;
@@ -470,6 +500,6 @@ struct unwound_stack unwinder_walk(struct unwinder *unwinder, struct unwind_mome
     recent->layout = walk.context.layout;
     unwinder->frames = spare;
     struct unwound_stack result = unwinder_finish(unwinder, moment, registers->pc, walk.end);
-    result.met_unmapped = met_unmapped;
+    result.last_addr = walk.last_addr;
     return result;
 }

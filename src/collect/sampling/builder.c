@@ -153,7 +153,7 @@ static void take_end(struct builder *builder, const struct message *message)
 static struct error *take_message(struct builder *builder, const struct message *message)
 {
     /* Threads are still let go after the end. */
-    if (builder->recording->end_ns && message->kind != MESSAGE_NOTE)
+    if (builder->recording->end_ns)
         return NULL;
     advance(builder, message->time_ns);
     switch (message->kind) {

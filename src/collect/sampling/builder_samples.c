@@ -108,34 +108,35 @@ void builder_take_perf_sample(void *context, const struct perf_sample *sample)
     add_cpu_sample(builder, moment, unwound.stack, weight);
 }
 
-struct snapshot_memory {
-    struct unwind_memory memory;
-    const struct snapshot *snapshot;
-};
-
-static bool move_to_region(struct unwind_memory *memory, uint64_t runtime_addr)
+/* After a walk that needed a word which the snapshot lacks. */
+static void ask_for_more_stack(struct builder *builder, uint32_t thread, const struct snapshot *snapshot,
+                               uint64_t missing_addr)
 {
-    const struct snapshot *snapshot = ((struct snapshot_memory *)memory)->snapshot;
-    const uint8_t *data = (const uint8_t *)(snapshot + 1);
-    for (size_t i = 0; i < ARRAY_COUNT(snapshot->regions); data += snapshot->regions[i++].size) {
+    for (size_t i = 0; i < ARRAY_COUNT(snapshot->regions); i++) {
         struct snapshot_region region = snapshot->regions[i];
-        if (runtime_addr - region.runtime_addr < region.size) {
-            memory->runtime_addr = region.runtime_addr;
-            memory->window = (struct bytes){data, region.size};
-            return true;
+        if (!region.is_top_known && missing_addr - region.runtime_addr < region.size * REACH_GROWTH) {
+            ask(builder, REQUEST_LONGER_COPY, thread, region.size);
+            return;
         }
     }
-    return false;
+    ask(builder, REQUEST_OTHER_STACK, thread, 0);
 }
 
 static struct unwound_stack unwind_snapshot(struct builder *builder, struct unwind_moment moment,
                                             const struct snapshot *snapshot)
 {
-    struct snapshot_memory view = {{.move_window = move_to_region}, snapshot};
-    move_to_region(&view.memory, snapshot->regions[0].runtime_addr);
-    struct unwound_stack unwound = unwinder_walk(builder->unwinder, moment, &snapshot->registers, &view.memory);
+    const struct snapshot_region *regions = snapshot->regions;
+    const uint8_t *data = (const uint8_t *)(snapshot + 1);
+    struct unwind_memory other = {regions[1].runtime_addr, {data + regions[0].size, regions[1].size}};
+    struct unwind_memory memory = {regions[0].runtime_addr, {data, regions[0].size}, &other};
+    struct unwound_stack unwound = unwinder_walk(builder->unwinder, moment, &snapshot->registers, &memory);
     if (unwound.end == STACK_COPY_EXHAUSTED)
-        ask(builder, REQUEST_LONGER_COPY, moment.thread, snapshot->regions[0].size);
+        ask_for_more_stack(builder, moment.thread, snapshot, unwound.last_addr);
+    /* Where the collector does not know a stack's top, it cannot tell that the kernel's copy would still be short. */
+    if (builder->perf && builder_thread(builder, moment.thread)->is_stopped_for_samples && unwound.last_addr &&
+        (!regions[0].is_top_known || regions[1].size) &&
+        unwound.last_addr - memory.runtime_addr >= builder->perf->copy_size)
+        ask_for_whole_stacks(builder, moment);
     return unwound;
 }
 

@@ -163,8 +163,19 @@ static bool has_process_ended(pid_t pid)
     return !procfs_status(pid, &status) || (status.is_dead && status.thread_count <= 1);
 }
 
-/* The builder may be busy with names for a good while. A first thread's depth is known without unwinding, so that
- * one need not wait for it. */
+/* Roughly; 0 when unknown. The C library keeps a thread's list of robust locks just above the stack that it made. */
+static uint64_t top_of_stack(pid_t pid, pid_t tid)
+{
+    struct thread_stat stat;
+    if (tid == pid)
+        return procfs_stat(pid, &stat) ? stat.stack_start : 0;
+    uint64_t list_addr = 0;
+    syscall(SYS_get_robust_list, tid, &list_addr, &(size_t){0});
+    return list_addr;
+}
+
+/* The builder may be busy with names for a good while. The depth of a thread's own stack is known without unwinding,
+ * so that need not wait for it. */
 static void stop_deep_thread_unasked(struct session *session)
 {
     struct perf_sampler *perf = session->collector->perf;
@@ -173,13 +184,12 @@ static void stop_deep_thread_unasked(struct session *session)
     bool is_builder_busy = session->collector->mailbox->filling.count > 0;
     if (!copy.pid || !is_builder_busy || session->collector->options->all_cpus || session->targets.is_ending)
         return;
-    const struct target *target = targets_find(&session->targets, copy.pid);
-    struct thread_stat stat;
-    if ((target && target->trigger != TRIGGER_NONE) || !procfs_stat(copy.pid, &stat))
+    const struct target *target = targets_find(&session->targets, copy.tid);
+    if (target && target->trigger != TRIGGER_NONE)
         return;
-    uint64_t depth = stat.stack_start - copy.sp;
+    uint64_t depth = top_of_stack(copy.pid, copy.tid) - copy.sp;
     if (depth > perf->copy_size && depth < MAX_STACK_SIZE)
-        tracer_take_request(&session->targets, &(struct request){REQUEST_WHOLE_STACKS, copy.pid, UNASKED_HOLD_NS});
+        tracer_take_request(&session->targets, &(struct request){REQUEST_WHOLE_STACKS, copy.tid, UNASKED_HOLD_NS});
 }
 
 /* Samples with a short copy are lost until the builder has seen one. So batches go out often at first and after each
@@ -224,15 +234,13 @@ static bool do_work(struct session *session)
     return is_busy;
 }
 
-/* Timers that stay behind do no harm, so threads get only a moment to delete theirs. */
 static void leave(struct session *session)
 {
-    session->end_ns = session->targets.ended_ns + LEAVING_TIME_NS;
+    session->end_ns = UINT64_MAX;
     session->survey_ns = 0;
-    while (tracer_expects_stops(&session->targets) && clock_now_ns(CLOCK_MONOTONIC) < session->end_ns) {
-        bool is_busy = do_work(session);
-        if (tracer_expects_stops(&session->targets))
-            wait_for_work(session, is_busy);
+    for (bool is_busy = true; is_busy || tracer_expects_stops(&session->targets);) {
+        wait_for_work(session, is_busy);
+        is_busy = do_work(session) && tracer_expects_stops(&session->targets);
     }
 }
 
@@ -248,35 +256,48 @@ static void record(struct session *session)
     struct message end = {MESSAGE_END, .value = collector->perf ? perf_sampler_cpu_ns(collector->perf) : 0};
     end.time_ns = collector->perf ? perf_sampler_drain(collector->perf) : clock_now_ns(CLOCK_MONOTONIC);
     mailbox_post(collector->mailbox, end, (struct bytes){0});
-    leave(session);
 }
 
+/* Nobody serves the threads that are still traced until this one has ended, so leaving them is the last that it does.
+ */
 static void *run(void *context)
 {
-    struct collector *collector = context;
-    const struct sampling_options *options = collector->options;
-    struct session session = {collector, .suspend_ns = UINT64_MAX, .alerted_ns = collector->start_ns};
-    session.end_ns = options->duration_ns ? collector->start_ns + options->delay_ns + options->duration_ns : UINT64_MAX;
-    targets_init(&session.targets, options, collector->mailbox, collector->perf, collector->finder);
-    vector_push(&session.watched, (struct pollfd){collector->signal_fd, POLLIN});
-    vector_push(&session.watched, (struct pollfd){collector->mailbox->wake_fd, POLLIN});
-    if (collector->perf)
-        vector_for_each (ring, &collector->perf->rings.list)
-            vector_push(&session.watched, (struct pollfd){ring->fd, POLLIN});
+    struct session *session = context;
+    struct collector *collector = session->collector;
     ask_to_run_promptly();
-
-    collector->attach_error = attach(&session);
+    collector->attach_error = attach(session);
     if (!collector->attach_error)
-        record(&session);
-    /* Nobody serves the threads that are still traced until this one has ended, so then it does nothing slow. */
-    bool is_tracing = session.targets.traced_count > 0;
+        record(session);
     mailbox_close(collector->mailbox);
-    targets_deinit(&session.targets);
-    vector_deinit(&session.watched);
-    vector_deinit(&session.requests);
-    if (collector->perf && !is_tracing)
+    if (session->targets.traced_count)
+        leave(session);
+    else if (collector->perf)
         perf_sampler_close(collector->perf);
     return NULL;
+}
+
+static struct session *session_create(struct collector *collector)
+{
+    const struct sampling_options *options = collector->options;
+    struct session *session = memory_zeroed(1, sizeof *session);
+    *session = (struct session){collector, .suspend_ns = UINT64_MAX, .alerted_ns = collector->start_ns};
+    session->end_ns =
+        options->duration_ns ? collector->start_ns + options->delay_ns + options->duration_ns : UINT64_MAX;
+    targets_init(&session->targets, options, collector->mailbox, collector->perf, collector->finder);
+    vector_push(&session->watched, (struct pollfd){collector->signal_fd, POLLIN});
+    vector_push(&session->watched, (struct pollfd){collector->mailbox->wake_fd, POLLIN});
+    if (collector->perf)
+        vector_for_each (ring, &collector->perf->rings.list)
+            vector_push(&session->watched, (struct pollfd){ring->fd, POLLIN});
+    return session;
+}
+
+static void session_destroy(struct session *session)
+{
+    targets_deinit(&session->targets);
+    vector_deinit(&session->watched);
+    vector_deinit(&session->requests);
+    free(session);
 }
 
 static sigset_t job_signals(void)
@@ -302,7 +323,8 @@ struct error *collector_start(struct collector *collector)
     if (collector->signal_fd < 0)
         return error_errno("cannot watch for signals");
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    if (background_task_start(&collector->task, run, collector))
+    collector->session = session_create(collector);
+    if (background_task_start(&collector->task, run, collector->session))
         return NULL;
     collector_wait(collector);
     return error_create("cannot start a thread; raise `ulimit -u`");
@@ -311,6 +333,7 @@ struct error *collector_start(struct collector *collector)
 void collector_wait(struct collector *collector)
 {
     background_task_wait(&collector->task);
+    session_destroy(collector->session);
     file_close_variable(&collector->signal_fd);
     sigset_t signals = job_signals();
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);

@@ -16,6 +16,7 @@ struct collector {
 
     struct error *attach_error, *exec_error; /* For the caller to take afterwards. */
     struct background_task task;
+    struct session *session;
     int signal_fd;
 };
 

@@ -1,9 +1,8 @@
 #include "collect/sampling/mailbox.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <sys/eventfd.h>
 
 enum { MAX_BACKLOG_SIZE = 192 << 20 };
@@ -64,11 +63,7 @@ void mailbox_post(struct mailbox *mailbox, struct message message, struct bytes 
 
 void mailbox_post_note(struct mailbox *mailbox, const char *format, ...)
 {
-    char text[512];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
+    FORMATTED_TEXT(text, format);
     mailbox_post(mailbox, (struct message){MESSAGE_NOTE}, bytes_of_string(text));
 }
 
@@ -96,6 +91,11 @@ void mailbox_send(struct mailbox *mailbox)
 void mailbox_close(struct mailbox *mailbox)
 {
     pthread_mutex_lock(&mailbox->lock);
+    if (mailbox->ready.count)
+        buffer_append(&mailbox->ready, mailbox->filling.items, mailbox->filling.count);
+    else
+        swap_buffers(&mailbox->ready, &mailbox->filling);
+    mailbox->filling.count = 0;
     mailbox->is_closed = true;
     pthread_mutex_unlock(&mailbox->lock);
     pthread_cond_signal(&mailbox->has_mail);
@@ -116,13 +116,13 @@ bool mailbox_take_requests(struct mailbox *mailbox, request_list *out)
 
 bool mailbox_receive(struct mailbox *mailbox, struct buffer *batch, uint64_t deadline_ns)
 {
-    struct timespec deadline = {(time_t)(deadline_ns / NS_PER_SECOND), (long)(deadline_ns % NS_PER_SECOND)};
+    struct timespec deadline = clock_timespec_of(deadline_ns);
     batch->count = 0;
     pthread_mutex_lock(&mailbox->lock);
     while (!mailbox->ready.count && !mailbox->is_closed &&
            pthread_cond_clockwait(&mailbox->has_mail, &mailbox->lock, CLOCK_MONOTONIC, &deadline) == 0)
         continue;
-    swap_buffers(batch, mailbox->is_closed && !mailbox->ready.count ? &mailbox->filling : &mailbox->ready);
+    swap_buffers(batch, &mailbox->ready);
     bool has_more = batch->count || !mailbox->is_closed;
     pthread_mutex_unlock(&mailbox->lock);
     return has_more;

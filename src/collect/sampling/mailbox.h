@@ -42,16 +42,20 @@ struct message {
 /* A thread's registers and stack at one moment. The bytes of the regions follow it. */
 struct snapshot {
     struct unwind_registers registers;
-    /* The second is the stack that a signal interrupted, when its handler runs on another. */
+    /* The second is the stack that the thread came from, if a signal handler or a runtime has moved it to another. */
     struct snapshot_region {
         uint64_t runtime_addr, size;
+        bool is_top_known;
     } regions[2];
 };
+
+enum { REACH_GROWTH = 8 }; /* How much longer the next copy is, when one was too short. */
 
 enum request_kind {
     REQUEST_WHOLE_STACKS, /* The kernel's copy is too short: stop the thread until `value` ns pass with no need. */
     REQUEST_KERNEL_TIME,  /* It spends much time where perf events cannot see it: stop it by its CPU clock. */
     REQUEST_LONGER_COPY,  /* A snapshot of `value` bytes was too short. */
+    REQUEST_OTHER_STACK,  /* Its frame pointers led to another stack than the one that was copied. */
     REQUEST_REGISTERS,    /* Where it waits cannot be unwound from the stack pointer and the pc alone. */
 };
 
@@ -92,7 +96,7 @@ void mailbox_cancel(struct mailbox *mailbox);
 bool mailbox_is_full(const struct mailbox *mailbox);
 /* Hands over what was posted, unless the builder has yet to take the last batch. */
 void mailbox_send(struct mailbox *mailbox);
-/* Hands over the rest. Nothing may be posted afterwards. */
+/* Hands over the rest. The builder does not wait for what is posted afterwards. */
 void mailbox_close(struct mailbox *mailbox);
 /* Replaces the contents of `out`. Returns whether the builder wants the recording to end. */
 bool mailbox_take_requests(struct mailbox *mailbox, request_list *out);

@@ -192,12 +192,12 @@ static void list_new_thread(struct perf_sampler *sampler, const struct perf_reco
 
 static void notice_full_copy(struct perf_sampler *sampler, const struct perf_sample *sample)
 {
-    if (!sample->user_stack_is_full || sample->pid != sample->tid || sample->event != sampler->cpu_event ||
+    if (!sample->user_stack_is_full || sample->event != sampler->cpu_event ||
         sample->user_abi != PERF_SAMPLE_REGS_ABI_64)
         return;
     struct unwind_registers registers =
         unwind_registers_from_perf(ISA_HOST, perf_unwind_register_mask(), sample->user_registers);
-    sampler->full_copy = (struct full_copy){sample->pid, unwind_registers_sp(&registers)};
+    sampler->full_copy = (struct full_copy){sample->pid, sample->tid, unwind_registers_sp(&registers)};
 }
 
 static void post_record(void *context, struct bytes record)

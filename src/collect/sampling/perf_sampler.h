@@ -28,9 +28,9 @@ struct perf_sampler {
     pid_vector new_threads;
     bool lists_threads;
 
-    /* The last sample of CPU time in which a process's first thread filled the copy. The caller may clear it. */
+    /* The last sample of CPU time that filled the copy. The caller may clear it. */
     struct full_copy {
-        pid_t pid;
+        pid_t pid, tid;
         uint64_t sp;
     } full_copy;
 

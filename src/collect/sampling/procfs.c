@@ -70,6 +70,13 @@ void procfs_list_family(pid_t pid, pid_vector *out)
                 vector_push(out, all.items[i]);
 }
 
+struct stat procfs_descriptor_status(pid_t tid, int fd)
+{
+    AUTO_FREE char *path = memory_printf("/proc/%d/fd/%d", tid, fd);
+    struct stat status;
+    return stat(path, &status) == 0 ? status : (struct stat){0};
+}
+
 long procfs_kernel_setting(const char *name, long if_absent)
 {
     AUTO_FREE char *path = memory_printf("/proc/sys/kernel/%s", name);

@@ -3,7 +3,7 @@
 #pragma once
 #include "base/buffer.h"
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 typedef VECTOR(pid_t) pid_vector;
 
@@ -20,6 +20,8 @@ void procfs_list_processes(pid_vector *out);
 void procfs_list_threads(pid_t pid, pid_vector *out);
 /* The process first, then its descendants, but for Sonde and its own. */
 void procfs_list_family(pid_t pid, pid_vector *out);
+/* Of the file behind one of the thread's descriptors; all zero if there is none. */
+struct stat procfs_descriptor_status(pid_t tid, int fd);
 /* A setting under /proc/sys/kernel. */
 long procfs_kernel_setting(const char *name, long if_absent);
 

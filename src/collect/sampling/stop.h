@@ -46,16 +46,19 @@ struct remote_calls {
     struct remote_call {
         int64_t number;
         uint64_t arguments[CALL_ARGUMENT_COUNT];
+        /* Unless 0: what the call moves is added to the thread's own result, and no other follows if it is less. */
+        uint64_t size;
     } list[REMOTE_MAX_CALLS];
     size_t count;
     uint8_t data[REMOTE_DATA_SIZE]; /* Will lie at stop_scratch_addr. */
-    bool adds_to_result;            /* What the last call returns, if positive, is added to the thread's own result. */
 };
 
 /* REMOTE_DATA_SIZE bytes of the thread's stack that it is not using. */
 uint64_t stop_scratch_addr(const struct stop *stop);
-/* Has the thread make the calls as soon as it goes on, then put itself back as it was. A few instructions do that,
- * from the padding at the end of its vDSO; `stub_addr` is where, or 0 until they have been written. Calls that are
+/* The stub is a few instructions in the padding at the end of the thread's vDSO. `stub_addr` is where, or 0 until they
+ * have been written. */
+bool stop_install_stub(const struct stop *stop, uint64_t *stub_addr);
+/* Has the thread make the calls in the stub as soon as it goes on, then put itself back as it was. Calls that are
  * queued later run first; at the entry to a call, only one set can be. */
 bool stop_queue_calls(struct stop *stop, uint64_t *stub_addr, const struct remote_calls *calls);
 

@@ -9,10 +9,11 @@
 #if defined(__x86_64__)
 
 enum { CODE_SEGMENT_32 = 0x23, SYSCALL_INSTRUCTION_SIZE = 2, PAGE_BYTES = 4096 };
-enum { END_OF_CALLS = -1, END_AND_ADD = -2 };
+enum { END_OF_CALLS = -1, ADD_TO_RESULT = -2 };
 
-/* The stack holds, from its top: the calls, each a number and six arguments; END_OF_CALLS or END_AND_ADD; the
- * registers that they overwrite; the pc; the calls' data; the red zone. */
+/* The stack holds, from its top: the calls; END_OF_CALLS; the registers that they overwrite, the result first; the pc;
+ * the calls' data; the red zone. A call is a number and six arguments. ADD_TO_RESULT may follow it, with its size and
+ * the address of the result. */
 __asm__(".pushsection .rodata\n"
         "remote_stub_64:\n"
         "1:  mov %rax, %rcx\n"
@@ -23,11 +24,15 @@ __asm__(".pushsection .rodata\n"
         "    syscall\n"
         "    jmp 1b\n"
         "2:  inc %rax\n"
-        "    jz 3f\n"
+        "    jz 4f\n"
+        "    pop %rax; pop %rdx\n"
         "    test %rcx, %rcx\n"
         "    js 3f\n"
-        "    add %rcx, (%rsp)\n"
-        "3:  pop %rax; pop %rdi; pop %rsi; pop %rdx; pop %r10; pop %r8; pop %r9; pop %rcx; pop %r11\n"
+        "    add %rcx, (%rdx)\n"
+        "    cmp %rax, %rcx\n"
+        "    je 1b\n"
+        "3:  mov %rdx, %rsp\n"
+        "4:  pop %rax; pop %rdi; pop %rsi; pop %rdx; pop %r10; pop %r8; pop %r9; pop %rcx; pop %r11\n"
         "    popfq\n"
         "    ret $256\n"
         ".org remote_stub_64 + 64\n"
@@ -41,11 +46,15 @@ __asm__(".pushsection .rodata\n"
         "    int $0x80\n"
         "    jmp 1b\n"
         "2:  inc %eax\n"
-        "    jz 3f\n"
+        "    jz 4f\n"
+        "    pop %eax; pop %edx\n"
         "    test %ecx, %ecx\n"
         "    js 3f\n"
-        "    add %ecx, (%esp)\n"
-        "3:  pop %eax; pop %ebx; pop %ecx; pop %edx; pop %esi; pop %edi; pop %ebp\n"
+        "    add %ecx, (%edx)\n"
+        "    cmp %eax, %ecx\n"
+        "    je 1b\n"
+        "3:  mov %edx, %esp\n"
+        "4:  pop %eax; pop %ebx; pop %ecx; pop %edx; pop %esi; pop %edi; pop %ebp\n"
         "    popfl\n"
         "    ret $256\n"
         ".org remote_stub_32 + 64\n"
@@ -118,7 +127,7 @@ static uint64_t find_room_for_stub(const struct stop *stop)
     return size ? base + roundup(size, PAGE_BYTES) - REMOTE_STUB_SIZE : 0;
 }
 
-static uint64_t install_stub(const struct stop *stop)
+static uint64_t write_stub(const struct stop *stop)
 {
     const uint8_t *stub = is_32_bit(stop) ? remote_stub_32 : remote_stub_64;
     uint64_t runtime_addr = find_room_for_stub(stop);
@@ -131,6 +140,13 @@ static uint64_t install_stub(const struct stop *stop)
         if (ptrace(PTRACE_POKETEXT, stop->tid, runtime_addr + i * sizeof(uint64_t), remote_word_read(stub, i, false)))
             return 0;
     return runtime_addr;
+}
+
+bool stop_install_stub(const struct stop *stop, uint64_t *stub_addr)
+{
+    if (!*stub_addr)
+        *stub_addr = write_stub(stop);
+    return *stub_addr;
 }
 
 /* The thread as it should be when the stub is done. A call that the kernel would start again is started from there. */
@@ -149,54 +165,62 @@ static struct system_call state_to_restore(const struct stop *stop)
     return call;
 }
 
+/* Filled from the data downwards. */
 struct stub_stack {
-    uint64_t words[REMOTE_MAX_CALLS * (1 + CALL_ARGUMENT_COUNT) + 12];
-    size_t count;
+    uint8_t bytes[(REMOTE_MAX_CALLS * (4 + CALL_ARGUMENT_COUNT) + 12) * sizeof(uint64_t) + REMOTE_DATA_SIZE];
+    size_t unused;
+    uint64_t sp;
+    bool is_32_bit;
 };
 
+/* The first word ends up on top. */
 static void push_words(struct stub_stack *stack, const uint64_t *words, size_t count)
 {
-    memcpy(stack->words + stack->count, words, count * sizeof *words);
-    stack->count += count;
+    size_t size = count * (stack->is_32_bit ? 4 : 8);
+    stack->unused -= size;
+    stack->sp -= size;
+    for (size_t i = 0; i < count; i++)
+        remote_word_write(stack->bytes + stack->unused, i, stack->is_32_bit, words[i]);
 }
 
 static struct stub_stack lay_out(const struct stop *stop, const struct remote_calls *calls)
 {
-    struct stub_stack stack = {0};
-    for (size_t i = 0; i < calls->count; i++) {
-        stack.words[stack.count++] = (uint64_t)calls->list[i].number;
-        push_words(&stack, calls->list[i].arguments, CALL_ARGUMENT_COUNT);
-    }
+    struct stub_stack stack = {
+        .unused = sizeof stack.bytes - REMOTE_DATA_SIZE, stop_scratch_addr(stop), is_32_bit(stop)};
+    memcpy(stack.bytes + stack.unused, calls->data, REMOTE_DATA_SIZE);
     struct system_call saved = state_to_restore(stop);
-    push_words(&stack, (uint64_t[]){calls->adds_to_result ? END_AND_ADD : END_OF_CALLS, (uint64_t)saved.result}, 2);
-    push_words(&stack, saved.arguments, CALL_ARGUMENT_COUNT);
+    push_words(&stack, (uint64_t[]){stop->registers.eflags, saved.pc}, 2);
     if (!saved.is_32_bit)
         push_words(&stack, (uint64_t[]){stop->registers.rcx, stop->registers.r11}, 2);
-    push_words(&stack, (uint64_t[]){stop->registers.eflags, saved.pc}, 2);
+    push_words(&stack, saved.arguments, CALL_ARGUMENT_COUNT);
+    push_words(&stack, &(uint64_t){(uint64_t)saved.result}, 1);
+    uint64_t result_addr = stack.sp, next_argument_addr = 0;
+    push_words(&stack, &(uint64_t){(uint64_t)END_OF_CALLS}, 1);
+    for (size_t i = calls->count; i-- > 0;) {
+        struct remote_call call = calls->list[i];
+        if (call.size)
+            push_words(&stack, (uint64_t[]){(uint64_t)ADD_TO_RESULT, call.size, result_addr}, 3);
+        for (size_t j = 0; j < CALL_ARGUMENT_COUNT; j++)
+            call.arguments[j] = call.arguments[j] == REMOTE_NEXT_ARGUMENT ? next_argument_addr : call.arguments[j];
+        push_words(&stack, call.arguments, CALL_ARGUMENT_COUNT);
+        next_argument_addr = stack.sp;
+        push_words(&stack, &(uint64_t){(uint64_t)call.number}, 1);
+    }
     return stack;
 }
 
 bool stop_queue_calls(struct stop *stop, uint64_t *stub_addr, const struct remote_calls *calls)
 {
-    if (!*stub_addr && !(*stub_addr = install_stub(stop)))
+    if (!stop_install_stub(stop, stub_addr))
         return false;
-    enum { CALL_WORDS = 1 + CALL_ARGUMENT_COUNT };
     struct stub_stack stack = lay_out(stop, calls);
-    size_t word_size = is_32_bit(stop) ? 4 : 8, size = stack.count * word_size;
-    uint64_t sp = stop_scratch_addr(stop) - size;
-    uint8_t bytes[sizeof stack.words + REMOTE_DATA_SIZE];
-    for (size_t i = 0; i < stack.count; i++) {
-        bool is_link = i < calls->count * CALL_WORDS && stack.words[i] == REMOTE_NEXT_ARGUMENT;
-        uint64_t next_argument_addr = sp + ((i / CALL_WORDS + 1) * CALL_WORDS + 1) * word_size;
-        remote_word_write(bytes, i, is_32_bit(stop), is_link ? next_argument_addr : stack.words[i]);
-    }
-    memcpy(bytes + size, calls->data, REMOTE_DATA_SIZE);
-    ptrace(PTRACE_PEEKDATA, stop->tid, sp, 0); /* Unlike the write, this makes a stack grow. */
-    if (!process_memory_write(stop->tid, sp, (struct bytes){bytes, size + REMOTE_DATA_SIZE}))
+    ptrace(PTRACE_PEEKDATA, stop->tid, stack.sp, 0); /* Unlike the write, this makes a stack grow. */
+    if (!process_memory_write(stop->tid, stack.sp,
+                              (struct bytes){stack.bytes + stack.unused, sizeof stack.bytes - stack.unused}))
         return false;
     /* A call that is being entered cannot be left out without troubling seccomp, so it becomes a harmless one. */
     stop->registers.orig_rax = stop->kind == STOP_CALL_ENTRY ? call_number(CALL_GETPID, is_32_bit(stop)) : -1;
-    stop->registers.rsp = sp;
+    stop->registers.rsp = stack.sp;
     stop->registers.rip = *stub_addr;
     stop->is_changed = true;
     return true;
@@ -235,6 +259,12 @@ void stop_set_result(struct stop *stop, int64_t result)
 }
 
 /* No instruction here can jump back to an arbitrary pc without overwriting a register. */
+bool stop_install_stub(const struct stop *stop, uint64_t *stub_addr)
+{
+    (void)stop, (void)stub_addr;
+    return false;
+}
+
 bool stop_queue_calls(struct stop *stop, uint64_t *stub_addr, const struct remote_calls *calls)
 {
     (void)stop, (void)stub_addr, (void)calls;

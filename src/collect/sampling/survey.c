@@ -28,18 +28,24 @@ void survey_add(struct targets *targets, pid_t tid)
 }
 
 /* Only a thread that uses the CPU is worth a trigger. A perf event stops it more gently, unless it never fires. */
-static bool needs_first_stop(const struct target *target, uint64_t now_ns)
+static bool needs_first_stop(const struct target *target)
 {
-    return target->is_traced && target->wanted_since_ns &&
-           (target->trigger == TRIGGER_NONE || now_ns > target->wanted_since_ns + EVENT_PATIENCE_NS);
+    return target->is_traced && target->wants_change &&
+           (target->trigger == TRIGGER_NONE || target->progress.cpu_ns > target->wanted_cpu_ns + EVENT_PATIENCE_NS);
 }
 
-static void see_running(struct targets *targets, struct target *target, uint64_t now_ns)
+static bool needs_stop_for_sample(const struct target *target)
+{
+    return target->trigger == TRIGGER_SURVEY && target->progress.cpu_ns >= target->counted_cpu_ns + target->period_ns;
+}
+
+static void see_running(struct targets *targets, struct target *target)
 {
     if (targets->wall && target->seen != SEEN_RUNNING)
         target_post(targets, target, MESSAGE_RUNNING, 0);
     target->seen = SEEN_RUNNING;
-    if (targets->is_ending ? target->is_traced && target->trigger == TRIGGER_NONE : needs_first_stop(target, now_ns))
+    if (targets->is_ending ? target->trigger != TRIGGER_TIMER && target_should_be_let_go(targets, target)
+                           : needs_first_stop(target) || needs_stop_for_sample(target))
         tracer_interrupt(target);
     /* A thread that has blocked its event's signal is better left to the kernel's samples. */
     if (target->trigger == TRIGGER_EVENT &&
@@ -100,7 +106,7 @@ static bool prepare_for_waking(struct targets *targets, struct target *target, c
  * before it does. */
 static bool needs_stop_in_wait(const struct target *target)
 {
-    return target->wanted_since_ns && target->trigger == TRIGGER_NONE &&
+    return target->wants_change && target->trigger == TRIGGER_NONE &&
            (target->was_seen_running || target->process->hazard != HAZARD_NONE);
 }
 
@@ -111,8 +117,7 @@ static void see_blocked(struct targets *targets, struct target *target, const st
                       (targets->is_ending ? target_should_be_let_go(targets, target) : needs_stop_in_wait(target));
     bool is_known = target->is_traced && prepare_for_waking(targets, target, call, wants_stop);
     /* The stub has no unwind tables, and waits only on behalf of the call that was last seen. */
-    if (!targets->wall || (is_known && target->seen == SEEN_BLOCKED) ||
-        call->pc - target->process->stub_addr < REMOTE_STUB_SIZE)
+    if (!targets->wall || (is_known && target->seen == SEEN_BLOCKED) || target_is_in_stub(target, call->pc))
         target->seen = SEEN_BLOCKED;
     else if (!mailbox_is_full(targets->mailbox))
         post_waiting_place(targets, target, call);
@@ -140,7 +145,7 @@ static bool look_at(struct targets *targets, struct target *target, uint64_t now
     if (is_blocked && (call.number >= 0 || !target->is_traced))
         see_blocked(targets, target, &call);
     else
-        see_running(targets, target, now_ns);
+        see_running(targets, target);
     return true;
 }
 
@@ -159,7 +164,7 @@ uint64_t survey_run(struct targets *targets)
     uint64_t start_cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID), now_ns = clock_now_ns(CLOCK_MONOTONIC);
     for (size_t i = targets->list.count; i-- > 0;) {
         struct target *target = targets->list.items[i];
-        if (now_ns < target->next_look_ns || target->has_ended)
+        if (now_ns < target->next_look_ns || target->has_ended || target_awaits_first_thread(targets, target))
             continue;
         if (!look_at(targets, target, now_ns)) {
             see_end(targets, target);

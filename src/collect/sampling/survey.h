@@ -1,5 +1,5 @@
 /* Looks at each thread through /proc, which neither wakes nor slows it. That shows where threads wait, when a wait
- * with a time-out began, and when a thread that needs a first stop can be interrupted safely. */
+ * with a time-out began, and when a thread that needs a stop can be interrupted safely. */
 #pragma once
 #include "collect/sampling/targets.h"
 

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -32,6 +31,13 @@ static const struct known_call {
     {223, 260, {CALL_TIMER_SETTIME}},
     {1, 4, {CALL_WRITE, false, TIMEOUT_SEND, -EAGAIN}},
     {20, 146, {CALL_WRITEV, false, TIMEOUT_SEND, -EAGAIN}},
+    {19, 145, {CALL_READV, true, TIMEOUT_RECEIVE, -EAGAIN}},
+    {46, 370, {CALL_SENDMSG, false, TIMEOUT_SEND, -EAGAIN}},
+    {47, 372, {CALL_RECVMSG, false, TIMEOUT_RECEIVE, -EAGAIN}},
+    {40, 187, {CALL_SENDFILE, false, TIMEOUT_SEND, -EAGAIN}},
+    {-1, 239, {CALL_SENDFILE, false, TIMEOUT_SEND, -EAGAIN}}, /* sendfile64 */
+    {275, 313, {CALL_SPLICE, false, TIMEOUT_SEND, -EAGAIN, 2}},
+    {326, 377, {CALL_COPY_FILE_RANGE}},
     {7, 168, {.only_waits = true}},                               /* poll */
     {23, 142, {.only_waits = true}},                              /* select */
     {34, 29, {.only_waits = true}},                               /* pause */
@@ -45,9 +51,7 @@ static const struct known_call {
     {247, 284, {.only_waits = true}},                             /* waitid */
     {270, 308, {.only_waits = true}},                             /* pselect6 */
     {271, 309, {.only_waits = true}},                             /* ppoll */
-    {19, 145, {CALL_OTHER, true, TIMEOUT_RECEIVE, -EAGAIN}},      /* readv */
-    {46, 370, {CALL_OTHER, false, TIMEOUT_SEND, -EAGAIN}},        /* sendmsg */
-    {47, 372, {CALL_OTHER, false, TIMEOUT_RECEIVE, -EAGAIN}},     /* recvmsg */
+    {42, 362, {CALL_OTHER, false, TIMEOUT_SEND, -EINPROGRESS}},   /* connect */
     {43, -1, {CALL_OTHER, true, TIMEOUT_RECEIVE, -EAGAIN}},       /* accept */
     {288, 364, {CALL_OTHER, true, TIMEOUT_RECEIVE, -EAGAIN}},     /* accept4 */
     {232, 256, {CALL_OTHER, true, TIMEOUT_MS, 0, 3}},             /* epoll_wait */
@@ -86,9 +90,7 @@ static uint64_t duration_ns(uint64_t seconds, uint64_t ns)
 
 static uint64_t socket_timeout_ns(pid_t pid, int fd, int option)
 {
-    AUTO_FREE char *path = memory_printf("/proc/%d/fd/%d", pid, fd);
-    struct stat status;
-    if (stat(path, &status) != 0 || !S_ISSOCK(status.st_mode))
+    if (!S_ISSOCK(procfs_descriptor_status(pid, fd).st_mode))
         return 0;
     AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, pid, 0);
     AUTO_CLOSE int copy = (int)syscall(SYS_pidfd_getfd, process, fd, 0);

@@ -22,16 +22,22 @@ enum call_name {
     CALL_OTHER,
     CALL_CLONE,
     CALL_CLOSE,
+    CALL_COPY_FILE_RANGE,
     CALL_EXECVE,
     CALL_GETPID,
     CALL_GETRANDOM,
     CALL_PTRACE,
     CALL_READ,
+    CALL_READV,
     CALL_RECVFROM,
+    CALL_RECVMSG,
     CALL_RESTART,
+    CALL_SENDFILE,
+    CALL_SENDMSG,
     CALL_SENDTO,
     CALL_SIGACTION,
     CALL_SIGPROCMASK,
+    CALL_SPLICE,
     CALL_TIMER_CREATE,
     CALL_TIMER_DELETE,
     CALL_TIMER_SETTIME,
@@ -44,7 +50,7 @@ enum call_timeout {
     TIMEOUT_KEPT,     /* It has none such. */
     TIMEOUT_MS,       /* In an argument. */
     TIMEOUT_TIMESPEC, /* An argument points to it. */
-    TIMEOUT_RECEIVE,  /* The first argument may be a socket with SO_RCVTIMEO. */
+    TIMEOUT_RECEIVE,  /* An argument may be a socket with SO_RCVTIMEO. */
     TIMEOUT_SEND,
 };
 

@@ -103,10 +103,19 @@ void target_set_trigger(struct target *target, enum trigger trigger)
     target->trigger = trigger;
 }
 
+/* Timers that stay behind do no harm, so threads get only a moment to delete theirs. */
 bool target_should_be_let_go(const struct targets *targets, const struct target *target)
 {
     bool is_lively = !target->progress_ns || target->progress_ns + LEAVING_TIME_NS > targets->ended_ns;
-    return targets->is_ending && target->is_traced && (target->trigger != TRIGGER_NONE || is_lively);
+    return targets->is_ending && target->is_traced && !target->has_ended &&
+           (target->trigger != TRIGGER_NONE || is_lively) &&
+           clock_now_ns(CLOCK_MONOTONIC) < targets->ended_ns + LEAVING_TIME_NS;
+}
+
+bool target_awaits_first_thread(const struct targets *targets, const struct target *target)
+{
+    const struct target *first = targets->is_ending ? targets_find(targets, target->process->pid) : NULL;
+    return first && first != target && target_should_be_let_go(targets, first);
 }
 
 void targets_remove(struct targets *targets, struct target *target)

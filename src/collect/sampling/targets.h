@@ -22,7 +22,8 @@ struct target_process {
     size_t thread_count, stopping_count; /* The second counts those that have a trigger. */
     uint64_t stack_start;                /* 0 until needed. */
     enum hazard hazard;
-    bool is_leaving; /* Each thread is let go at its next stop. */
+    bool is_leaving;      /* Each thread is let go at its next stop. */
+    bool switches_stacks; /* So a snapshot also has the stack that frame pointers lead to. */
     uint64_t stub_addr;
     VECTOR(int) dead_timers; /* Those of threads that have ended. */
 
@@ -33,7 +34,7 @@ struct target_process {
     } maps;
 };
 
-enum trigger { TRIGGER_NONE, TRIGGER_EVENT, TRIGGER_TIMER };
+enum trigger { TRIGGER_NONE, TRIGGER_EVENT, TRIGGER_TIMER, TRIGGER_SURVEY };
 
 /* What the scheduler says of a thread. It has not run while this stays the same. */
 struct progress {
@@ -56,7 +57,8 @@ struct target {
 
     /* Sampling by stops. */
     enum trigger trigger, wanted_trigger;
-    uint64_t wanted_since_ns;
+    bool wants_change;                    /* The wanted one has yet to be tried, */
+    uint64_t wanted_cpu_ns;               /* since it had used this much CPU time. */
     int event_fd, event_signal, timer_id; /* -1 when there is none, or it is not yet known. */
     bool is_sampled;                      /* Its stops account for its CPU time, so far up to `counted_cpu_ns`. */
     uint64_t counted_cpu_ns, sample_count;
@@ -75,6 +77,7 @@ struct target {
     bool was_seen_running; /* Or to have run, since it was first looked at. */
     bool needs_registers;
     uint64_t registers_switches; /* Its count of voluntary switches while in the wait whose registers were read. */
+    uint64_t transfer_sp;        /* Where its stack was in the last transfer that had to be finished. */
     struct timed_wait {
         uint64_t start_ns;    /* It began no later than this... */
         uint64_t switches;    /* ...if the thread has blocked just so many times, */
@@ -113,11 +116,19 @@ struct target *targets_find(const struct targets *targets, pid_t tid);
 struct target *targets_add(struct targets *targets, pid_t pid, pid_t tid);
 void targets_remove(struct targets *targets, struct target *target);
 
+static inline bool target_is_in_stub(const struct target *target, uint64_t pc)
+{
+    return pc - target->process->stub_addr < REMOTE_STUB_SIZE;
+}
+
 void target_set_traced(struct targets *targets, struct target *target);
 void target_set_trigger(struct target *target, enum trigger trigger);
 /* Once the recording has ended: whether it has a trigger to remove, or is so lively that a signal could disturb it
  * between the last stop that Sonde serves and the kernel's letting go. */
 bool target_should_be_let_go(const struct targets *targets, const struct target *target);
+/* The kernel keeps an ignored signal for a process as long as its first thread is traced, and may wake any thread to
+ * take it. So the first is let go first. */
+bool target_awaits_first_thread(const struct targets *targets, const struct target *target);
 /* False when the thread is gone. */
 bool target_read_progress(struct targets *targets, struct target *target, struct progress *out);
 /* False when it is running, or may not be looked at. */
@@ -131,12 +142,12 @@ void target_post(struct targets *targets, const struct target *target, enum mess
 void target_post_name(struct targets *targets, struct target *target, enum message_kind kind, const char *name);
 /* Tells of the process's mappings, if no perf events do and they may have changed. */
 void target_update_maps(struct targets *targets, struct target *target);
-/* Begins a message whose payload is a snapshot. Returns how deep the stack is, as far as it was copied. */
-uint64_t target_begin_snapshot(struct targets *targets, struct target *target, enum message_kind kind, uint64_t value,
-                               const struct unwind_registers *registers);
+/* Begins a message whose payload is a snapshot. Returns it, without the bytes. */
+struct snapshot target_begin_snapshot(struct targets *targets, struct target *target, enum message_kind kind,
+                                      uint64_t value, const struct unwind_registers *registers);
 /* The whole message, for a thread that is stopped. */
-uint64_t target_post_snapshot(struct targets *targets, struct target *target, const struct stop *stop,
-                              enum message_kind kind, uint64_t value);
+struct snapshot target_post_snapshot(struct targets *targets, struct target *target, const struct stop *stop,
+                                     enum message_kind kind, uint64_t value);
 /* Remembers where a signal found the thread, since the handler may run on another stack. */
 void target_notice_signal(struct target *target, const struct stop *stop);
 /* Begins any other. */

@@ -12,6 +12,7 @@
 
 enum { STOPS_IN_A_ROUND = 64 };
 #define LONGEST_HOLD_NS NS_PER_SECOND
+#define LONGEST_LEAVING_NS (2 * NS_PER_SECOND)
 
 void tracer_interrupt(struct target *target)
 {
@@ -155,6 +156,8 @@ static void take_interruption(struct targets *targets, struct target *target, st
     struct system_call call = stop_call(stop);
     if (target->was_interrupted && target->needs_registers && call.number >= 0 && call.result < 0)
         post_waiting_place(targets, target, stop);
+    if (target->was_interrupted && target->seen == SEEN_RUNNING)
+        trigger_take_interruption(targets, target, stop);
     /* A call that job control disturbed fails in the same way when nothing traces the thread. */
     if (!target->is_group_stopped)
         waking_hide(targets, target, stop);
@@ -173,9 +176,10 @@ static bool take_stop(struct targets *targets, struct target *target, struct sto
             return true;
         }
         target_notice_signal(target, stop);
-        if (waking_is_by_ignored_signal(stop))
-            waking_hide(targets, target, stop);
-        return false;
+        if (!waking_is_by_ignored_signal(stop))
+            return false;
+        waking_hide(targets, target, stop);
+        return targets->is_ending;
     case STOP_CALL_EXIT:
     case STOP_TRAP:
         if (stop->kind == STOP_CALL_EXIT && !target->was_interrupted) {
@@ -199,14 +203,22 @@ static bool take_stop(struct targets *targets, struct target *target, struct sto
 
 static bool needs_trigger(const struct target *target)
 {
-    return !target->process->is_leaving && (target->wanted_trigger == TRIGGER_TIMER ||
-                                            (target->wanted_trigger == TRIGGER_EVENT &&
-                                             clock_now_ns(CLOCK_MONOTONIC) < target->needed_ns + target->hold_ns));
+    return !target->process->is_leaving &&
+           (target->wanted_trigger == TRIGGER_TIMER || target->wanted_trigger == TRIGGER_SURVEY ||
+            (target->wanted_trigger == TRIGGER_EVENT &&
+             clock_now_ns(CLOCK_MONOTONIC) < target->needed_ns + target->hold_ns));
+}
+
+/* One that would outlast Sonde is left to run its whole time-out again. */
+static bool must_end_wait(const struct targets *targets, const struct target *target)
+{
+    return target->wait.deadline_ns &&
+           (!targets->is_ending || target->wait.deadline_ns < targets->ended_ns + LEAVING_TIME_NS);
 }
 
 static bool needs_tracing(const struct targets *targets, const struct target *target)
 {
-    if (target->wait.deadline_ns && !targets->held_until_ns)
+    if ((must_end_wait(targets, target) || target_awaits_first_thread(targets, target)) && !targets->held_until_ns)
         return true;
     return !target->process->is_leaving && (!targets->perf || target->needs_registers ||
                                             target->wanted_trigger != TRIGGER_NONE || target->process->stopping_count);
@@ -356,9 +368,11 @@ void tracer_begin_leaving(struct targets *targets)
 
 bool tracer_expects_stops(const struct targets *targets)
 {
+    if (!targets->is_ending || clock_now_ns(CLOCK_MONOTONIC) > targets->ended_ns + LONGEST_LEAVING_NS)
+        return false;
     vector_for_each (target, &targets->list)
-        if (!(*target)->has_ended &&
-            (target_should_be_let_go(targets, *target) || (*target)->was_interrupted || (*target)->wait.deadline_ns))
+        if (!(*target)->has_ended && (target_should_be_let_go(targets, *target) || (*target)->was_interrupted ||
+                                      must_end_wait(targets, *target)))
             return true;
     return false;
 }

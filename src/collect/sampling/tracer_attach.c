@@ -8,8 +8,6 @@
 #include <sys/ptrace.h>
 #include <unistd.h>
 
-enum { REACH_GROWTH = 8 };
-
 static bool seize(const struct targets *targets, pid_t tid)
 {
     long children = targets->perf ? 0 : PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK;
@@ -148,11 +146,13 @@ static void take_request_for_stops(struct targets *targets, const struct request
 void tracer_take_request(struct targets *targets, const struct request *request)
 {
     struct target *target = targets_find(targets, request->tid);
-    if (request->kind != REQUEST_LONGER_COPY) {
+    if (request->kind != REQUEST_LONGER_COPY && request->kind != REQUEST_OTHER_STACK) {
         if (targets->perf || (target && target->is_traced))
             take_request_for_stops(targets, request);
-    } else if (target && request->value >= target->reach) {
-        target->reach *= REACH_GROWTH;
+    } else if (target && request->kind == REQUEST_OTHER_STACK) {
+        target->process->switches_stacks = true;
+    } else if (target && request->value == target->reach && request->value < MAX_STACK_SIZE) {
+        target->reach = MIN(request->value * REACH_GROWTH, MAX_STACK_SIZE);
         target->seen = SEEN_NOTHING;
     }
 }

@@ -33,7 +33,7 @@ enum {
 void trigger_want(struct target *target, enum trigger trigger)
 {
     target->wanted_trigger = trigger;
-    target->wanted_since_ns = clock_now_ns(CLOCK_MONOTONIC);
+    target->wants_change = true;
 }
 
 void trigger_sample_from_now(struct targets *targets, struct target *target)
@@ -87,8 +87,12 @@ static void open_event(struct target *target, int signal)
 
 void trigger_start(struct targets *targets, struct target *target, const struct thread_status *status)
 {
-    if (targets->perf && target->trigger == TRIGGER_NONE && harmless_signal(status))
-        open_event(target, harmless_signal(status));
+    struct progress progress;
+    if (!targets->perf || target->trigger != TRIGGER_NONE || !harmless_signal(status) ||
+        !target_read_progress(targets, target, &progress))
+        return;
+    target->wanted_cpu_ns = progress.cpu_ns;
+    open_event(target, harmless_signal(status));
 }
 
 static struct remote_call *add_call(struct remote_calls *calls, const struct stop *stop, enum call_name name)
@@ -167,21 +171,23 @@ static void start_event(struct targets *targets, struct target *target, struct s
 void trigger_update(struct targets *targets, struct target *target, struct stop *stop)
 {
     struct thread_status status;
-    if (!target->wanted_since_ns || !procfs_status(target->tid, &status))
+    if (!target->wants_change || !procfs_status(target->tid, &status))
         return;
-    target->wanted_since_ns = 0;
+    target->wants_change = false;
     if (target->wanted_trigger == TRIGGER_TIMER && !start_timer(targets, target, stop, &status))
-        target->wanted_trigger = target->hold_ns ? TRIGGER_EVENT : TRIGGER_NONE;
+        target->wanted_trigger = !targets->perf ? TRIGGER_SURVEY : target->hold_ns ? TRIGGER_EVENT : TRIGGER_NONE;
+    /* An interrupt can cut a transfer short, and it takes the stub to finish that. */
+    if (target->wanted_trigger == TRIGGER_SURVEY && !status.has_shadow_stack &&
+        stop_install_stub(stop, &target->process->stub_addr))
+        target_set_trigger(target, TRIGGER_SURVEY);
     if (target->wanted_trigger == TRIGGER_EVENT)
         start_event(targets, target, stop, &status);
     if (target->wanted_trigger != target->trigger)
         target->wanted_trigger = TRIGGER_NONE;
     if (!targets->perf && target->trigger == TRIGGER_NONE)
-        mailbox_post_note(
-            targets->mailbox, "Threads of %s were not sampled, because %s; perf events need no timer.", status.name,
-            target_accepts_calls(targets, &status)
-                ? "Sonde could not start a timer in them"
-                : "under their own seccomp filter or shadow stack it is not safe to start a timer in them");
+        mailbox_post_note(targets->mailbox,
+                          "Threads of %s were not sampled: without perf events, that takes a vDSO and no shadow stack.",
+                          status.name);
 }
 
 static bool is_from_trigger(const struct target *target, const siginfo_t *origin)
@@ -194,7 +200,7 @@ static bool is_from_trigger(const struct target *target, const siginfo_t *origin
 /* CPU time beyond this cannot be charged to one sample, since the signal was probably blocked meanwhile. */
 static uint64_t longest_gap_ns(const struct target *target)
 {
-    return (target->trigger == TRIGGER_TIMER ? LONGEST_TIMER_GAP_NS : LONGEST_EVENT_GAP_NS) + 4 * target->period_ns;
+    return (target->trigger == TRIGGER_EVENT ? LONGEST_EVENT_GAP_NS : LONGEST_TIMER_GAP_NS) + 4 * target->period_ns;
 }
 
 /* A timer's signal also waits for the end of a long system call, and is sure to have been blocked only if that call
@@ -210,8 +216,8 @@ static void take_sample(struct targets *targets, struct target *target, const st
 {
     struct system_call call = stop_call(stop);
     uint64_t weight_ns = cpu_ns - target->counted_cpu_ns;
-    if ((target->sample_count && weight_ns < target->period_ns / 2) ||
-        call.pc - target->process->stub_addr < REMOTE_STUB_SIZE || mailbox_is_full(targets->mailbox))
+    if ((target->sample_count && weight_ns < target->period_ns / 2) || target_is_in_stub(target, call.pc) ||
+        mailbox_is_full(targets->mailbox))
         return;
     if (!stands_for_gap(target, &call, weight_ns)) {
         targets->missed_ns += weight_ns - target->period_ns;
@@ -219,8 +225,9 @@ static void take_sample(struct targets *targets, struct target *target, const st
     }
     target->sample_count++;
     target->counted_cpu_ns = cpu_ns;
-    uint64_t size = target_post_snapshot(targets, target, stop, MESSAGE_CPU_SAMPLE, weight_ns);
-    if (targets->perf && size > targets->perf->copy_size)
+    struct snapshot snapshot = target_post_snapshot(targets, target, stop, MESSAGE_CPU_SAMPLE, weight_ns);
+    uint64_t size = snapshot.regions[0].size + snapshot.regions[1].size;
+    if (targets->perf && snapshot.regions[0].is_top_known && snapshot.regions[0].size > targets->perf->copy_size)
         target->needed_ns = clock_now_ns(CLOCK_MONOTONIC);
     /* The period falls only slowly, so that how long a sample stands for says little about its own depth. */
     uint64_t affordable_ns = MAX(targets->interval_ns, size * PERIOD_PS_PER_BYTE / 1000);
@@ -250,6 +257,13 @@ bool trigger_take_signal(struct targets *targets, struct target *target, struct 
     if (target->trigger == TRIGGER_EVENT)
         arm_event(target, target->period_ns);
     return true;
+}
+
+void trigger_take_interruption(struct targets *targets, struct target *target, const struct stop *stop)
+{
+    struct progress progress;
+    if (target->trigger == TRIGGER_SURVEY && target->is_sampled && target_read_progress(targets, target, &progress))
+        take_sample(targets, target, stop, progress.cpu_ns);
 }
 
 /* Whether a tick finds a brief thread is chance. So one that was found also stands for those of its name that were
@@ -303,5 +317,5 @@ void trigger_remove(struct targets *targets, struct target *target, struct stop 
     target_set_trigger(target, TRIGGER_NONE);
     target->wanted_trigger = TRIGGER_NONE;
     target->timer_id = -1;
-    target->wanted_since_ns = 0;
+    target->wants_change = false;
 }

@@ -2,7 +2,8 @@
  *
  * A thread is never woken for a sample. It signals itself, from a perf event that counts only user code or from a
  * timer on its own CPU clock, and such a signal is raised only on the way back to user code, where no system call
- * can see it. The tracer swallows it. */
+ * can see it. The tracer swallows it. Only where a seccomp filter may forbid the timer does the survey interrupt a
+ * thread that it finds running, and waking.h hides what that disturbs. */
 #pragma once
 #include "collect/sampling/targets.h"
 
@@ -16,6 +17,8 @@ void trigger_start(struct targets *targets, struct target *target, const struct 
 void trigger_update(struct targets *targets, struct target *target, struct stop *stop);
 /* If the stop's signal is the trigger's, swallows it, takes a sample and returns true. */
 bool trigger_take_signal(struct targets *targets, struct target *target, struct stop *stop);
+/* At the stop of a thread that was interrupted while it ran. */
+void trigger_take_interruption(struct targets *targets, struct target *target, const struct stop *stop);
 /* Accounts for the CPU time since the last sample, and leaves what follows to perf events. */
 void trigger_settle(struct targets *targets, struct target *target);
 /* When its stops are no longer wanted. */

@@ -1,15 +1,13 @@
 #include "collect/sampling/waking.h"
 
 #include "base/clock.h"
+#include "collect/sampling/transfers.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 
-enum { MEMORY_DEVICES = 1 }; /* The major number of /dev/zero and /dev/urandom. */
+enum { MOST_STACK_FOR_TRANSFER = 64 << 10 };
 enum { FIRST_PAUSE_NS = 50000, LONGEST_PAUSE_NS = 4000000 };
 
 static bool has_failed(const struct system_call *call)
@@ -70,58 +68,11 @@ static void resume_wait(struct targets *targets, struct target *target, struct s
     targets->deadline_ns = MIN(targets->deadline_ns, target->wait.deadline_ns);
 }
 
-static bool is_memory_device(pid_t tid, uint64_t fd)
-{
-    AUTO_FREE char *path = memory_printf("/proc/%d/fd/%d", tid, (int)fd);
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISCHR(status.st_mode) && major(status.st_rdev) == MEMORY_DEVICES;
-}
-
-/* The pieces of a writev that are still to go, as far as they fit in the calls' data. */
-static size_t remaining_pieces(const struct stop *stop, const struct system_call *call, uint8_t *pieces)
-{
-    size_t piece_size = call->is_32_bit ? 8 : 16, count = 0;
-    uint64_t done = (uint64_t)call->result;
-    for (size_t i = 0; i < call->arguments[2] && (count + 1) * piece_size <= REMOTE_DATA_SIZE; i++) {
-        uint8_t *piece = pieces + count * piece_size;
-        if (process_memory_read(stop->tid, call->arguments[1] + i * piece_size, piece, piece_size) != piece_size)
-            break;
-        uint64_t size = remote_word_read(piece, 1, call->is_32_bit), skipped = MIN(size, done);
-        remote_word_write(piece, 0, call->is_32_bit, remote_word_read(piece, 0, call->is_32_bit) + skipped);
-        remote_word_write(piece, 1, call->is_32_bit, size - skipped);
-        done -= skipped;
-        count += skipped < size;
-    }
-    return count;
-}
-
-/* For a call that moves all that it is asked to unless a signal comes: sets up the one that moves the rest. */
-static bool plan_rest_of_transfer(const struct stop *stop, struct remote_calls *calls)
-{
-    struct system_call call = stop_call(stop);
-    *calls = (struct remote_calls){.list[0].number = call.number, .count = 1, .adds_to_result = true};
-    uint64_t *arguments = memcpy(calls->list[0].arguments, call.arguments, sizeof call.arguments);
-    enum call_name name = call.result > 0 ? call_describe(&call).name : CALL_OTHER;
-    if (name == CALL_WRITEV) {
-        arguments[1] = stop_scratch_addr(stop);
-        arguments[2] = remaining_pieces(stop, &call, calls->data);
-        return arguments[2] > 0;
-    }
-    uint64_t *buffer = name == CALL_GETRANDOM ? arguments : arguments + 1, *size = buffer + 1;
-    if ((uint64_t)call.result >= *size)
-        return false;
-    *buffer += (uint64_t)call.result;
-    *size -= (uint64_t)call.result;
-    return name == CALL_WRITE || name == CALL_SENDTO || name == CALL_GETRANDOM ||
-           (name == CALL_RECVFROM && (arguments[3] & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL) ||
-           (name == CALL_READ && is_memory_device(stop->tid, arguments[0]));
-}
-
 bool waking_is_disturbed(const struct stop *stop)
 {
     struct system_call call = stop_call(stop);
     struct remote_calls rest;
-    return has_failed(&call) || plan_rest_of_transfer(stop, &rest);
+    return has_failed(&call) || transfer_plan_rest(stop, &rest);
 }
 
 static uint64_t discarded_signals(const struct thread_status *status)
@@ -160,13 +111,24 @@ void waking_let_others_take_signals(const struct target *target)
         nanosleep(&(struct timespec){0, pause_ns}, NULL);
 }
 
+/* Each time that the rest is cut short in its turn, finishing it takes more of the thread's stack. */
+static void finish_transfer(struct target *target, struct stop *stop, const struct system_call *call)
+{
+    struct remote_calls rest;
+    struct thread_status status;
+    if (!transfer_plan_rest(stop, &rest) || !procfs_status(stop->tid, &status) || status.has_shadow_stack)
+        return;
+    if (!target_is_in_stub(target, call->pc))
+        target->transfer_sp = call->sp;
+    if (target->transfer_sp < call->sp + MOST_STACK_FOR_TRANSFER)
+        stop_queue_calls(stop, &target->process->stub_addr, &rest);
+}
+
 void waking_hide(struct targets *targets, struct target *target, struct stop *stop)
 {
     struct system_call call = stop_call(stop);
-    struct remote_calls rest;
-    struct thread_status status;
     if (has_failed(&call))
         resume_wait(targets, target, stop, &call);
-    else if (plan_rest_of_transfer(stop, &rest) && procfs_status(stop->tid, &status) && !status.has_shadow_stack)
-        stop_queue_calls(stop, &target->process->stub_addr, &rest);
+    else
+        finish_transfer(target, stop, &call);
 }

@@ -8,8 +8,11 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/sem.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -21,7 +24,7 @@ static char bytes[4 << 20];
 
 static void fail(const char *what)
 {
-    printf("failed: %s (%s)\n", what, strerror(errno));
+    dprintf(1, "failed: %s (%s)\n", what, strerror(errno));
     exit(1);
 }
 
@@ -34,31 +37,87 @@ static void end_child_soon(void)
     }
 }
 
+/* Sends ignored signals until it is killed. */
+static pid_t start_signals(int pause_us)
+{
+    pid_t parent = getpid(), child = fork();
+    while (child == 0)
+        if (usleep(pause_us), kill(parent, SIGWINCH) != 0)
+            _exit(0);
+    return child;
+}
+
+static void stop_signals(pid_t child)
+{
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+}
+
+static void reads(void)
+{
+    int zero = open("/dev/zero", O_RDONLY);
+    end_child_soon();
+    for (int i = 0; i < 4; i++) {
+        CHECK(read(zero, bytes, sizeof bytes) == sizeof bytes);
+        CHECK(readv(zero, (struct iovec[]){{bytes, sizeof bytes}, {bytes, sizeof bytes}}, 2) == 2 * sizeof bytes);
+    }
+    wait(NULL);
+    close(zero);
+}
+
+enum { SENT_SIZE = 1 << 20, PIECE_COUNT = 64, WAYS_TO_SEND = 6 };
+
+static void cut_into_pieces(struct iovec *pieces, char *start)
+{
+    for (int i = 0; i < PIECE_COUNT; i++)
+        pieces[i] = (struct iovec){start + i * (SENT_SIZE / PIECE_COUNT), SENT_SIZE / PIECE_COUNT};
+}
+
+/* Before each transfer it waits until the sender is blocked in the middle, and signals it. */
+static void receive(int socket)
+{
+    struct iovec pieces[PIECE_COUNT];
+    cut_into_pieces(pieces, bytes + SENT_SIZE);
+    pid_t signaller = start_signals(5000);
+    for (int i = 0; i < WAYS_TO_SEND; i++) {
+        memset(bytes + SENT_SIZE, 0, SENT_SIZE);
+        poll(&(struct pollfd){socket, POLLIN}, 1, -1);
+        for (int j = 0; j < 3; j++)
+            usleep(1000), kill(getppid(), SIGWINCH);
+        struct msghdr message = {.msg_iov = pieces, .msg_iovlen = PIECE_COUNT};
+        CHECK(syscall(SYS_recvmsg, socket, &message, MSG_WAITALL) == SENT_SIZE);
+        CHECK(memcmp(bytes, bytes + SENT_SIZE, SENT_SIZE) == 0);
+    }
+    stop_signals(signaller);
+    _exit(0);
+}
+
+/* The C library makes 32-bit programs' socket calls in a roundabout way, so these are direct. */
 static void transfers(void)
 {
-    int zero = open("/dev/zero", O_RDONLY), ends[2];
-    CHECK(pipe(ends) == 0);
-    if (fork() == 0) {
-        close(ends[1]);
-        while (read(ends[0], bytes, sizeof bytes) > 0)
-            continue;
-        _exit(0);
-    }
-    end_child_soon();
-    for (int i = 0; i < 8; i++)
-        CHECK(read(zero, bytes, sizeof bytes) == sizeof bytes);
-    end_child_soon();
-    CHECK(write(ends[1], bytes, sizeof bytes) == sizeof bytes);
-    struct iovec pieces[8];
-    for (int i = 0; i < 8; i++)
-        pieces[i] = (struct iovec){bytes, sizeof bytes / 8};
-    end_child_soon();
-    CHECK(writev(ends[1], pieces, 8) == sizeof bytes);
+    int ends[2], pipe_ends[2], file = memfd_create("sent", 0), status;
+    struct iovec pieces[PIECE_COUNT];
+    cut_into_pieces(pieces, bytes);
+    for (int i = 0; i < SENT_SIZE; i++)
+        bytes[i] = (char)(i % 251);
+    CHECK(write(file, bytes, SENT_SIZE) == SENT_SIZE && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    CHECK(pipe(pipe_ends) == 0 && fcntl(pipe_ends[0], F_SETPIPE_SZ, SENT_SIZE) == SENT_SIZE);
+    if (fork() == 0)
+        close(ends[0]), receive(ends[1]);
     close(ends[1]);
+    CHECK(write(ends[0], bytes, SENT_SIZE) == SENT_SIZE);
+    CHECK(writev(ends[0], pieces, PIECE_COUNT) == SENT_SIZE);
+    CHECK(syscall(SYS_sendto, ends[0], bytes, SENT_SIZE, 0, NULL, 0) == SENT_SIZE);
+    CHECK(syscall(SYS_sendmsg, ends[0], &(struct msghdr){.msg_iov = pieces, .msg_iovlen = PIECE_COUNT}, 0) ==
+          SENT_SIZE);
+    CHECK(sendfile(ends[0], file, &(off_t){0}, 2 * SENT_SIZE) == SENT_SIZE);
+    CHECK(write(pipe_ends[1], bytes, SENT_SIZE) == SENT_SIZE);
+    CHECK(splice(pipe_ends[0], NULL, ends[0], NULL, 2 * SENT_SIZE, 0) == SENT_SIZE);
+    CHECK(wait(&status) > 0 && status == 0);
     close(ends[0]);
-    close(zero);
-    while (wait(NULL) > 0)
-        continue;
+    close(pipe_ends[0]);
+    close(pipe_ends[1]);
+    close(file);
 }
 
 #define CHECK_WAIT(condition) \
@@ -118,10 +177,7 @@ static void bystander(void)
 /* Signals keep coming, so a wait that began again in full after each would never end. */
 static void timeouts(void)
 {
-    pid_t parent = getpid(), child = fork();
-    while (child == 0)
-        if (usleep(5000), kill(parent, SIGWINCH) != 0)
-            _exit(0);
+    pid_t child = start_signals(5000);
     int epoll = epoll_create1(0), semaphore = semget(IPC_PRIVATE, 1, 0600), ends[2];
     struct timespec timeout = {0, 100000000};
     sigset_t none;
@@ -133,8 +189,7 @@ static void timeouts(void)
     socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
     setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, 100000}, sizeof(struct timeval));
     CHECK(recv(ends[0], bytes, 1, 0) < 0 && errno == EAGAIN);
-    kill(child, SIGKILL);
-    wait(NULL);
+    stop_signals(child);
 }
 
 static volatile sig_atomic_t taken[NSIG];
@@ -238,8 +293,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*check)(void);
-    } modes[] = {{"transfers", transfers}, {"waits", waits}, {"timeouts", timeouts},   {"signals", signals},
-                 {"jobs", job_control},    {"churn", churn}, {"bystander", bystander}, {"compute", compute}};
+    } modes[] = {{"reads", reads},       {"transfers", transfers}, {"waits", waits},
+                 {"timeouts", timeouts}, {"signals", signals},     {"jobs", job_control},
+                 {"churn", churn},       {"bystander", bystander}, {"compute", compute}};
     dprintf(1, "ready\n");
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++)
         if (!strcmp(argv[1], modes[i].name))
