@@ -102,6 +102,7 @@ WAYS_TO_SAVE = {
     "no last newline": lambda text: text.rstrip(),
     "spaces for tabs": lambda text: text.expandtabs(),
     "gzip": lambda text: gzip.compress(text.encode()),
+    "gzip twice": lambda text: gzip.compress(gzip.compress(text.encode())),
 }
 
 
@@ -112,6 +113,12 @@ def test_a_file_reads_the_same_however_it_was_saved(name, way):
     assert report(save(WAYS_TO_SAVE[way](SAMPLES[name]))) == clean
     assert info("input")["format"] == name
     assert warnings("input") == ""
+
+
+@needs("zstd")
+def test_zstd_may_start_with_a_frame_to_skip():
+    packed = run("zstd", input=FOLDED.encode(), text=False).stdout
+    assert folded(save(b"\x50\x2a\x4d\x18\4\0\0\0size" + packed)) == folded(save(FOLDED))
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -180,6 +187,12 @@ def test_perf_script_gives_stacks_threads_events_and_times():
     ("app 12/13", 1),
     ("app 12     250 cpu-clock:", 250),
     ("app 12 3.000000001:", 1),
+    ("app", 1),
+    ("  12/13 ", 1),
+    ("", 1),
+    ("cpu-clock:", 1),
+    ("       250", 250),
+    ("app        250 cpu-clock:", 250),
     ("app 12 [003] U 3.5: 250 cycles:", 250),
     (":-1 -1 [000] 3.5: sched:sched_switch: prev_comm=a ==> next_pid=0", 1),
 ])
@@ -193,11 +206,48 @@ def test_perf_script_headers_with_any_fields(header, weight):
     "    7ffd00001234           401000 leaf+0x4 (/app)",
     "          401000 leaf+0x4 (/app) ilen: 3 insn: 48 89 e5",
     "fd=3 size=12           401000 leaf (/app)",
+    "    7ffd00001234 table+0x8 (/app)           401000 leaf+0x4 (/app)                0 N/A 4K",
+    "    7ffd00001234 table           401000 leaf",
 ])
 def test_perf_script_without_call_chains(rest):
     text = f"   dd 1 1.0: PERF_RECORD_COMM exec: dd:1/1\n   dd 1 1.5:  7 cycles: {rest}\n"
     assert [(row["name"], row["self"]) for row in report(save(text))["rows"]] == [("leaf", 7)]
     assert "total" not in rows("input")["leaf"]
+
+
+@pytest.mark.parametrize("fields", ["", "             app ", "  12/13    ", "cycles: "])
+def test_perf_script_with_one_bare_line_for_each_sample(fields):
+    text = "".join(f"{fields}           401000 {name}\n" for name in ("f(int, long)", "g", "f(int, long)"))
+    assert figures(save(text), "self") == {"f(int, long)": (2,), "g": (1,)}
+
+
+@pytest.mark.parametrize("extra", [
+    " ilen: 2 insn: 29 c8\n", " ABI:2    AX:0xffda    SP:0x7fff \n", "          7f1000\n", "\n|372      if (n == 0)\n",
+    "\nPERF_RECORD_FINISHED_ROUND\n", "\napp 1 1.0: PERF_RECORD_NAMESPACES 1/1\n\t\t[0/net: 7/0xeffffff9, 1/uts: 7]\n"])
+def test_what_perf_prints_after_a_call_chain_is_passed_over(extra):
+    assert folded(save(f"app 1 1.0: 5 cycles:\n\t 40 a (/app)\n{extra}" * 2)) == {("a",): 10}
+    assert list(totals("input")) == ["cycles"] and warnings("input") == ""
+
+
+@pytest.mark.parametrize("start", ["\t 60 main (/app)\n", "ork+0x4 (/app)\n\t 60 main (/app)\n"])
+def test_perf_script_text_that_starts_inside_a_sample(start):
+    assert totals(save(start + "\napp 1 1.0: 5 cycles:\n\t 40 a (/app)\n")) == {"cycles": 5}
+    assert "line 1," in warnings("input")
+
+
+@pytest.mark.parametrize("fields", ["", " {id} [001] 2024-05-06 17:13:10.99451{id}"])
+def test_perf_script_commands_stay_apart(fields):
+    save("".join(f"{name}{fields.format(id=len(name))} 1.0: 5 cycles:\n\t 40 a (/app)\n\n" for name in ("cc", "make")))
+    assert [report("input", "--pid", name)["total"] for name in ("cc", "make")] == [5, 5]
+
+
+def test_a_tracepoint_with_no_time_is_not_taken_for_folded_stacks():
+    assert totals(save("app 12 [001] raw_syscalls:sys_exit: NR 59 = 7\n" * 3)) == {"raw_syscalls:sys_exit": 3}
+
+
+def test_a_text_larger_than_what_stays_in_memory():
+    assert folded(save("".join(f"main;{'f' * 999}{number % 2} 1\n" for number in range(10_000)))) == \
+        {("main", "f" * 999 + str(number)): 5000 for number in range(2)}
 
 
 def test_perf_script_source_lines():
@@ -252,6 +302,23 @@ def test_callgrind_parts_may_differ_in_thread_and_events():
     save("pid: 5\nthread: 1\nevents: Ir Dr\nfn=(1) a\n1 10 1\nthread: 2\nevents: Dr\nfn=(1)\n1 7\n")
     assert totals("input") == {"Ir": 10, "Dr": 8}
     assert report("input", "--metric", "Dr", "--thread", "2")["total"] == 7
+
+
+def test_callgrind_blocks_that_repeat_add_up():
+    blocks = "fn=a\n1 10 0\ncfn=b\ncalls=1 5\n2 3 1\nfn=b\n5 3 1\nfn=a\n1 0 2\n" * 3
+    save(f"events: Ir Dr\n{blocks}events: Ir Dr Dw\n{blocks}")
+    assert figures("input", "self", "total", "calls") == {"a": (60, 78, 0), "b": (18, 18, 6)}
+    assert totals("input") == {"Ir": 78, "Dr": 18, "Dw": 0}
+    assert [(row["total"], row["calls"]) for row in report("input", "--function", "a")["callees"]] == [(18, 6)]
+
+
+def test_callgrind_names_made_of_names():
+    save("events: Ir\nfn=(1) f\nfn=(2) g\nfn=(3) (1)'2'(2)\nrec=1\nbb=0x10 3 1\nln=4 1\n1 5\n"
+         "frfn=(4) (below main)\nfn=(4)\n1 7\n")
+    assert figures("input", "self") == {"f'2'g": (5,), "(below main)": (7,)}
+    assert warnings("input") == ""
+    doubling = "".join(f"fn=({number + 1}) ({number})'({number})\n" for number in range(1, 60))
+    assert report(save(f"events: Ir\nfn=(1) f\n{doubling}1 5\n"))["total"] == 5
 
 
 def test_cachegrind_joins_a_function_that_spans_files():
@@ -325,6 +392,21 @@ def test_a_pprof_location_without_names_is_shown_as_an_offset():
     assert "app+0x1030" in rows(save(pprof_file([(1, [3, 70]), (2, [1, 1])])))
 
 
+def test_a_native_function_with_an_entry_for_each_file_is_one():
+    other_file = [(6, b"b.h"), (5, message((1, 20), (2, 5), (3, 5), (4, 11))),
+                  (4, message((1, 21), (2, 9), (3, 0x400018), (4, message((1, 20), (2, 3)))))]
+    save(pprof_file(UNPACKED, [(1, [21]), (2, [1, 100])], extra=other_file))
+    assert [(row["name"], row["self"]) for row in report("input")["rows"]] == [("main", 600)]
+    assert rows("input", "--by", "line")["b.h:3"]["self"] == 100
+
+
+@pytest.mark.parametrize("source, depth, whole", [(b"main.go", 64, 0), (b"main.go", 63, 1), (b"main.go", 65, 1),
+                                                  (b"main.c", 64, 1)])
+def test_a_stack_at_gos_depth_limit_is_not_whole(source, depth, whole):
+    save(pprof_file([(1, [70] * depth), (2, [1, 1])], extra=[(6, source)]))
+    assert info("input")["quality"]["complete_stacks"] == whole
+
+
 def test_damaged_pprof_samples_are_counted():
     assert report(save(pprof_file(PACKED, [(1, [404]), (2, [1, 1])], [(1, [70]), (2, [1])])))["total"] == 2000
     assert "2 of 3 samples" in warnings("input")
@@ -362,7 +444,7 @@ def test_a_real_pprof_file_agrees_with_go():
     ('[\n {"ph": "B", "name": "a", "ts": 0}]', "Chrome"),
     ('{"rows": []}', "JSON"),
     ("<!DOCTYPE html>\n<title>a 1</title>", "HTML"),
-    ("\t 401000 leaf (/app)\n\t 402000 main (/app)\n", "without -F"),
+    ("app 1 [000] 1.0: PERF_RECORD_COMM: app:1/1\n", "no samples"),
     ("Dear reader,\nthis is no profile;\nit is from 2024\nand says nothing.\n", "not a profile"),
 ])
 def test_other_formats_are_refused_by_name(content, name):

@@ -114,6 +114,15 @@ def test_figures_make_the_round_trip(source, to):
     assert self_costs(copy, "--by", "line") == self_costs(source, "--by", "line")
 
 
+@sources("sampled", "traced")
+def test_threads_survive_callgrind(source):
+    copy = export(source, "callgrind")
+    keys = ("self", "pid", "tid")
+    assert figures(copy, "--by", "thread", keys=keys) == figures(source, "--by", "thread", keys=keys)
+    for thread in report(source, "--by", "thread")["rows"]:
+        assert figures(copy, "--thread", thread["tid"]) == figures(source, "--thread", thread["tid"])
+
+
 def test_threads_and_sample_counts_survive_pprof(sampled):
     copy = export(sampled, "pprof")
     assert report(copy, "--by", "thread")["rows"] == report(sampled, "--by", "thread")["rows"]
@@ -127,7 +136,8 @@ def test_a_profile_without_stacks_gets_none_from_pprof(sampled):
 
 
 def test_a_function_with_lines_in_two_files_stays_one_in_pprof():
-    Path("in").write_text("events: Ir\nfl=a.c\nfn=f\n1 10\nfi=b.h\n2 5\nfl=c.c\nfn=f\n3 1\n")
+    Path("in").write_text("positions: instr line\nevents: Ir\n"
+                          "fl=a.c\nfn=f\n1 1 10\nfi=b.h\n2 2 5\nfl=c.c\nfn=f\n3 3 1\n")
     assert figures(export("in", "pprof"), keys=["self"]) == [("f", 1), ("f", 15)]
 
 

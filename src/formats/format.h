@@ -12,7 +12,11 @@ struct input {
     struct bytes bytes;
     bool is_directory;
     struct binary_finder *finder; /* Only for a dump, which has no profile to take it from. */
+    bool is_mapped;               /* From a file, so the kernel can fetch the bytes again. */
 };
+
+/* Keeps the resident size small, for a reader that is done with a part of the bytes. They can still be read. */
+void input_release_pages(const struct input *input, struct bytes part);
 
 struct export_request {
     struct profile *profile; /* Named, with the selection applied. */
@@ -33,9 +37,10 @@ struct format {
     struct error *(*dump)(const struct input *input, FILE *out);
     /* The caller checks the stream for errors. */
     struct error *(*write)(const struct export_request *request, FILE *out);
-    bool writes_events; /* `write` needs the profile's samples and spans. */
-    bool writes_code;   /* `write` needs the bytes of instructions. */
-    bool is_binary;     /* Its output is refused on a terminal. */
+    bool writes_events;       /* `write` needs the profile's samples and spans. */
+    bool writes_code;         /* `write` needs the bytes of instructions. */
+    enum place_detail detail; /* As much as `write` needs. */
+    bool is_binary;           /* Its output is refused on a terminal. */
 };
 
 /* The first format that recognises the input. Once one does, its error is final. */

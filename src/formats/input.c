@@ -4,16 +4,19 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
 
-enum { PIECE_SIZE = 1 << 18, FREE_EXPANSION = 1 << 30, MOST_EXPANSION = 2000 };
+enum { PIECE_SIZE = 1 << 18, FREE_EXPANSION = 1 << 30, MOST_EXPANSION = 2000, MOST_LAYERS = 2 };
+
+#define GZIP_MAGIC "\x1f\x8b"
 
 /* Readers want the whole input at once. A temporary file gives them that without holding it in memory. */
 struct spool {
-    int fd;
+    int fd, pipe_fd;
     uint64_t size, size_limit;
     uint8_t *piece;
 };
@@ -27,20 +30,19 @@ static struct error *spool_write(struct spool *spool, size_t size)
     return file_write_all(spool->fd, (struct bytes){spool->piece, size}) ? NULL : error_errno("cannot write to TMPDIR");
 }
 
-static struct error *copy_pipe(struct spool *spool, struct input_file *file, int fd)
+static struct error *copy_pipe(struct spool *spool, struct input_file *file)
 {
     (void)file;
     for (;;) {
-        ssize_t size = TEMP_FAILURE_RETRY(read(fd, spool->piece, PIECE_SIZE));
+        ssize_t size = TEMP_FAILURE_RETRY(read(spool->pipe_fd, spool->piece, PIECE_SIZE));
         if (size <= 0)
             return size < 0 ? error_errno("cannot read") : NULL;
         TRY(spool_write(spool, (size_t)size));
     }
 }
 
-static struct error *expand_gzip(struct spool *spool, struct input_file *file, int fd)
+static struct error *expand_gzip(struct spool *spool, struct input_file *file)
 {
-    (void)fd;
     struct cursor packed = {.input = file->mapping.bytes};
     z_stream stream = {0};
     memory_require(inflateInit2(&stream, MAX_WBITS + 16) == Z_OK ? &stream : NULL);
@@ -57,7 +59,7 @@ static struct error *expand_gzip(struct spool *spool, struct input_file *file, i
         status = inflate(&stream, Z_NO_FLUSH);
         error = spool_write(spool, PIECE_SIZE - stream.avail_out);
         struct bytes rest = bytes_slice(packed.input, packed.offset - stream.avail_in, 2);
-        if (status == Z_STREAM_END && bytes_start_with(rest, "\x1f\x8b"))
+        if (status == Z_STREAM_END && bytes_start_with(rest, GZIP_MAGIC))
             status = inflateReset(&stream);
     }
     inflateEnd(&stream);
@@ -65,9 +67,8 @@ static struct error *expand_gzip(struct spool *spool, struct input_file *file, i
     return error;
 }
 
-static struct error *expand_zstd(struct spool *spool, struct input_file *file, int fd)
+static struct error *expand_zstd(struct spool *spool, struct input_file *file)
 {
-    (void)fd;
     ZSTD_DStream *stream = memory_require(ZSTD_createDStream());
     ZSTD_inBuffer in = {file->mapping.bytes.data, file->mapping.bytes.size, 0};
     struct error *error = NULL;
@@ -84,21 +85,39 @@ static struct error *expand_zstd(struct spool *spool, struct input_file *file, i
 }
 
 /* Replaces the file's mapping by one of what `fill` writes. */
-static struct error *map_spooled(struct input_file *file, int fd,
-                                 struct error *(*fill)(struct spool *, struct input_file *, int fd))
+static struct error *map_spooled(struct input_file *file, struct spool spool,
+                                 struct error *(*fill)(struct spool *, struct input_file *))
 {
     const char *directory = getenv("TMPDIR");
     AUTO_FREE char *path = memory_printf("%s/sonde-XXXXXX", directory && *directory ? directory : P_tmpdir);
-    AUTO_CLOSE int spool_fd = mkostemp(path, O_CLOEXEC);
-    if (spool_fd < 0)
+    AUTO_CLOSE int fd = spool.fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
         return error_errno("cannot make the temporary file %s", path);
     unlink(path);
-    AUTO_FREE uint8_t *piece = memory_resize(NULL, 1, PIECE_SIZE);
-    size_t packed_size = file->mapping.bytes.size;
-    struct spool spool = {spool_fd, 0, packed_size ? FREE_EXPANSION + packed_size * MOST_EXPANSION : UINT64_MAX, piece};
-    TRY(fill(&spool, file, fd));
+    AUTO_FREE uint8_t *piece = spool.piece = memory_resize(NULL, 1, PIECE_SIZE);
+    TRY(fill(&spool, file));
     mapped_file_deinit(&file->mapping);
-    return mapped_file_init_fd(&file->mapping, spool_fd);
+    return mapped_file_init_fd(&file->mapping, fd);
+}
+
+/* pzstd starts with a frame that is to be skipped. */
+static bool is_zstd(struct bytes bytes)
+{
+    uint32_t magic = cursor_u32(&(struct cursor){.input = bytes});
+    return magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START;
+}
+
+/* A pprof file is compressed by nature, and may have been compressed again to be sent or kept. */
+static struct error *expand(struct input_file *file)
+{
+    struct spool spool = {.size_limit = FREE_EXPANSION + (uint64_t)file->mapping.bytes.size * MOST_EXPANSION};
+    for (int layer = 0; layer < MOST_LAYERS; layer++) {
+        if (bytes_start_with(file->mapping.bytes, GZIP_MAGIC))
+            TRY(map_spooled(file, spool, expand_gzip));
+        else if (is_zstd(file->mapping.bytes))
+            TRY(map_spooled(file, spool, expand_zstd));
+    }
+    return NULL;
 }
 
 static struct error *map_input(struct input_file *file, const char *path)
@@ -112,15 +131,13 @@ static struct error *map_input(struct input_file *file, const char *path)
     else if (S_ISREG(status.st_mode))
         TRY(mapped_file_init_fd(&file->mapping, fd));
     else if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode))
-        TRY(map_spooled(file, fd, copy_pipe));
+        TRY(map_spooled(file, (struct spool){.pipe_fd = fd, .size_limit = UINT64_MAX}, copy_pipe));
     else
         return error_create("is a device, not a profile; name a file");
 
-    if (bytes_start_with(file->mapping.bytes, "\x1f\x8b"))
-        TRY(map_spooled(file, fd, expand_gzip));
-    else if (bytes_start_with(file->mapping.bytes, "\x28\xb5\x2f\xfd"))
-        TRY(map_spooled(file, fd, expand_zstd));
+    TRY(expand(file));
     file->input.bytes = file->mapping.bytes;
+    file->input.is_mapped = true;
     struct error *error = format_recognize(&file->input, &file->format);
     if (!error || !file->cut_short)
         return error;
@@ -144,6 +161,13 @@ struct error *input_file_read(const struct input_file *file, struct profile *pro
         profile_add_note(profile, true, "The compressed file is damaged or cut short; only its first %zu bytes count.",
                          file->input.bytes.size);
     return NULL;
+}
+
+void input_release_pages(const struct input *input, struct bytes part)
+{
+    size_t page_size = (size_t)getpagesize(), before = -(uintptr_t)part.data % page_size;
+    if (input->is_mapped && part.size > before)
+        madvise((void *)(part.data + before), (part.size - before) / page_size * page_size, MADV_DONTNEED);
 }
 
 void input_file_deinit(struct input_file *file)

@@ -68,12 +68,16 @@ struct error *check_spelled_out_size(const struct profile *profile, const char *
                         format_name);
 }
 
-void export_list_metrics(const struct export_request *request, size_t limit, id_vector *metrics)
+uint32_t *export_list_metrics(const struct export_request *request, size_t limit, id_vector *metrics)
 {
     vector_push(metrics, request->metric);
     for (uint32_t id = 0; !request->metric_chosen && id < request->profile->metrics.count; id++)
         if (id != request->metric && metrics->count < limit)
             vector_push(metrics, id);
+    uint32_t *columns = memory_no_ids(request->profile->metrics.count);
+    for (uint32_t column = 0; column < metrics->count; column++)
+        columns[metrics->items[column]] = column;
+    return columns;
 }
 
 const char *export_title(const struct profile *profile)

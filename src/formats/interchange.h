@@ -19,6 +19,12 @@ static inline const char *interned_text(struct profile *profile, struct bytes te
     return profile_text(profile, profile_intern_bytes(profile, text));
 }
 
+static inline void costs_add(int64_t *sums, const int64_t *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        sums[i] = cost_add(sums[i], values[i]);
+}
+
 struct built_frame {
     uint32_t location, stack;
 };
@@ -64,7 +70,8 @@ uint8_t scaled_unit_take_decimals(struct bytes *unit);
  * profile whose stacks together hold too many frames. */
 struct error *check_spelled_out_size(const struct profile *profile, const char *format_name);
 
-/* Fills `metrics` with those to write to a format that holds up to `limit`, the default first. */
-void export_list_metrics(const struct export_request *request, size_t limit, id_vector *metrics);
+/* Fills `metrics` with those to write to a format that holds up to `limit`, the default first. Returns each
+ * metric's place among them, or NO_ID, which the caller frees. */
+uint32_t *export_list_metrics(const struct export_request *request, size_t limit, id_vector *metrics);
 /* What a viewer calls the whole profile: its command, or else its first process. */
 const char *export_title(const struct profile *profile);

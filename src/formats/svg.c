@@ -7,4 +7,4 @@ static struct error *write_svg(const struct export_request *request, FILE *out)
     return NULL;
 }
 
-const struct format svg_format = {.name = "svg", .write = write_svg};
+const struct format svg_format = {.name = "svg", .write = write_svg, .detail = DETAIL_FUNCTIONS};

@@ -7,6 +7,8 @@
 
 enum { BINARY_PROBE_SIZE = 512, PROGRESS_STEP = 4 << 20 };
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 /* Converts as far as the text is valid. What follows becomes a line that no reader can use, and so is reported. */
 static struct bytes convert_utf16(struct text_lines *lines, struct bytes input)
 {
@@ -30,6 +32,12 @@ void text_lines_init(struct text_lines *lines, struct bytes input)
     lines->cursor.input = input;
     lines->line_end = text_lines_are_text(lines) && !bytes_contain(input, "\n") ? '\r' : '\n';
     text_lines_rewind(lines);
+}
+
+void text_lines_init_input(struct text_lines *lines, const struct input *input)
+{
+    text_lines_init(lines, input->bytes);
+    lines->input = lines->converted ? NULL : input;
 }
 
 void text_lines_deinit(struct text_lines *lines)
@@ -56,14 +64,19 @@ bool text_lines_next_or_comment(struct text_lines *lines, struct bytes *line)
     struct cursor *cursor = &lines->cursor;
     if (UNLIKELY(cursor->offset >= lines->next_progress)) {
         progress_report("Reading", cursor->offset, cursor->input.size);
-        lines->next_progress = cursor->offset + PROGRESS_STEP;
+        if (lines->input)
+            input_release_pages(lines->input,
+                                bytes_slice(cursor->input, lines->next_progress - PROGRESS_STEP, PROGRESS_STEP));
+        lines->next_progress += PROGRESS_STEP;
     }
     while (cursor_remaining(cursor)) {
         struct bytes rest = bytes_slice(cursor->input, cursor->offset, SIZE_MAX);
         struct bytes text = bytes_take_until(&rest, lines->line_end);
         cursor_seek(cursor, cursor->input.size - rest.size);
         lines->number++;
-        bytes_take_prefix(&text, "\xef\xbb\xbf"); /* On any line, since files get joined. */
+        if (UNLIKELY(bytes_start_with(text, BYTE_ORDER_MARK))) /* On any line, since files get joined. */
+            text = bytes_slice(text, strlen(BYTE_ORDER_MARK), SIZE_MAX);
+        lines->line_start = text.data;
         *line = bytes_trim(text);
         if (line->size)
             return true;
@@ -77,14 +90,6 @@ bool text_lines_next(struct text_lines *lines, struct bytes *line)
         if (!line_is_comment(*line))
             return true;
     return false;
-}
-
-uint8_t text_lines_indent(const struct text_lines *lines, struct bytes line)
-{
-    uint8_t indent = 0;
-    for (const uint8_t *at = line.data; at > lines->cursor.input.data && (at[-1] == ' ' || at[-1] == '\t');)
-        indent = *--at;
-    return indent;
 }
 
 void text_lines_reject(struct text_lines *lines)

@@ -46,7 +46,8 @@ static struct error *run_export(struct invocation *invocation)
         reading_selection.no_demangle = true;
 
     CLEANUP(loaded_profile_deinit)
-    struct loaded_profile loaded = {.keep_events = format->writes_events, .keep_code = format->writes_code};
+    struct loaded_profile loaded = {
+        .keep_events = format->writes_events, .keep_code = format->writes_code, .detail = format->detail};
     TRY(loaded_profile_read(&loaded, path));
     request.profile = &loaded.profile;
     request.metric = loaded.metric;

@@ -3,6 +3,7 @@
 void call_graph_deinit(struct call_graph *graph)
 {
     id_map_deinit(&graph->ids);
+    id_map_deinit(&graph->arc_ids);
     vector_deinit(&graph->recent);
     vector_deinit(&graph->nodes);
     vector_deinit(&graph->arcs);
@@ -38,22 +39,35 @@ void call_graph_add_cost(struct call_graph *graph, uint32_t node, const int64_t 
     }
 }
 
+/* The rows of these calls, one for each metric. A later part of the file may have brought more metrics. */
+static struct call_edge *edges_of(struct call_graph *graph, uint32_t caller, uint32_t callee, struct call_edge edge)
+{
+    struct profile *profile = graph->profile;
+    uint64_t key = id_pair(edge.caller, callee);
+    uint32_t id = id_map_find(&graph->arc_ids, key);
+    if (id != NO_ID && graph->arcs.items[id].edge_count == profile->metrics.count)
+        return profile->edges.items + graph->arcs.items[id].first_edge;
+    uint32_t *first_arc = &graph->nodes.items[caller].next_arc;
+    vector_push(&graph->arcs, (struct graph_arc){caller, callee, *first_arc, (uint32_t)profile->edges.count,
+                                                 (uint32_t)profile->metrics.count});
+    *first_arc = (uint32_t)graph->arcs.count - 1;
+    id_map_set(&graph->arc_ids, key, *first_arc);
+    for (uint16_t metric = 0; metric < profile->metrics.count; metric++)
+        vector_push(&profile->edges, (struct call_edge){edge.thread, edge.caller, edge.callee, metric});
+    return profile->edges.items + vector_last(&graph->arcs)->first_edge;
+}
+
 void call_graph_add_call(struct call_graph *graph, uint32_t caller, uint32_t callee, struct call_edge edge,
                          const int64_t *costs)
 {
-    struct profile *profile = graph->profile;
-    struct graph_node *nodes = graph->nodes.items;
-    nodes[caller].calls_made += edge.calls;
-    nodes[callee].calls += edge.calls;
-    if (caller != callee) {
+    graph->nodes.items[caller].calls_made += edge.calls;
+    graph->nodes.items[callee].calls += edge.calls;
+    if (caller != callee)
         call_graph_add_cost(graph, caller, costs);
-        vector_push(&graph->arcs, (struct graph_arc){caller, callee, nodes[caller].next_arc,
-                                                     (uint32_t)profile->edges.count, (uint32_t)profile->metrics.count});
-        nodes[caller].next_arc = (uint32_t)graph->arcs.count - 1;
-    }
-    for (edge.metric = 0; edge.metric < profile->metrics.count; edge.metric++) {
-        edge.total = costs[edge.metric];
-        vector_push(&profile->edges, edge);
+    struct call_edge *edges = edges_of(graph, caller, callee, edge);
+    for (size_t metric = 0; metric < graph->profile->metrics.count; metric++) {
+        edges[metric].calls += edge.calls;
+        edges[metric].total = cost_add(edges[metric].total, costs[metric]);
     }
 }
 
@@ -111,7 +125,7 @@ static void add_totals(struct call_graph *graph, uint16_t metric)
     for (uint32_t id = 0; id < graph->nodes.count; id++)
         cycle_costs[nodes[id].cycle] += (uint64_t)*total_of(graph, metric, id);
     vector_for_each (arc, &graph->arcs)
-        if (nodes[arc->caller].in_cycle && nodes[arc->caller].cycle == nodes[arc->callee].cycle &&
+        if (arc->caller != arc->callee && nodes[arc->caller].cycle == nodes[arc->callee].cycle &&
             metric < arc->edge_count)
             cycle_costs[nodes[arc->caller].cycle] -= (uint64_t)profile->edges.items[arc->first_edge + metric].total;
     for (uint32_t id = 0; id < graph->nodes.count; id++) {

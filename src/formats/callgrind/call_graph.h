@@ -17,6 +17,7 @@ struct graph_node {
     bool in_cycle, has_stated_total;
 };
 
+/* All calls from one place to one function. */
 struct graph_arc {
     uint32_t caller, callee, next;
     uint32_t first_edge, edge_count; /* Its rows in the profile, one for each metric. */
@@ -29,6 +30,7 @@ struct call_graph {
     id_vector recent; /* For each function, its node in the thread last asked about. */
     VECTOR(struct graph_node) nodes;
     VECTOR(struct graph_arc) arcs;
+    struct id_map arc_ids;                         /* By call site and callee. */
     VECTOR(int64_t) totals[CALLGRIND_MOST_EVENTS]; /* By metric and node. */
 };
 
@@ -36,7 +38,7 @@ void call_graph_deinit(struct call_graph *graph);
 uint32_t call_graph_node(struct call_graph *graph, uint32_t thread, uint32_t function, uint32_t location);
 /* `costs` has a value for each metric of the profile. */
 void call_graph_add_cost(struct call_graph *graph, uint32_t node, const int64_t *costs);
-/* Also adds `edge` to the profile, once for each metric. */
+/* Also adds `edge` to the profile's edges. */
 void call_graph_add_call(struct call_graph *graph, uint32_t caller, uint32_t callee, struct call_edge edge,
                          const int64_t *costs);
 /* Adds a total to the profile for each node that has no stated one. */

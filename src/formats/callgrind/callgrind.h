@@ -10,6 +10,9 @@ enum { CALLGRIND_MOST_EVENTS = 64 };
 
 /* Comments, which other readers skip, carry what the format cannot say. */
 
+/* Whose costs follow: a number, then a name. Parts would say it too, but callgrind_annotate reads only one part. */
+#define CALLGRIND_PROCESS_COMMENT "# costs of process"
+#define CALLGRIND_THREAD_COMMENT "# costs of thread"
 /* The current function's calls, calls made and total for each event, which recursion hides from the edges. */
 #define CALLGRIND_TOTALS_COMMENT "# function totals:"
 /* The next call's count is 1 only because readers take a count of 0 for self cost. */

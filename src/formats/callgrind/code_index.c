@@ -47,60 +47,70 @@ static bool same_frame(const struct frame *a, const struct frame *b)
     return a->function == b->function && a->file == b->file && a->line == b->line;
 }
 
+static uint32_t add_location(struct code_index *code, struct frame frame, uint64_t address)
+{
+    struct profile *profile = code->profile;
+    if (!profile->frames.count || !same_frame(vector_last(&profile->frames), &frame))
+        vector_push(&profile->frames, frame);
+    vector_push(&code->rows, (struct location_rows){NO_ID, NO_ID});
+    return profile_add_location(profile, (struct location){.offset = address,
+                                                           .address = address,
+                                                           .module = profile->functions.items[frame.function].module,
+                                                           .first_frame = (uint32_t)profile->frames.count - 1,
+                                                           .frame_count = 1,
+                                                           .kind = address ? LOCATION_EXECUTING : LOCATION_SOURCE});
+}
+
 /* Inlining lets several frames share an address, so the frame is part of the key. */
 uint32_t code_index_location(struct code_index *code, struct frame frame, uint64_t address)
 {
     struct profile *profile = code->profile;
+    if (profile->detail == DETAIL_FUNCTIONS)
+        return code_index_entry(code, frame.function);
+    if (profile->detail == DETAIL_LINES)
+        address = 0;
     struct hash_probe probe = hash_probe_start(&code->functions.items[frame.function].locations,
                                                hash_pair(id_pair(frame.file, frame.line), address));
     for (uint32_t id; (id = hash_probe_next(&probe)) != NO_ID;)
         if (profile->locations.items[id].address == address && same_frame(profile_outermost_frame(profile, id), &frame))
             return id;
-    if (!profile->frames.count || !same_frame(vector_last(&profile->frames), &frame))
-        vector_push(&profile->frames, frame);
-    vector_push(&profile->locations, (struct location){.offset = address,
-                                                       .address = address,
-                                                       .module = profile->functions.items[frame.function].module,
-                                                       .first_frame = (uint32_t)profile->frames.count - 1,
-                                                       .frame_count = 1,
-                                                       .kind = address ? LOCATION_EXECUTING : LOCATION_SOURCE});
-    vector_push(&code->rows, (struct location_rows){NO_ID, NO_ID});
-    hash_probe_insert(&probe, (uint32_t)profile->locations.count - 1);
-    return (uint32_t)profile->locations.count - 1;
+    hash_probe_insert(&probe, (uint32_t)profile->locations.count);
+    return add_location(code, frame, address);
 }
 
 uint32_t code_index_entry(struct code_index *code, uint32_t function)
 {
     uint32_t *entry = &code->functions.items[function].entry;
     if (*entry == NO_ID)
-        *entry = code_index_location(code, (struct frame){function, code->profile->functions.items[function].file}, 0);
+        *entry = add_location(code, (struct frame){function, code->profile->functions.items[function].file}, 0);
     return *entry;
 }
 
-/* A location's first costs lie together, so later ones can be added to them without a hash table. */
-static bool add_to_earlier_cost(struct profile *profile, const struct location_rows *rows, const struct cost *cost)
+/* The location's latest rows, if they are the thread's and there is one for each metric. */
+static struct cost *find_whole_rows(const struct profile *profile, const struct location_rows *rows, uint32_t thread)
 {
-    for (size_t i = rows->first_cost; i < profile->costs.count && i < rows->first_cost + profile->metrics.count; i++) {
-        struct cost *known = &profile->costs.items[i];
-        if (known->stack == cost->stack && known->metric == cost->metric && known->thread == cost->thread) {
-            known->value = cost_add(known->value, cost->value);
-            return true;
-        }
-    }
-    return false;
+    size_t last = (size_t)rows->first_cost + profile->metrics.count - 1;
+    bool are_whole = last < profile->costs.count && profile->costs.items[last].stack == rows->stack &&
+                     profile->costs.items[last].thread == thread;
+    return are_whole ? profile->costs.items + rows->first_cost : NULL;
 }
 
+/* Most locations come once, and get rows only for what is not 0. One that comes again gets a row for each metric,
+ * which later costs are added to without a hash table. */
 void code_index_add_costs(struct code_index *code, uint32_t thread, uint32_t location, const int64_t *costs)
 {
     struct profile *profile = code->profile;
     struct location_rows *rows = &code->rows.items[location];
     bool is_new = rows->stack == NO_ID;
     if (is_new)
-        *rows = (struct location_rows){profile_add_stack(profile, STACK_NOT_RECORDED, location),
-                                       (uint32_t)profile->costs.count};
-    for (size_t metric = 0; metric < profile->metrics.count; metric++) {
-        struct cost cost = {thread, rows->stack, (uint16_t)metric, .value = costs[metric]};
-        if (cost.value && (is_new || !add_to_earlier_cost(profile, rows, &cost)) && !profile->window.active)
-            vector_push(&profile->costs, cost);
+        rows->stack = profile_add_stack(profile, STACK_NOT_RECORDED, location);
+    struct cost *known = find_whole_rows(profile, rows, thread);
+    if (!known)
+        rows->first_cost = (uint32_t)profile->costs.count;
+    for (uint16_t metric = 0; metric < profile->metrics.count; metric++) {
+        if (known)
+            known[metric].value = cost_add(known[metric].value, costs[metric]);
+        else if (costs[metric] || !is_new)
+            profile_add_cost(profile, (struct cost){thread, rows->stack, metric, .value = costs[metric]});
     }
 }

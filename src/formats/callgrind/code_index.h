@@ -34,7 +34,7 @@ struct code_index {
 void code_index_deinit(struct code_index *code);
 uint32_t code_index_function(struct code_index *code, struct function_names names);
 uint32_t code_index_entry(struct code_index *code, uint32_t function);
-/* `address` is 0 in a file that has only lines. */
+/* Keeps only as much as the profile's `detail` asks for. `address` is 0 in a file that has only lines. */
 uint32_t code_index_location(struct code_index *code, struct frame frame, uint64_t address);
 /* `costs` has a value for each metric of the profile. */
 void code_index_add_costs(struct code_index *code, uint32_t thread, uint32_t location, const int64_t *costs);

@@ -102,21 +102,42 @@ struct error *callgrind_header_read(struct callgrind_header *header, struct byte
     return NULL;
 }
 
-uint32_t callgrind_thread(struct callgrind_header *header)
+void callgrind_header_read_comment(struct callgrind_header *header, struct bytes line)
+{
+    bool is_process = bytes_take_prefix(&line, CALLGRIND_PROCESS_COMMENT);
+    uint64_t id;
+    if (!(is_process || bytes_take_prefix(&line, CALLGRIND_THREAD_COMMENT)) ||
+        !bytes_to_number(bytes_take_word(&line), 10, &id))
+        return;
+    *(is_process ? &header->pid : &header->tid) = (int32_t)id;
+    *(is_process ? &header->process_name : &header->thread_name) = profile_intern_bytes(header->profile, line);
+    header->thread = NO_ID;
+}
+
+static uint32_t process_of(struct callgrind_header *header)
 {
     struct profile *profile = header->profile;
-    if (header->thread != NO_ID)
-        return header->thread;
-    uint32_t process = id_map_intern(&header->processes, (uint32_t)header->pid, (uint32_t)profile->processes.count);
+    uint32_t process = id_map_intern(&header->processes, id_pair((uint32_t)header->pid, header->process_name),
+                                     (uint32_t)profile->processes.count);
     if (process == profile->processes.count) {
         struct bytes command = bytes_slice(profile_bytes(profile, profile->run.command), 0, PATH_MAX);
-        profile_add_process(profile, header->pid, path_base_name(interned_text(profile, bytes_take_word(&command))));
+        profile_add_process(profile, header->pid,
+                            header->process_name ? profile_text(profile, header->process_name)
+                                                 : path_base_name(interned_text(profile, bytes_take_word(&command))));
     }
-    header->thread =
+    return process;
+}
+
+uint32_t callgrind_find_thread(struct callgrind_header *header)
+{
+    struct profile *profile = header->profile;
+    uint32_t process = process_of(header);
+    uint32_t thread =
         id_map_intern(&header->threads, id_pair(process, (uint32_t)header->tid), (uint32_t)profile->threads.count);
-    if (header->thread == profile->threads.count)
-        profile_add_thread(profile, process, header->tid ? header->tid : header->pid, NULL);
-    return header->thread;
+    if (thread == profile->threads.count)
+        profile_add_thread(profile, process, header->tid ? header->tid : header->pid,
+                           profile_text(profile, header->thread_name));
+    return thread;
 }
 
 void callgrind_check_total(const struct callgrind_header *header)

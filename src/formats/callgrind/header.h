@@ -18,7 +18,8 @@ struct callgrind_header {
     size_t description_count;
 
     int32_t pid, tid;
-    uint32_t thread; /* NO_ID until callgrind_thread finds it. */
+    uint32_t process_name, thread_name; /* Strings, where comments give them. */
+    uint32_t thread;                    /* NO_ID until callgrind_thread finds it. */
     struct id_map threads, processes;
 
     bool has_command, has_creator; /* Only cachegrind writes the first without any of callgrind's own keys. */
@@ -30,7 +31,16 @@ void callgrind_header_init(struct callgrind_header *header, struct profile *prof
 void callgrind_header_deinit(struct callgrind_header *header);
 /* Keys that it does not know are ignored, as the format asks. */
 struct error *callgrind_header_read(struct callgrind_header *header, struct bytes key, struct bytes value);
+void callgrind_header_read_comment(struct callgrind_header *header, struct bytes line);
+uint32_t callgrind_find_thread(struct callgrind_header *header);
+
 /* The thread of the current part. */
-uint32_t callgrind_thread(struct callgrind_header *header);
+static inline uint32_t callgrind_thread(struct callgrind_header *header)
+{
+    if (UNLIKELY(header->thread == NO_ID))
+        header->thread = callgrind_find_thread(header);
+    return header->thread;
+}
+
 /* Adds a note if the file states another total than the sum of its self costs. */
 void callgrind_check_total(const struct callgrind_header *header);

@@ -2,18 +2,26 @@
 
 #include "formats/callgrind/call_graph.h"
 #include "formats/callgrind/code_index.h"
+#include "formats/interchange.h"
 #include "formats/text_lines.h"
 
 #include <inttypes.h>
 
-enum { LINES_TO_RECOGNIZE = 200 };
+enum { LINES_TO_RECOGNIZE = 200, MOST_NAME_EXPANSION = 256 };
 
 enum name_kind { NAME_OBJECT, NAME_FILE, NAME_FUNCTION, NAME_KIND_COUNT };
+
+/* Neighbouring lines are often about one location, and are summed before they go to the profile. */
+struct open_sum {
+    uint32_t thread, location; /* The location is NO_ID when there is none. */
+    int64_t costs[CALLGRIND_MOST_EVENTS];
+};
 
 struct reader {
     struct profile *profile;
     struct callgrind_header header;
     struct id_map compressed[NAME_KIND_COUNT];
+    uint64_t expansion_left; /* Names may be made of names, and would double with each line. */
     struct code_index code;
     struct call_graph graph;
 
@@ -23,6 +31,7 @@ struct reader {
     uint64_t position[POSITION_KIND_COUNT];
     int64_t costs[CALLGRIND_MOST_EVENTS]; /* Of the last line, by metric. */
     bool costs_are_relative;
+    struct open_sum sum;
 
     uint32_t called_function; /* NO_ID unless the next cost line belongs to a call. */
     uint64_t calls;
@@ -32,7 +41,7 @@ struct reader {
 static bool callgrind_recognize(const struct input *input)
 {
     AUTO_TEXT_LINES struct text_lines lines;
-    text_lines_init(&lines, input->bytes);
+    text_lines_init_input(&lines, input);
     struct bytes line;
     for (size_t i = 0; i < LINES_TO_RECOGNIZE && text_lines_next_or_comment(&lines, &line); i++) {
         if (bytes_are(line, CALLGRIND_FIRST_LINE) || bytes_start_with(line, "creator: callgrind"))
@@ -103,18 +112,47 @@ static bool take_costs(struct reader *reader, struct bytes text)
     return text.size == 0 || line_is_comment(text);
 }
 
+static bool take_name_number(struct bytes *text, uint64_t *number)
+{
+    return bytes_take_prefix(text, "(") && bytes_to_number(bytes_take_until(text, ')'), 10, number);
+}
+
+/* With --compress-mangled, "f'2'caller" is written as "(7)'2'(9)". False for any other name. */
+static bool expand_context(struct reader *reader, enum name_kind kind, struct bytes text, struct buffer *out)
+{
+    for (size_t parts = 0; text.size; parts++) {
+        struct bytes part = bytes_take_until(&text, '\''), rest = part;
+        uint64_t number;
+        if (take_name_number(&rest, &number) && rest.size == 0) {
+            uint32_t known = id_map_find(&reader->compressed[kind], number);
+            part = known == NO_ID ? part : profile_bytes(reader->profile, known);
+        } else if (parts == 0) {
+            return false;
+        }
+        if (part.size > reader->expansion_left)
+            return false;
+        reader->expansion_left -= part.size;
+        buffer_append_string(out, parts ? "'" : "");
+        buffer_append(out, part.data, part.size);
+    }
+    return true;
+}
+
 /* "(3) name" defines a number for the name, and "(3)" uses it. */
 static bool read_name(struct reader *reader, enum name_kind kind, struct bytes text, uint32_t *string)
 {
     struct bytes name = text;
     uint64_t number = 0;
-    bool numbered = bytes_take_prefix(&name, "(") && bytes_to_number(bytes_take_until(&name, ')'), 10, &number);
+    bool numbered = take_name_number(&name, &number);
     name = numbered ? bytes_skip_spaces(name) : text;
     if (numbered && name.size == 0) {
         uint32_t known = id_map_find(&reader->compressed[kind], number);
         *string = known == NO_ID ? 0 : known;
         return known != NO_ID;
     }
+    AUTO_VECTOR struct buffer expanded = {0};
+    if (numbered && expand_context(reader, kind, name, &expanded))
+        name = buffer_bytes(&expanded);
     *string = bytes_are(name, CALLGRIND_UNKNOWN) ? 0 : profile_intern_bytes(reader->profile, name);
     if (numbered)
         id_map_set(&reader->compressed[kind], number, *string);
@@ -143,17 +181,36 @@ static uint32_t current_location(struct reader *reader)
     return code_index_location(&reader->code, frame, reader->position[POSITION_ADDRESS]);
 }
 
-static void add_costs(struct reader *reader, uint32_t callee)
+static void close_sum(struct reader *reader)
+{
+    struct open_sum *sum = &reader->sum;
+    if (sum->location == NO_ID)
+        return;
+    uint32_t function = profile_outermost_frame(reader->profile, sum->location)->function;
+    code_index_add_costs(&reader->code, sum->thread, sum->location, sum->costs);
+    call_graph_add_cost(&reader->graph, call_graph_node(&reader->graph, sum->thread, function, sum->location),
+                        sum->costs);
+    memset(sum->costs, 0, reader->profile->metrics.count * sizeof *sum->costs);
+}
+
+static void add_self_cost(struct reader *reader)
+{
+    struct open_sum *sum = &reader->sum;
+    uint32_t thread = callgrind_thread(&reader->header), location = current_location(reader);
+    if (location != sum->location || thread != sum->thread) {
+        close_sum(reader);
+        sum->thread = thread;
+        sum->location = location;
+    }
+    costs_add(sum->costs, reader->costs, reader->profile->metrics.count);
+}
+
+static void add_call(struct reader *reader, uint32_t callee)
 {
     uint32_t thread = callgrind_thread(&reader->header), location = current_location(reader);
-    uint32_t node = call_graph_node(&reader->graph, thread, reader->function, location);
-    if (callee == NO_ID) {
-        code_index_add_costs(&reader->code, thread, location, reader->costs);
-        call_graph_add_cost(&reader->graph, node, reader->costs);
-        return;
-    }
+    uint32_t caller = call_graph_node(&reader->graph, thread, reader->function, location);
     uint32_t entry = code_index_entry(&reader->code, callee);
-    call_graph_add_call(&reader->graph, node, call_graph_node(&reader->graph, thread, callee, entry),
+    call_graph_add_call(&reader->graph, caller, call_graph_node(&reader->graph, thread, callee, entry),
                         (struct call_edge){thread, location, entry, .calls = reader->calls}, reader->costs);
     reader->profile->run.has_calls |= reader->calls > 0;
 }
@@ -164,8 +221,10 @@ static bool read_cost_line(struct reader *reader, struct bytes line)
     reader->called_function = NO_ID;
     if (!reader->header.column_count || !take_position(reader, &line, reader->position) || !take_costs(reader, line))
         return false;
-    if (line.size || callee != NO_ID)
-        add_costs(reader, callee);
+    if (callee != NO_ID)
+        add_call(reader, callee);
+    else if (line.size)
+        add_self_cost(reader);
     return true;
 }
 
@@ -211,15 +270,17 @@ static bool read_assignment(struct reader *reader, struct bytes key, struct byte
         reader->called_function = NO_ID;
         return known;
     }
-    /* Jumps are of no use here, but they may be the first to number a name. */
-    if (bytes_are(key, "jfi") || bytes_are(key, "jfn"))
+    /* Jumps and a function's context are of no use here, but they may be the first to number a name. */
+    if (bytes_are(key, "jfi") || bytes_are(key, "jfn") || bytes_are(key, "frfn"))
         return read_name(reader, bytes_are(key, "jfi") ? NAME_FILE : NAME_FUNCTION, value, &unused);
-    return bytes_are(key, "jump") || bytes_are(key, "jcnd");
+    return bytes_are(key, "jump") || bytes_are(key, "jcnd") || bytes_are(key, "rec") || bytes_are(key, "bb") ||
+           bytes_are(key, "ln");
 }
 
 static void read_comment(struct reader *reader, struct bytes line)
 {
     reader->call_is_uncounted |= bytes_are(line, CALLGRIND_UNCOUNTED_COMMENT);
+    callgrind_header_read_comment(&reader->header, line);
     struct function_total total = {0};
     if (!bytes_take_prefix(&line, CALLGRIND_TOTALS_COMMENT) || !take_number(&line, &total.calls) ||
         !take_number(&line, &total.calls_made) || !take_costs(reader, line))
@@ -276,6 +337,7 @@ static struct error *read_file(struct reader *reader, struct text_lines *lines)
     struct error *error = read_lines(reader, lines);
     if (error)
         return error_wrap(error, "line %" PRIu64, lines->number);
+    close_sum(reader);
     if (profile->metrics.count == 0)
         return error_create("this callgrind file has no `events:` line, so it is cut short; copy it again");
     text_lines_report(lines, profile, "a `key=name` or a position and costs, in the callgrind format");
@@ -288,12 +350,14 @@ static struct error *read_file(struct reader *reader, struct text_lines *lines)
 static struct error *callgrind_read(struct profile *profile, const struct input *input)
 {
     AUTO_TEXT_LINES struct text_lines lines;
-    text_lines_init(&lines, input->bytes);
+    text_lines_init_input(&lines, input);
     struct reader reader = {.profile = profile,
+                            .expansion_left = (uint64_t)input->bytes.size * MOST_NAME_EXPANSION,
                             .code.profile = profile,
                             .graph.profile = profile,
                             .callee = {NO_ID, NO_ID, 0},
                             .function = NO_ID,
+                            .sum.location = NO_ID,
                             .called_function = NO_ID};
     callgrind_header_init(&reader.header, profile);
     struct error *error = read_file(&reader, &lines);

@@ -105,7 +105,7 @@ static struct survey survey_lines(struct text_lines *lines, uint64_t limit)
 static bool folded_recognize(const struct input *input)
 {
     AUTO_TEXT_LINES struct text_lines lines;
-    text_lines_init(&lines, input->bytes);
+    text_lines_init_input(&lines, input);
     if (!text_lines_are_text(&lines))
         return false;
     struct survey survey = survey_lines(&lines, LINES_TO_RECOGNIZE);
@@ -205,7 +205,7 @@ static struct error *add_metrics(struct profile *profile, const struct survey *s
 static struct error *folded_read(struct profile *profile, const struct input *input)
 {
     AUTO_TEXT_LINES struct text_lines lines;
-    text_lines_init(&lines, input->bytes);
+    text_lines_init_input(&lines, input);
     struct survey survey = survey_lines(&lines, UINT64_MAX);
     TRY(add_metrics(profile, &survey));
     profile_add_thread(profile, profile_add_process(profile, 0, NULL), 0, NULL);
@@ -219,5 +219,8 @@ static struct error *folded_read(struct profile *profile, const struct input *in
     return NULL;
 }
 
-const struct format folded_format = {
-    .name = "folded", .recognize = folded_recognize, .read = folded_read, .write = folded_write};
+const struct format folded_format = {.name = "folded",
+                                     .recognize = folded_recognize,
+                                     .read = folded_read,
+                                     .write = folded_write,
+                                     .detail = DETAIL_FUNCTIONS};

@@ -2,7 +2,7 @@
 
 #include "formats/text_lines.h"
 
-enum { MOST_HEADER_COLONS = 16, FRACTION_DIGITS = 9, ADDRESS_WIDTH = 16 };
+enum { MOST_HEADER_COLONS = 16, FRACTION_DIGITS = 9, ADDRESS_WIDTH = 16, PERIOD_WIDTH = 10 };
 
 /* From a table, since a branch on digit or letter is mispredicted all through an address. */
 static inline bool is_hex_digit(uint8_t byte)
@@ -47,21 +47,30 @@ static bool is_cpu(struct bytes word)
            bytes_end_with(word, "]");
 }
 
+static bool is_date(struct bytes word)
+{
+    return word.size == strlen("2024-12-31") && word.data[4] == '-' && word.data[7] == '-';
+}
+
 /* A command may hold spaces and numbers, so the fields after it are taken from the right. */
-static bool parse_thread(struct bytes text, struct script_header *header)
+static void parse_thread(struct bytes text, struct script_header *header)
 {
     struct bytes before = text, word = bytes_take_last_word(&before);
+    if (word.size > 2 && word.data[2] == ':' && is_date(bytes_take_last_word(&before))) /* -F tod */
+        text = before;
+    before = text;
+    word = bytes_take_last_word(&before);
     if (word.size <= 3 && word.size && strchr("KUHGg", word.data[0]) && before.size) /* -F misc */
         word = bytes_take_last_word(&before);
-    if (is_cpu(word)) {
+    header->has_cpu = is_cpu(word);
+    if (header->has_cpu) {
         text = before;
         word = bytes_take_last_word(&before);
     }
-    bool has_ids = parse_ids(word, header);
-    if (!has_ids)
+    header->has_ids = parse_ids(word, header);
+    if (!header->has_ids)
         header->pid = header->tid = 0;
-    header->command = has_ids ? before : text;
-    return has_ids;
+    header->command = header->has_ids ? before : text;
 }
 
 static void parse_after_time(struct bytes text, struct script_header *header)
@@ -86,48 +95,22 @@ static void parse_after_time(struct bytes text, struct script_header *header)
     header->rest = text;
 }
 
-/* What precedes the event in a header with no time. */
-static bool parse_untimed(struct bytes text, struct script_header *header)
-{
-    struct bytes before = text;
-    header->has_period =
-        bytes_to_number(bytes_take_last_word(&before), 10, &header->period) && parse_thread(before, header);
-    return header->has_period || parse_thread(text, header);
-}
-
-bool script_parse_header(struct bytes line, struct script_header *header)
+bool script_parse_timed_header(struct bytes line, struct script_header *header)
 {
     *header = (struct script_header){0};
-    struct bytes rest = line, event = {0}, before_event = {0};
+    struct bytes rest = line;
     for (size_t i = 0; i < MOST_HEADER_COLONS && rest.size; i++) {
         struct bytes part = bytes_take_until(&rest, ':');
         struct bytes before = {line.data, (size_t)(part.data + part.size - line.data)};
-        if (before.size == line.size || (rest.size && !byte_is_space(rest.data[0])))
+        if (before.size == line.size || (rest.size && !byte_is_space(rest.data[0])) ||
+            !parse_time(bytes_take_last_word(&before), &header->time_ns))
             continue;
-        struct bytes word = bytes_take_last_word(&before);
-        if (parse_time(word, &header->time_ns)) {
-            header->has_time = true;
-            parse_thread(before, header);
-            parse_after_time(bytes_skip_spaces(rest), header);
-            return true;
-        }
-        if (!event.size && before.size) {
-            event = word;
-            before_event = before;
-            header->rest = bytes_skip_spaces(rest);
-        }
-    }
-    header->event = event;
-    if (event.size && parse_untimed(before_event, header))
+        header->has_time = true;
+        parse_thread(before, header);
+        parse_after_time(bytes_skip_spaces(rest), header);
         return true;
-    *header = (struct script_header){0};
+    }
     return false;
-}
-
-bool script_parse_bare_header(struct bytes line, struct script_header *header)
-{
-    *header = (struct script_header){0};
-    return parse_untimed(line, header);
 }
 
 /* The last " (" that a path follows, or else the last of all: both symbols and paths may hold parentheses. */
@@ -210,19 +193,59 @@ bool script_parse_source_line(struct bytes line, struct script_source_line *sour
     return true;
 }
 
-/* A data address or a tracepoint's fields may come first. The frame's address is then known by its padding. */
-bool script_find_frame(struct bytes rest, struct script_frame *frame)
+/* A data address or a tracepoint's fields may come before the frame, and a physical address after it. The frame's
+ * address is the last that is padded to its width and has a symbol, and the module if there is one, after it. */
+static struct bytes find_padded_frame(struct bytes text)
 {
-    struct bytes after = rest;
-    if (take_address(&after).size && !take_address(&after).size)
-        return script_parse_frame(rest, frame);
-    struct bytes found = rest;
-    bool has_module = bytes_contain(rest, " (/") || bytes_contain(rest, " ([");
-    for (const uint8_t *field = rest.data; has_module && rest.size;) {
+    struct bytes found = {0};
+    bool found_module = false;
+    const uint8_t *field = text.data;
+    for (struct bytes rest = bytes_skip_spaces(text), latest = {0}; rest.size;) {
         struct bytes from_word = rest, word = bytes_take_word(&rest);
-        if (word.data + word.size - field > ADDRESS_WIDTH && take_address(&(struct bytes){word.data, word.size}).size)
-            found = from_word;
+        if (word.data + word.size - field > ADDRESS_WIDTH && word.size <= ADDRESS_WIDTH &&
+            take_address(&(struct bytes){word.data, word.size}).size) {
+            latest = from_word;
+        } else if (bytes_start_with(word, "(/") || bytes_start_with(word, "([")) {
+            found = latest;
+            found_module = true;
+        } else if (!found_module) {
+            found = latest;
+        }
         field = word.data + word.size;
     }
-    return script_parse_frame(found, frame);
+    return found;
+}
+
+bool script_find_frame(struct bytes rest, struct script_frame *frame)
+{
+    struct bytes padded = find_padded_frame(rest);
+    return script_parse_frame(padded.size ? padded : rest, frame);
+}
+
+/* A last number is the period if a thread comes before it, or if it is padded as one. `text` has its indent. */
+static void parse_before_event(struct bytes text, struct script_header *header)
+{
+    struct bytes before = bytes_trim(text), word = bytes_take_last_word(&before);
+    if (bytes_to_number(word, 10, &header->period)) {
+        size_t width = (size_t)(word.data + word.size - (before.size ? before.data + before.size + 1 : text.data));
+        parse_thread(before, header);
+        header->has_period = header->has_ids || width >= PERIOD_WIDTH;
+    }
+    if (!header->has_period)
+        parse_thread(bytes_trim(text), header);
+}
+
+void script_parse_untimed_header(struct bytes line, struct script_header *header)
+{
+    struct bytes frame = find_padded_frame(line), before = {line.data, line.size - frame.size};
+    *header = (struct script_header){.rest = frame, .has_padded_frame = frame.size > 0};
+    for (struct bytes rest = bytes_trim(before); rest.size && !header->event.size;) {
+        struct bytes word = bytes_take_word(&rest);
+        if (word.size < 2 || !bytes_end_with(word, ":"))
+            continue;
+        header->event = (struct bytes){word.data, word.size - 1};
+        header->rest = frame.size ? frame : rest;
+        before.size = (size_t)(word.data - line.data);
+    }
+    parse_before_event(before, header);
 }

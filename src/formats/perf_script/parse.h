@@ -8,7 +8,8 @@ struct script_header {
     struct bytes command, event, rest;
     int32_t pid, tid; /* Equal when the line has only one number. */
     uint64_t time_ns, period;
-    bool has_time, has_period;
+    bool has_ids, has_cpu, has_time, has_period;
+    bool has_padded_frame; /* Only looked for in a header with no time. */
 };
 
 /* ADDRESS SYMBOL+OFFSET (MODULE) */
@@ -25,9 +26,9 @@ struct script_source_line {
     bool inlined;
 };
 
-bool script_parse_header(struct bytes line, struct script_header *header);
-/* A header with neither time nor event, which is so little that many other lines look like one. */
-bool script_parse_bare_header(struct bytes line, struct script_header *header);
+bool script_parse_timed_header(struct bytes line, struct script_header *header);
+/* Any line can be read as a header with no time, so the caller must judge the result. `line` keeps its indent. */
+void script_parse_untimed_header(struct bytes line, struct script_header *header);
 bool script_parse_frame(struct bytes line, struct script_frame *frame);
 bool script_parse_source_line(struct bytes line, struct script_source_line *source);
 /* Finds the frame that ends the header of a sample with no call chain. */

@@ -9,7 +9,9 @@
 #include <inttypes.h>
 
 enum { FIELDS_TO_RECOGNIZE = 16, PROGRESS_STEP = 1 << 16, LONGEST_NAME = 256 };
-enum { FREE_FRAMES = 1 << 20, MOST_FRAMES_PER_BYTE = 16 };
+enum { FREE_FRAMES = 1 << 20, MOST_FRAMES_PER_BYTE = 16, GO_CPU_DEPTH = 64 };
+
+#define GO_RUNTIME_PREFIX "runtime."
 
 /* What a sample's labels say of its thread. Names are indexes in the file's strings. */
 struct thread_labels {
@@ -21,7 +23,7 @@ struct reader {
     struct pprof_tables tables;
     id_vector metric_of_column; /* NO_ID for the column of calls. */
     size_t samples_column, calls_column;
-    bool has_callers;
+    bool has_callers, is_go_cpu_profile;
     struct string_table threads, processes; /* Keyed by their labels; an id is one more than the profile's. */
     struct stack_builder stacks;
     VECTOR(int64_t) values;
@@ -117,6 +119,8 @@ static void read_comment(struct reader *reader, struct bytes comment)
     struct profile *profile = reader->profile;
     if (bytes_are(comment, PPROF_NO_CALLERS_COMMENT)) {
         reader->has_callers = false;
+    } else if (bytes_are(comment, PPROF_CREATOR_COMMENT)) {
+        reader->tables.is_from_sonde = true;
     } else if (bytes_take_prefix(&comment, PPROF_COMMAND_COMMENT)) {
         if (!profile->run.command)
             profile->run.command = profile_intern_bytes(profile, comment);
@@ -135,6 +139,10 @@ static void read_facts(struct reader *reader)
     reader->profile->run.duration = tables->numbers[PPROF_DURATION_NANOS];
     for (size_t i = 0; i < MIN(tables->comments.count, PROFILE_MAX_METRICS); i++)
         read_comment(reader, pprof_string(tables, tables->comments.items[i]));
+    if (!tables->is_from_sonde &&
+        bytes_are(profile_bytes(reader->profile, reader->profile->metrics.items->name), "cpu"))
+        vector_for_each (string, &tables->strings)
+            reader->is_go_cpu_profile |= bytes_end_with(*string, ".go");
     if (pprof_string(tables, tables->numbers[PPROF_DROP_FRAMES]).size)
         profile_add_note(reader->profile, false,
                          "The file lists frames that pprof would drop. Sonde shows them; --hide leaves frames out.");
@@ -217,6 +225,24 @@ static bool is_truncation_mark(const struct profile *profile, uint32_t location)
                   TRUNCATED_NAME) == 0;
 }
 
+/* Go's CPU profiler keeps a stack's innermost frames and does not say when it drops the rest. It then finishes the
+ * last inlined chain. Other profilers of Go programs reach the runtime's own start. */
+static bool is_at_go_limit(const struct reader *reader)
+{
+    const struct profile *profile = reader->profile;
+    const id_vector *locations = &reader->stacks.locations;
+    if (!reader->is_go_cpu_profile || locations->count > GO_CPU_DEPTH)
+        return false;
+    size_t inner = 0;
+    for (size_t i = 0; i + 1 < locations->count; i++)
+        inner += profile->locations.items[locations->items[i]].frame_count;
+    uint32_t last = *vector_last(locations);
+    return inner < GO_CPU_DEPTH && inner + profile->locations.items[last].frame_count >= GO_CPU_DEPTH &&
+           !bytes_start_with(
+               bytes_of_string(profile_function_name(profile, profile_outermost_frame(profile, last)->function)),
+               GO_RUNTIME_PREFIX);
+}
+
 static uint32_t finish_stack(struct reader *reader)
 {
     struct profile *profile = reader->profile;
@@ -228,6 +254,8 @@ static uint32_t finish_stack(struct reader *reader)
     } else if (locations->count > 1 && is_truncation_mark(profile, *vector_last(locations))) {
         locations->count--;
         end = STACK_CUT_BY_SOURCE;
+    } else if (is_at_go_limit(reader)) {
+        end = STACK_DEPTH_LIMIT;
     }
     return stack_builder_finish(&reader->stacks, profile, end);
 }

@@ -64,4 +64,5 @@ enum {
 /* Comments that carry what the format has no field for. */
 #define PPROF_COMMAND_COMMENT "Command: "
 #define PPROF_EXACT_COMMENT "Counted exactly: "
+#define PPROF_CREATOR_COMMENT "# Written by Sonde" /* pprof shows no comment that starts so. */
 #define PPROF_NO_CALLERS_COMMENT "Callers were not recorded."

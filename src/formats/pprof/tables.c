@@ -147,6 +147,7 @@ void pprof_tables_deinit(struct pprof_tables *tables)
     table_deinit(&tables->mappings);
     table_deinit(&tables->locations);
     table_deinit(&tables->functions);
+    id_map_deinit(&tables->first_files);
     vector_deinit(&tables->strings);
     vector_deinit(&tables->sample_types);
     vector_deinit(&tables->comments);
@@ -157,8 +158,16 @@ void pprof_tables_deinit(struct pprof_tables *tables)
     free(tables->function_of_row);
 }
 
+/* Symbolizers make an entry for each file that a native function has lines in, its inlined code's among them. */
+static uint32_t declared_file_of(struct pprof_tables *tables, const struct pprof_function *function, bool is_native)
+{
+    return is_native && !tables->is_from_sonde
+               ? id_map_intern(&tables->first_files, id_pair(function->name, function->line), function->declared_file)
+               : function->declared_file;
+}
+
 /* Adds a frame outside those so far, unless its function has no name. */
-static void read_line(struct pprof_tables *tables, struct bytes message, uint32_t module)
+static void read_line(struct pprof_tables *tables, struct bytes message, uint32_t module, bool is_native)
 {
     uint64_t fields[PPROF_LINE_FIELD_COUNT];
     protobuf_read_numbers(message, fields, ARRAY_COUNT(fields));
@@ -169,10 +178,11 @@ static void read_line(struct pprof_tables *tables, struct bytes message, uint32_
     struct profile *profile = tables->profile;
     struct pprof_function *function = &tables->function_of_row[row];
     if (function->id == NO_ID || profile->functions.items[function->id].module != module)
-        function->id = profile_function(profile, (struct function){.name = function->name,
-                                                                   .module = module,
-                                                                   .file = function->declared_file,
-                                                                   .line = function->line});
+        function->id =
+            profile_function(profile, (struct function){.name = function->name,
+                                                        .module = module,
+                                                        .file = declared_file_of(tables, function, is_native),
+                                                        .line = function->line});
     uint64_t line = fields[PPROF_LINE_NUMBER];
     vector_push(&tables->frames,
                 (struct frame){function->id, function->file, line > INT32_MAX ? 0 : (uint32_t)line, .inlined = true});
@@ -193,7 +203,7 @@ uint32_t pprof_add_location(struct pprof_tables *tables, uint32_t row)
     tables->frames.count = 0;
     for (struct protobuf_field field; protobuf_next(&message, &field);)
         if (field.number == PPROF_LOCATION_LINE)
-            read_line(tables, field.bytes, placement.module);
+            read_line(tables, field.bytes, placement.module, address != 0);
     if (tables->frames.count == 0)
         return profile_location(
             profile, mapping == NO_ID ? profile_module(profile, "[unknown]", (struct bytes){0}) : placement.module,

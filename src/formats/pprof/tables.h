@@ -28,6 +28,8 @@ struct pprof_tables {
     size_t intact_size; /* How much of the input is whole fields. */
     bool lacks_entries; /* Something referred to a string or function that is not there. */
 
+    bool is_from_sonde;
+    struct id_map first_files; /* By a function's name and start line. */
     uint32_t *interned, *location_of_row;
     struct pprof_function *function_of_row;
     VECTOR(struct pprof_placement) placements; /* For each mapping. */

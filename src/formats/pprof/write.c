@@ -81,12 +81,9 @@ static void choose_columns(struct pprof_encoder *encoder)
     encoder->calls_column = for_file && profile->call_counts.count ? encoder->column_count++ : SIZE_MAX;
 }
 
-static void sum_samples(struct pprof_encoder *encoder)
+static void sum_samples(struct pprof_encoder *encoder, const uint32_t *column_of_metric)
 {
     const struct profile *profile = encoder->profile;
-    AUTO_FREE uint32_t *column_of_metric = memory_no_ids(profile->metrics.count);
-    for (uint32_t column = 0; column < encoder->metrics.count; column++)
-        column_of_metric[encoder->metrics.items[column]] = column;
     struct id_map rows = {0};
     vector_for_each (cost, &profile->costs) {
         uint32_t column = column_of_metric[cost->metric];
@@ -112,9 +109,9 @@ struct error *pprof_encoder_create(const struct export_request *request, enum pp
     struct pprof_encoder *encoder = *out = memory_zeroed(1, sizeof *encoder);
     *encoder = (struct pprof_encoder){
         .profile = request->profile, .dialect = dialect, .has_callers = profile_has_callers(request->profile)};
-    export_list_metrics(request, MOST_METRICS, &encoder->metrics);
+    AUTO_FREE uint32_t *column_of_metric = export_list_metrics(request, MOST_METRICS, &encoder->metrics);
     choose_columns(encoder);
-    sum_samples(encoder);
+    sum_samples(encoder, column_of_metric);
     return NULL;
 }
 
@@ -203,6 +200,7 @@ static void write_header(struct message *message)
         protobuf_append_number(message->out, PPROF_DURATION_NANOS, profile->run.duration);
     if (encoder->dialect == PPROF_FOR_SERVER)
         return;
+    write_comment(message, PPROF_CREATOR_COMMENT, 0);
     if (profile->run.command)
         write_comment(message, PPROF_COMMAND_COMMENT, profile->run.command);
     vector_for_each (metric, &encoder->metrics)

@@ -80,4 +80,5 @@ static struct error *chrome_write(const struct export_request *request, FILE *ou
     return NULL;
 }
 
-const struct format chrome_format = {.name = "chrome", .write = chrome_write, .writes_events = true};
+const struct format chrome_format = {
+    .name = "chrome", .write = chrome_write, .writes_events = true, .detail = DETAIL_FUNCTIONS};

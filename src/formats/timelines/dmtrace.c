@@ -110,4 +110,4 @@ static struct error *dmtrace_write(const struct export_request *request, FILE *o
 }
 
 const struct format dmtrace_format = {
-    .name = "dmtrace", .write = dmtrace_write, .writes_events = true, .is_binary = true};
+    .name = "dmtrace", .write = dmtrace_write, .writes_events = true, .detail = DETAIL_FUNCTIONS, .is_binary = true};

@@ -323,4 +323,5 @@ static struct error *firefox_write(const struct export_request *request, FILE *o
     return NULL;
 }
 
-const struct format firefox_format = {.name = "firefox", .write = firefox_write, .writes_events = true};
+const struct format firefox_format = {
+    .name = "firefox", .write = firefox_write, .writes_events = true, .detail = DETAIL_FUNCTIONS};

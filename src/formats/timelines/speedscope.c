@@ -128,4 +128,5 @@ static struct error *speedscope_write(const struct export_request *request, FILE
     return NULL;
 }
 
-const struct format speedscope_format = {.name = "speedscope", .write = speedscope_write, .writes_events = true};
+const struct format speedscope_format = {
+    .name = "speedscope", .write = speedscope_write, .writes_events = true, .detail = DETAIL_FUNCTIONS};

@@ -272,6 +272,8 @@ static void add_function(struct unit *unit, const struct entry *entry)
     uint64_t high = entry->tag == DW_TAG_subprogram ? entry->high : range ? range->offset + range->size : 0;
     uint32_t segment = range ? range->segment : entry->segment;
     uint32_t class_name = id_map_find(&unit->type_names, entry->containing_type);
+    if (class_name != NO_ID && !spend(reader, profile_bytes(reader->profile, class_name).size))
+        return;
     AUTO_FREE char *name = class_name == NO_ID
                                ? memory_printf("%s", entry->name)
                                : memory_printf("%s::%s", profile_text(reader->profile, class_name), entry->name);
@@ -293,7 +295,7 @@ static void read_entries(struct unit *unit, struct cursor data)
             return;
         read_entry(unit, &data, abbreviation, &entry);
         has_subprograms |= entry.tag == DW_TAG_subprogram && entry.has_low;
-        if (data.failed)
+        if (data.failed || !spend(unit->reader, strlen(entry.name)))
             return;
         if (entry.tag == DW_TAG_compile_unit) {
             unit->file = profile_intern(unit->reader->profile, entry.name);

@@ -51,7 +51,7 @@ static void attach_call_graph(struct reader *reader, struct batch *batch, struct
     bool matches = cursor_u16(&body) == batch->thread;
     uint16_t count = cursor_u16(&body);
     struct cursor records = body;
-    for (uint16_t i = 0; i < count; i++)
+    for (uint16_t i = 0; i < count && !body.failed; i++)
         smp_read_stack_change(&body);
     if (matches && !body.failed && !cursor_remaining(&body) &&
         count * SMP_ADDRESS_SIZE == (int)cursor_remaining(&batch->addresses))
