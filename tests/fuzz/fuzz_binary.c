@@ -21,6 +21,7 @@ static void name_addresses(struct binary *binary)
     }
     CLEANUP(symbolization_deinit) struct symbolization names = {0};
     binary_symbolize(binary, elf_addrs.items, elf_addrs.count, &names);
+    binary_symbol_named(binary, "sink", &(struct symbol){0});
     vector_for_each (frame, &names.frames)
         free(demangle(frame->function ? frame->function : ""));
     free(binary_describe_sources(binary));

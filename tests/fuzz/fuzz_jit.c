@@ -1,4 +1,5 @@
 /* A perf map and a jitdump that arrive in pieces, and lookups of what they describe. */
+#include "formats/perf/jit_doubts.h"
 #include "formats/perf/jit_formats.h"
 #include "fuzz.h"
 
@@ -27,6 +28,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         look_up_functions(jit, &profile);
     }
     jit_code_settle(jit, &profile);
+    CLEANUP(jit_doubts_deinit) struct jit_doubts doubts = {0};
+    jit_doubts_add_map(&doubts, 0, jit, false);
+    jit_doubts_tell(&doubts, &profile, 0);
     jit_code_destroy(jit);
     return 0;
 }

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
+from seeds_names import made_binaries, made_perf_data  # noqa: E402
 from support import BUILT, CORPUS, ROOT, SONDE  # noqa: E402
 
 SEPARATOR = b"\n@@@@\n"
@@ -45,7 +46,7 @@ def piped(data, *command):
 
 def formats(form):
     files = [path.read_bytes() for path in samples(form)] + [exported(path, form) for path in FIXTURES]
-    for file in files:
+    for file in files + (list(made_perf_data()) if form == "perf_data" else []):
         data = piped(file, "gzip", "-dcf")
         if form in ("callgrind", "folded", "perf_script"):
             yield data[:TEXT_SEED_SIZE]
@@ -84,11 +85,25 @@ def watcom():
 
 def jit():
     yield b"10000 10 first\n0x10008 0x200 second name\n"
-    body = struct.pack("<8x4Q", 0x10000, 0x10000, 2, 1) + b"f\0\x90\xc3"
-    yield struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, 7, 1, 0) + struct.pack("<IIQ", 0, 16 + len(body), 2) + body
+    lines = struct.pack("<3Q2I", 0x10000, 2, 0x10000, 3, 0) + b"a.js\0" + struct.pack("<Q2I", 0x10001, 4, 0) + b"\xff\0"
+    load = struct.pack("<8x4Q", 0x10000, 0x10000, 2, 1) + b"f\0\x90\xc3"
+    move = struct.pack("<8x5Q", 0x20000, 0x10000, 0x20000, 2, 1)
+    yield struct.pack("<6I2Q", 0x4A695444, 1, 40, 62, 0, 7, 1, 0) + b"".join(
+        struct.pack("<IIQ", kind, 16 + len(body), 2) + body for kind, body in ((2, lines), (0, load), (1, move)))
+
+
+def kernel_symbols():
+    yield (b"ffffffff81000000 T _text\nffffffff81000000 t alias\nffffffff81000020 t f.cold\nffffffff81000040 T _etext\n"
+           b"ffffffffc0001000 t in_module\t[module]\nffffffffc0009000 t bpf_prog_1\t[bpf]\n")
+
+
+def instructions():
+    yield from (bytes([isa]) + b"\x41\x11\x08\xbf\xc5\xf8\x58\xc1" + SEPARATOR + b"1141 addi sp,sp,-16"
+                for isa in range(8))
 
 
 def binary():
+    yield from made_binaries()
     for path in [*BUILT.glob("*/*"), *CORPUS.glob("watcom/*/*"), *CORPUS.glob("kprofiler2/*")]:
         if path.is_file() and path.read_bytes().startswith((b"\x7fELF", b"MZ")):
             yield path.read_bytes()
