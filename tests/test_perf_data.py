@@ -88,6 +88,7 @@ def test_processes_of_another_pid_namespace_are_not_taken_for_one():
     file.mmap(0, 0x1000, 0x3000, "/far/one")
     file.sample(0, [0x2100], period=7)
     assert by_module(file.write()) == {"[unknown]": 7}
+    assert list(rows("perf.data", "--by", "process")) == ["[outside this pid namespace]"]
 
 
 def test_fork_exec_and_reused_pids():

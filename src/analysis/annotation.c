@@ -156,6 +156,8 @@ void annotation_init(struct annotation *annotation, struct annotator *annotator,
     note_gaps(&work);
     note_sources(&work);
     vector_deinit(&work.hits);
+    vector_deinit(&work.shown_names);
+    id_map_deinit(&work.shown_name_ids);
 }
 
 void annotation_deinit(struct annotation *annotation)

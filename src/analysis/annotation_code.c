@@ -3,11 +3,13 @@
 #include "base/buffer.h"
 #include "binary/binary.h"
 #include "binary/demangle.h"
+#include "binary/range_index.h"
 
 #include <inttypes.h>
 
 enum {
     LARGEST_FUNCTION = 4 << 20,
+    USUAL_INSTRUCTION_SIZE = 4,
     INLINED_REACH = 128, /* How far from its cost, in bytes, an inlined copy is followed through its host. */
 };
 
@@ -58,6 +60,7 @@ static void sweep(struct annotating *work, const struct symbol *range, const str
     enum isa isa = is_arm && !location->isa ? binary_isa_at(work->binary, range->elf_addr)
                                             : profile_location_isa(work->profile, location);
     struct bytes code = bytes_slice(binary_bytes_at(work->binary, range->elf_addr), 0, range->size);
+    vector_reserve(rows, in_host ? 0 : code.size / USUAL_INSTRUCTION_SIZE);
     for (size_t offset = 0; offset < code.size;) {
         uint64_t address = range->elf_addr + offset;
         bool is_data = is_arm && binary_isa_at(work->binary, address) == ISA_UNKNOWN;
@@ -105,16 +108,6 @@ static void add_executing_rows(struct annotating *work, code_row_vector *rows)
     }
 }
 
-static int compare_rows(const void *a, const void *b)
-{
-    const struct code_row *left = a, *right = b;
-    if (left->address != right->address)
-        return COMPARE(left->address, right->address);
-    if (left->is_unknown_call != right->is_unknown_call)
-        return left->is_unknown_call ? -1 : 1;
-    return !left->hit || !right->hit ? COMPARE(!left->hit, !right->hit) : COMPARE(left->hit, right->hit);
-}
-
 static void absorb_row(struct code_row *row, const struct code_row *other)
 {
     annotated_cost_add(&row->cost, other->cost);
@@ -129,10 +122,10 @@ static void absorb_row(struct code_row *row, const struct code_row *other)
     }
 }
 
-/* The bytes that ran come first, and so win over the binary's. */
+/* Of the rows for one instruction, the first wins. */
 static void sort_and_merge(code_row_vector *rows)
 {
-    vector_sort(rows, compare_rows);
+    vector_sort_by_address(rows);
     size_t kept = 0;
     vector_for_each (row, rows) {
         struct code_row *last = kept ? &rows->items[kept - 1] : NULL;
@@ -147,12 +140,13 @@ static void sort_and_merge(code_row_vector *rows)
 /* A caller's cost is at the address that the call returns to, and belongs to the instruction that ends there. */
 static void charge_calls(struct annotating *work, code_row_vector *rows)
 {
-    size_t known = rows->count, after = 0;
+    code_row_vector unknown = {0};
+    size_t after = 0;
     vector_for_each (hit, &work->hits) {
         const struct location *location = hit_location(work, hit);
         if (location->kind != LOCATION_RETURN)
             continue;
-        while (after < known && rows->items[after].address < location->address)
+        while (after < rows->count && rows->items[after].address < location->address)
             after++;
         struct code_row call = {location->address, .hit = hit, .cost = hit->cost,
                                 .callee = work->annotator->callees[hit->location], .is_unknown_call = true};
@@ -160,16 +154,27 @@ static void charge_calls(struct annotating *work, code_row_vector *rows)
         if (before && location->address - before->address <= before->code.size)
             absorb_row(before, &call);
         else
-            vector_push(rows, call);
+            vector_push(&unknown, call);
     }
-    if (rows->count > known)
-        sort_and_merge(rows);
+    if (unknown.count == 0)
+        return;
+    /* Such a call comes before the instruction that it returns to. */
+    vector_for_each (row, rows)
+        vector_push(&unknown, *row);
+    vector_deinit(rows);
+    *rows = unknown;
+    sort_and_merge(rows);
 }
 
 static const char *shown_name(struct annotating *work, const char *linked)
 {
-    AUTO_FREE char *demangled = work->annotator->options.without_demangling ? NULL : demangle(linked);
-    return demangled ? arena_copy(&work->annotation->arena, bytes_of_string(demangled)) : linked;
+    uint32_t id = id_map_intern(&work->shown_name_ids, (uintptr_t)linked, (uint32_t)work->shown_names.count);
+    if (id == work->shown_names.count) {
+        AUTO_FREE char *demangled = work->annotator->options.without_demangling ? NULL : demangle(linked);
+        vector_push(&work->shown_names,
+                    demangled ? arena_copy(&work->annotation->arena, bytes_of_string(demangled)) : linked);
+    }
+    return work->shown_names.items[id];
 }
 
 static void place_from_profile(struct annotating *work, const struct hit *hit, struct annotated_instruction *out)
@@ -220,6 +225,7 @@ static void place_rows(struct annotating *work, code_row_vector *rows)
     struct symbolization names = {0};
     if (addresses.count)
         binary_symbolize(work->binary, addresses.items, addresses.count, &names);
+    vector_reserve(&work->annotation->instructions, rows->count);
     size_t next_name = 0, kept = 0;
     vector_for_each (row, rows) {
         struct annotated_instruction instruction = {row->address, .cost = row->cost};
@@ -333,9 +339,9 @@ void annotate_instructions(struct annotating *work)
         return;
     qsort_r(work->hits.items, work->hits.count, sizeof *work->hits.items, compare_hits, work);
     AUTO_VECTOR code_row_vector rows = {0};
+    add_executing_rows(work, &rows); /* First, since the bytes that ran count for more than the binary's. */
     if (work->binary)
         add_binary_rows(work, &rows);
-    add_executing_rows(work, &rows);
     sort_and_merge(&rows);
     charge_calls(work, &rows);
     place_rows(work, &rows);

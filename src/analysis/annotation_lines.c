@@ -47,9 +47,13 @@ static void collect_code_lines(struct annotating *work, code_line_vector *lines)
     vector_for_each (hit, &work->hits)
         add_hit(work, hit, &last_hit, lines);
     id_map_deinit(&last_hit);
-    vector_for_each (instruction, &work->annotation->instructions)
-        if (instruction->file && instruction->line)
+    const struct annotated_instruction *last = NULL;
+    vector_for_each (instruction, &work->annotation->instructions) {
+        bool repeats = last && last->line == instruction->line && last->file == instruction->file;
+        if (instruction->file && instruction->line && !repeats)
             vector_push(lines, (struct code_line){id, instruction->line, instruction->file, .callee = NO_ID});
+        last = instruction;
+    }
     const struct function *function = &work->profile->functions.items[id];
     const struct source_file *file = annotating_source(work, profile_text(work->profile, function->file));
     bool is_listed = false;

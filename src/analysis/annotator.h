@@ -55,6 +55,8 @@ struct annotating {
     uint64_t built_unix_ns;
     const char *last_path; /* Neighbours mostly share a file, and the very pointer to its name. */
     const struct source_file *last_file;
+    struct id_map shown_name_ids; /* From the pointer to a name of the binary's to a place in `shown_names`. */
+    string_vector shown_names;
 };
 
 void annotator_collect_hits(const struct annotator *annotator, uint32_t function, hit_vector *hits);

@@ -8,6 +8,7 @@ void binary_destroy(struct binary *binary)
     dwarf_destroy(binary->dwarf);
     symbol_table_deinit(&binary->symbols);
     symbol_table_deinit(&binary->data_symbols);
+    vector_deinit(&binary->all_functions);
     vector_deinit(&binary->unwind_ranges);
     held_bytes_deinit(&binary->kernel_listing);
     vector_deinit(&binary->tried);
@@ -106,43 +107,74 @@ const struct symbol_table *binary_symbol_table(struct binary *binary)
     read_listed_symbols(binary, &binary->symbols);
     if (image->format && image->format->infer_symbols)
         image->format->infer_symbols(image, &binary->symbols);
-    unwind_ranges_read(image, &binary->unwind_ranges);
-    symbol_table_finish(&binary->symbols, &image->layout, &binary->unwind_ranges);
+    symbol_table_finish(&binary->symbols, &image->layout);
     once_end(&binary->symbols_once);
     return &binary->symbols;
+}
+
+static const struct range_index *unwind_ranges_of(struct binary *binary)
+{
+    if (once_begin(&binary->unwind_ranges_once)) {
+        unwind_ranges_read(binary->image, &binary->unwind_ranges);
+        once_end(&binary->unwind_ranges_once);
+    }
+    return &binary->unwind_ranges;
+}
+
+/* Adds what the table leaves for later: flags, and that a function with no size ends with its unwind range. */
+static struct symbol completed(struct binary *binary, const struct symbol *function)
+{
+    struct symbol symbol = *function;
+    symbol.flags = symbol_table_flags(&binary->symbols, function);
+    if (!(symbol.flags & SYMBOL_UNSIZED))
+        return symbol;
+    const struct range_index *ranges = unwind_ranges_of(binary);
+    /* A signal trampoline's range starts a byte early, so one that merely holds the symbol is its own too. */
+    const struct range *own = range_index_find(ranges, symbol.elf_addr);
+    size_t started = vector_count_up_to(ranges, symbol.elf_addr);
+    if (own || started < ranges->count)
+        symbol.size = MIN(symbol.size, (own ? own->end : ranges->items[started].start) - symbol.elf_addr);
+    return symbol;
 }
 
 bool binary_find_symbol(struct binary *binary, uint64_t elf_addr, struct symbol *out)
 {
     if (binary->kernel_listing.bytes.size)
         return kernel_listing_find(binary->kernel_listing.bytes, elf_addr, out);
-    const struct symbol *symbol = symbol_table_find(binary_symbol_table(binary), elf_addr);
-    if (symbol)
-        *out = *symbol;
-    return symbol != NULL;
+    const struct symbol *function = symbol_table_find(binary_symbol_table(binary), elf_addr);
+    struct symbol symbol = function ? completed(binary, function) : (struct symbol){0};
+    if (elf_addr - symbol.elf_addr >= symbol.size)
+        return false;
+    *out = symbol;
+    return true;
 }
 
 bool binary_find_function(struct binary *binary, uint64_t elf_addr, struct symbol *out)
 {
     if (binary_find_symbol(binary, elf_addr, out))
         return true;
-    const struct range *range = range_index_find(&binary->unwind_ranges, elf_addr);
+    const struct range *range = range_index_find(unwind_ranges_of(binary), elf_addr);
     if (!range)
         return false;
     /* One range may hold named functions too. */
-    const struct range_index *named = &binary->symbols.index;
-    size_t started = vector_count_up_to(named, elf_addr);
-    uint64_t start = MAX(range->start, started ? named->items[started - 1].end : 0);
-    uint64_t end = MIN(range->end, started < named->count ? named->items[started].start : UINT64_MAX);
+    const struct symbol_table *table = &binary->symbols;
+    size_t started = vector_count_up_to(&table->index, elf_addr);
+    struct symbol before = started ? completed(binary, &table->functions.items[started - 1]) : (struct symbol){0};
+    uint64_t start = MAX(range->start, before.elf_addr + before.size);
+    uint64_t end = MIN(range->end, started < table->index.count ? table->index.items[started].start : UINT64_MAX);
     *out = (struct symbol){NULL, start, end - start};
     return true;
 }
 
 const struct symbol *binary_symbols(struct binary *binary, size_t *count)
 {
-    const struct symbol_table *table = binary_symbol_table(binary);
-    *count = table->functions.count;
-    return table->functions.items;
+    if (once_begin(&binary->all_functions_once)) {
+        vector_for_each (function, &binary_symbol_table(binary)->functions)
+            vector_push(&binary->all_functions, completed(binary, function));
+        once_end(&binary->all_functions_once);
+    }
+    *count = binary->all_functions.count;
+    return binary->all_functions.items;
 }
 
 static const struct symbol_table *table_with_data(struct binary *binary)
@@ -163,10 +195,9 @@ bool binary_symbol_named(struct binary *binary, const char *name, struct symbol 
     const struct symbol_entry *best = symbol_table_entry_named(table, name);
     if (!best && !(best = symbol_table_entry_named(table_with_data(binary), name)))
         return false;
-    const struct symbol *function = symbol_table_find(table, best->elf_addr);
-    *out = (struct symbol){best->name, best->elf_addr, best->size, best->flags};
-    if (best->role != ROLE_DATA && function && function->elf_addr == best->elf_addr)
-        *out = (struct symbol){best->name, function->elf_addr, function->size, function->flags};
+    if (best->role == ROLE_DATA || !binary_find_symbol(binary, best->elf_addr, out) || out->elf_addr != best->elf_addr)
+        *out = (struct symbol){.elf_addr = best->elf_addr, .size = best->size, .flags = best->flags};
+    out->name = best->name;
     return true;
 }
 
@@ -208,7 +239,8 @@ static struct dwarf *dwarf_of(struct binary *binary)
 
 void binary_load(struct binary *binary)
 {
-    binary_symbol_table(binary);
+    if (!binary_symbol_table(binary)->complete)
+        unwind_ranges_of(binary);
     dwarf_of(binary);
 }
 
@@ -223,6 +255,7 @@ void binary_symbolize(struct binary *binary, const uint64_t *elf_addrs, size_t c
     sort_by_address(queries, count, sizeof *queries);
     for (size_t i = 0; i < count; i++)
         binary_find_function(binary, queries[i].elf_addr, &infos[queries[i].place].symbol);
+    vector_reserve(&out->frames, count);
     if (count && dwarf_of(binary))
         dwarf_symbolize(binary->dwarf, queries, out);
 }

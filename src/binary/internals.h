@@ -25,10 +25,11 @@ struct binary {
 
     struct once symbols_once;
     struct symbol_table symbols;
-    struct range_index unwind_ranges;
     struct held_bytes kernel_listing; /* Stands in for the symbols of the running kernel: see kallsyms.h. */
 
-    struct once data_symbols_once;
+    struct once unwind_ranges_once, all_functions_once, data_symbols_once;
+    struct range_index unwind_ranges;
+    VECTOR(struct symbol) all_functions;
     struct symbol_table data_symbols; /* Never finished: it is only searched by name. */
 
     struct once dwarf_once;

@@ -24,21 +24,13 @@ bool symbol_entry_outranks(const struct symbol_entry *a, const struct symbol_ent
     return (order ? order : strcmp(b->name, a->name)) > 0;
 }
 
-/* Where a symbol with no size ends, given the next one's address. */
-static uint64_t guess_end(uint64_t start, uint64_t next, const struct binary_layout *layout,
-                          const struct range_index *unwind_ranges)
+/* How far a symbol with no size can reach, given the next one's address. */
+static uint64_t furthest_end(uint64_t start, uint64_t next, const struct binary_layout *layout)
 {
     uint64_t end = next;
     vector_for_each (section, &layout->sections)
         if (section->executable && start - section->elf_addr < section->size)
             end = MIN(end, section->elf_addr + section->size);
-    const struct range *own = range_index_find(unwind_ranges, start);
-    size_t started = vector_count_up_to(unwind_ranges, start);
-    /* A signal trampoline's range starts a byte early, so one that merely holds the symbol is its own too. */
-    if (own)
-        end = MIN(end, own->end);
-    else if (started < unwind_ranges->count)
-        end = MIN(end, unwind_ranges->items[started].start);
     return end == UINT64_MAX ? start + MIN(LAST_SYMBOL_REACH, end - start) : end;
 }
 
@@ -54,17 +46,7 @@ static void remember_internal_names(struct symbol_table *table, const struct sym
     }
 }
 
-static struct symbol function_of_entry(const struct symbol_table *table, const struct symbol_entry *entry)
-{
-    struct symbol symbol = {entry->name, entry->elf_addr, entry->size, entry->flags, entry->unit};
-    symbol.flags |= entry->role == ROLE_LABEL ? SYMBOL_LABEL : 0;
-    if (!table->dotted_names && !(entry->flags & SYMBOL_PLT))
-        symbol.flags |= symbol_flags_of_name(entry->name);
-    return symbol;
-}
-
-void symbol_table_finish(struct symbol_table *table, const struct binary_layout *layout,
-                         const struct range_index *unwind_ranges)
+void symbol_table_finish(struct symbol_table *table, const struct binary_layout *layout)
 {
     vector_sort_by_address(&table->entries);
     vector_sort_by_address(&table->modes);
@@ -79,13 +61,14 @@ void symbol_table_finish(struct symbol_table *table, const struct binary_layout 
                 best = &entries[next];
         if (best->role == ROLE_DATA || (best->size == 0 && best->elf_addr < sized_end))
             continue;
-        struct symbol symbol = function_of_entry(table, best);
+        struct symbol symbol = {best->name, best->elf_addr, best->size, best->flags, best->unit};
+        symbol.flags |= best->role == ROLE_LABEL ? SYMBOL_LABEL : 0;
         if (symbol.size) {
             symbol.size = MIN(symbol.size, UINT64_MAX - symbol.elf_addr);
             sized_end = MAX(sized_end, symbol.elf_addr + symbol.size);
         } else {
             uint64_t next_addr = next < table->entries.count ? entries[next].elf_addr : UINT64_MAX;
-            symbol.size = guess_end(symbol.elf_addr, next_addr, layout, unwind_ranges) - symbol.elf_addr;
+            symbol.size = furthest_end(symbol.elf_addr, next_addr, layout) - symbol.elf_addr;
             symbol.flags |= SYMBOL_UNSIZED;
         }
         if (next - first > 1)
@@ -111,6 +94,12 @@ const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_
 {
     const struct range *range = range_index_find(&table->index, elf_addr);
     return range ? &table->functions.items[range->id] : NULL;
+}
+
+uint8_t symbol_table_flags(const struct symbol_table *table, const struct symbol *function)
+{
+    bool name_tells = !table->dotted_names && !(function->flags & SYMBOL_PLT);
+    return function->flags | (name_tells ? symbol_flags_of_name(function->name) : 0);
 }
 
 const struct symbol_entry *symbol_table_entry_named(const struct symbol_table *table, const char *name)

@@ -18,7 +18,7 @@ enum symbol_binding { BINDING_LOCAL, BINDING_OLD_VERSION, BINDING_WEAK, BINDING_
 struct symbol_entry {
     uint64_t elf_addr, size; /* The size is 0 when unknown. */
     const char *name;        /* Borrowed, or in the table's arena. */
-    uint8_t flags;           /* enum symbol_flag; those that follow from the name are added later. */
+    uint8_t flags;           /* enum symbol_flag, without those that follow from the name */
     uint8_t role;            /* enum symbol_role */
     uint8_t binding;         /* enum symbol_binding */
     const char *unit;
@@ -43,13 +43,14 @@ struct symbol_table {
     struct id_map renamed; /* From the hash of a function's internal name to the function. */
 };
 
-/* A symbol with no size stops at the end of its section in `layout`, and of its unwind range. */
-void symbol_table_finish(struct symbol_table *table, const struct binary_layout *layout,
-                         const struct range_index *unwind_ranges);
+/* A symbol with no size reaches to the next, or to the end of its section in `layout`. */
+void symbol_table_finish(struct symbol_table *table, const struct binary_layout *layout);
 void symbol_table_deinit(struct symbol_table *table);
 
 /* NULL when no function covers the address. */
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t elf_addr);
+/* With those that follow from its name, which are too slow to find for every function. */
+uint8_t symbol_table_flags(const struct symbol_table *table, const struct symbol *function);
 /* Of those with that name, the most public; NULL if there is none. */
 const struct symbol_entry *symbol_table_entry_named(const struct symbol_table *table, const char *name);
 /* "malloc" for "__libc_malloc"; otherwise the name itself. */

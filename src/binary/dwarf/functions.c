@@ -86,8 +86,9 @@ static const char *name_of_copy(struct dwarf_unit *unit, struct entry_place orig
     const char *word = name + (name[0] == '~');
     if (strncmp(word, "operator", 8) != 0 && !memmem(symbol->name, strlen(symbol->name), word, strcspn(word, "<")))
         return NULL;
-    return symbol->flags & (SYMBOL_COLD | SYMBOL_CLONE) ? arena_copy(&dwarf->names, symbol_base_name(symbol->name))
-                                                        : symbol->name;
+    return symbol_table_flags(dwarf->symbols, symbol) & (SYMBOL_COLD | SYMBOL_CLONE)
+               ? arena_copy(&dwarf->names, symbol_base_name(symbol->name))
+               : symbol->name;
 }
 
 static uint32_t add_function(struct dwarf_unit *unit, struct entry_place place)

@@ -34,18 +34,22 @@ static uint64_t profile_time(const struct perf_decoder *decoder, uint64_t time_n
     return time_ns > decoder->start_ns ? time_ns - decoder->start_ns : 0;
 }
 
-struct unwind_moment perf_decoder_moment(struct perf_decoder *decoder, const struct perf_sample *sample)
-{
-    if (sample->pid == NO_PROCESS && id_map_find(&decoder->processes->processes, 0) == NO_ID)
-        process_table_rename(decoder->processes, 0, 0, "swapper"); /* No record names the idle task. */
-    return (struct unwind_moment){process_table_thread(decoder->processes, sample->pid, sample->tid),
-                                  profile_time(decoder, sample->time_ns)};
-}
-
 static bool is_in_user_mode(uint16_t misc)
 {
     uint16_t mode = misc & PERF_RECORD_MISC_CPUMODE_MASK;
     return mode == PERF_RECORD_MISC_USER || mode == PERF_RECORD_MISC_CPUMODE_UNKNOWN;
+}
+
+struct unwind_moment perf_decoder_moment(struct perf_decoder *decoder, const struct perf_sample *sample)
+{
+    if (sample->pid == NO_PROCESS && id_map_find(&decoder->processes->processes, 0) == NO_ID)
+        process_table_rename(decoder->processes, 0, 0, "swapper"); /* No record names the idle task. */
+    if (sample->pid == NO_PROCESS && is_in_user_mode(sample->misc) && !decoder->has_outsiders) {
+        decoder->has_outsiders = true;
+        process_table_rename(decoder->processes, 0, 0, "[outside this pid namespace]");
+    }
+    return (struct unwind_moment){process_table_thread(decoder->processes, sample->pid, sample->tid),
+                                  profile_time(decoder, sample->time_ns)};
 }
 
 static bool is_context_mark(uint64_t entry)
@@ -80,7 +84,7 @@ static uint32_t kernel_location(struct perf_decoder *decoder, uint64_t runtime_a
     return profile_location(profile, module, runtime_addr, kind);
 }
 
-uint32_t perf_decoder_push_kernel_frames(struct perf_decoder *decoder, const struct perf_sample *sample, uint32_t stack)
+static uint32_t push_kernel_frames(struct perf_decoder *decoder, const struct perf_sample *sample, uint32_t stack)
 {
     if (is_in_user_mode(sample->misc))
         return stack;
@@ -138,7 +142,9 @@ static struct unwound_stack check_user_chain(struct perf_decoder *decoder, const
             decoder->chain.items[i]++;
         chain.from_frame_pointers = false;
         chain.end_if_open = STACK_CUT_BY_SOURCE;
-    } else if (!(attr->sample_type & PERF_SAMPLE_CALLCHAIN) || attr->exclude_callchain_user) {
+    } else if (!(attr->sample_type & PERF_SAMPLE_CALLCHAIN) || attr->exclude_callchain_user ||
+               decoder->chains_are_spare) {
+        decoder->chain.count = decoder->chains_are_spare ? 1 : decoder->chain.count;
         chain.end_if_open = attr->sample_type & PERF_SAMPLE_STACK_USER ? STACK_NO_USER_STATE : STACK_NOT_RECORDED;
     } else if (sample->chain.input.size / 8 > limit) {
         chain.end_if_open = STACK_DEPTH_LIMIT;
@@ -182,9 +188,11 @@ static struct unwound_stack user_stack(struct perf_decoder *decoder, const struc
     }
     /* The copy stops at a page that was never touched, even the first. In the kernel, the stack may be gone. */
     bool has_copy = sample->user_stack.size || (in_user_mode && attr->sample_type & PERF_SAMPLE_STACK_USER);
-    if (!has_copy || !registers.pc || decoder->chain.count > 1 || sample->pid == NO_PROCESS)
+    if (!has_copy || !registers.pc || (decoder->chain.count > 1 && !decoder->chains_are_spare) ||
+        sample->pid == NO_PROCESS)
         return check_user_chain(decoder, sample, moment, &registers);
-    struct unwind_memory copy = {unwind_registers_sp(&registers), sample->user_stack};
+    struct unwind_memory copy = {unwind_registers_sp(&registers), sample->user_stack, .fp_chain = decoder->chain.items,
+                                 .fp_chain_count = decoder->chain.count};
     return unwinder_walk(decoder->unwinder, moment, &registers, &copy);
 }
 
@@ -192,7 +200,7 @@ static struct unwound_stack whole_stack(struct perf_decoder *decoder, const stru
                                         struct unwind_moment moment)
 {
     struct unwound_stack result = user_stack(decoder, sample, moment);
-    result.stack = perf_decoder_push_kernel_frames(decoder, sample, result.stack);
+    result.stack = push_kernel_frames(decoder, sample, result.stack);
     return result;
 }
 

@@ -10,6 +10,7 @@ struct perf_decoder {
     enum isa isa;            /* Of the kernel; the host's unless changed. */
     uint64_t start_ns;       /* On the events' clock. The profile's times count from here. */
     bool chains_are_unwound; /* User call chains come from an unwinder, not from frame pointers. */
+    bool chains_are_spare;   /* They serve only to go on where a copy of the stack ends. */
     uint32_t kernel_module;  /* For kernel addresses in no mapping. If NO_ID, that of KERNEL_MODULE_PATH. */
     /* Optional. Takes each sample instead of perf_decoder_add_sample, which it may call. */
     void (*take_sample)(void *context, const struct perf_sample *sample);
@@ -21,7 +22,7 @@ struct perf_decoder {
 
     struct process_table *processes;
     struct unwinder *unwinder;
-    bool has_kernel_frames;
+    bool has_kernel_frames, has_outsiders;
     uint64_t lost_records, lost_samples;
     struct id_map counter_slots;
     VECTOR(uint64_t) counter_values, chain;
@@ -39,9 +40,6 @@ void perf_decoder_take(void *context, struct bytes record);
 struct unwind_moment perf_decoder_moment(struct perf_decoder *decoder, const struct perf_sample *sample);
 /* Its user stack, with any kernel frames on top. */
 struct unwound_stack perf_decoder_stack(struct perf_decoder *decoder, const struct perf_sample *sample);
-/* Puts the sample's kernel frames, if it has any, on top of a user stack that was found in another way. */
-uint32_t perf_decoder_push_kernel_frames(struct perf_decoder *decoder, const struct perf_sample *sample,
-                                         uint32_t stack);
 /* Adds it to its event's metric, weighted by its period. */
 void perf_decoder_add_sample(struct perf_decoder *decoder, const struct perf_sample *sample);
 

@@ -8,7 +8,6 @@
 #include "formats/perf/simpleperf.h"
 
 #include <inttypes.h>
-#include <sys/mman.h>
 #include <time.h>
 
 /* A file that never says which records may be released is still read in bounded memory. */
@@ -24,6 +23,7 @@ struct source {
 
 struct reader {
     struct profile *profile;
+    const struct input *input;
     struct perf_file file;
     struct process_table processes;
     struct unwinder *unwinder;
@@ -253,9 +253,9 @@ static void release_pages(struct reader *reader, struct source *source)
     const struct cursor *input = &source->stream.input;
     if (input->offset - source->released_size < 2 * (size_t)PROGRESS_STEP)
         return;
-    uintptr_t start = (uintptr_t)input->input.data + source->released_size;
-    madvise((void *)roundup(start, PROGRESS_STEP / 4), PROGRESS_STEP,
-            MADV_DONTNEED); /* NOLINT(performance-no-int-to-ptr) */
+    /* The parts of a recording are always mapped. */
+    const struct input *owner = source == reader->sources.items ? reader->input : &(struct input){.is_mapped = true};
+    input_release_pages(owner, bytes_slice(input->input, source->released_size, PROGRESS_STEP));
     source->released_size += PROGRESS_STEP;
     reader->done_size += PROGRESS_STEP;
     progress_report("Reading", reader->done_size, reader->total_size);
@@ -325,7 +325,7 @@ static void note_losses(struct reader *reader)
 
 static struct error *read_perf_data(struct profile *profile, const struct input *input)
 {
-    CLEANUP(reader_deinit) struct reader reader = {profile};
+    CLEANUP(reader_deinit) struct reader reader = {profile, input};
     TRY(perf_file_init(&reader.file, input));
     process_table_init(&reader.processes, profile);
     reader.processes.update_jit = update_jit;
