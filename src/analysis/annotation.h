@@ -59,9 +59,11 @@ struct annotation {
     struct arena arena;
 };
 
+enum { SHORT_LISTING = 80 };
+
 struct annotator_options {
     bool without_source;    /* Reads no source file: lines have numbers and cost, but no text. */
-    bool without_cold_text; /* Cold instructions may get empty text, which is much quicker for a large function. */
+    bool without_cold_text; /* Past SHORT_LISTING, cold instructions may get empty text, which is much quicker. */
     bool without_demangling, without_inlining; /* As the selection has it, for code that the profile does not name. */
     string_vector source_directories;          /* Borrowed. */
 };

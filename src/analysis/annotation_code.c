@@ -50,6 +50,18 @@ static struct code_row row_at(uint64_t address, enum isa isa, struct bytes code)
     return row;
 }
 
+/* For each byte of a function, the size of the instruction that is known to start there, or 0. A host has many inlined
+ * functions, and each would otherwise decode it all again only to find where its instructions start. */
+static uint8_t *known_sizes(struct annotating *work, const struct symbol *range)
+{
+    struct annotator *annotator = work->annotator;
+    uint64_t key = hash_pair(id_pair(work->module, (uint32_t)range->size), range->elf_addr);
+    uint32_t id = id_map_intern(&annotator->swept_functions, key, (uint32_t)annotator->instruction_sizes.count);
+    if (id == annotator->instruction_sizes.count)
+        vector_push(&annotator->instruction_sizes, memory_zeroed(range->size, 1));
+    return annotator->instruction_sizes.items[id];
+}
+
 /* Adds the instructions of one function of the binary; `hit` is the first in it. */
 static void sweep(struct annotating *work, const struct symbol *range, const struct hit *hit, code_row_vector *rows)
 {
@@ -60,17 +72,22 @@ static void sweep(struct annotating *work, const struct symbol *range, const str
     enum isa isa = is_arm && !location->isa ? binary_isa_at(work->binary, range->elf_addr)
                                             : profile_location_isa(work->profile, location);
     struct bytes code = bytes_slice(binary_bytes_at(work->binary, range->elf_addr), 0, range->size);
+    uint8_t *sizes = known_sizes(work, range);
     vector_reserve(rows, in_host ? 0 : code.size / USUAL_INSTRUCTION_SIZE);
-    for (size_t offset = 0; offset < code.size;) {
+    for (size_t offset = 0; offset < code.size; offset += sizes[offset]) {
         uint64_t address = range->elf_addr + offset;
+        while (hit < hits_end && address_within(hit_location(work, hit)) + INLINED_REACH < address)
+            hit++;
+        if (in_host && hit == hits_end)
+            return;
+        bool is_wanted = !in_host || address_within(hit_location(work, hit)) <= address + INLINED_REACH;
+        if (!is_wanted && sizes[offset])
+            continue;
         bool is_data = is_arm && binary_isa_at(work->binary, address) == ISA_UNKNOWN;
         struct code_row row = row_at(address, is_data ? ISA_UNKNOWN : isa, bytes_slice(code, offset, SIZE_MAX));
         row.in_host = in_host;
-        offset += row.flow.size ? row.flow.size : is_arm ? 2 : 1;
-        while (hit < hits_end && address_within(hit_location(work, hit)) + INLINED_REACH < address)
-            hit++;
-        bool is_near = hit < hits_end && address_within(hit_location(work, hit)) <= address + INLINED_REACH;
-        if (row.flow.size && (!in_host || is_near))
+        sizes[offset] = row.flow.size ? row.flow.size : is_arm ? 2 : 1;
+        if (row.flow.size && is_wanted)
             vector_push(rows, row);
     }
 }
@@ -300,7 +317,8 @@ static void describe_row(struct annotating *work, const struct code_row *row, st
 {
     out->text = "";
     /* A cold Thumb instruction may give a condition to the hot one after it. */
-    if (out->cold && work->annotator->options.without_cold_text && row->isa != ISA_THUMB)
+    if (out->cold && work->annotator->options.without_cold_text && row->isa != ISA_THUMB &&
+        work->annotation->instructions.count > SHORT_LISTING)
         return;
     struct instruction decoded;
     isa_describe(&work->annotator->describer,

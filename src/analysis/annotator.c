@@ -220,6 +220,10 @@ void annotator_destroy(struct annotator *annotator)
     free(annotator->first_place);
     vector_deinit(&annotator->places);
     id_map_deinit(&annotator->function_starts);
+    id_map_deinit(&annotator->swept_functions);
+    vector_for_each (sizes, &annotator->instruction_sizes)
+        free(*sizes);
+    vector_deinit(&annotator->instruction_sizes);
     free(annotator);
 }
 

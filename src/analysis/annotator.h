@@ -42,6 +42,8 @@ struct annotator {
     uint32_t *first_place; /* For each function. */
     VECTOR(struct place) places;
     struct id_map function_starts; /* By a hash of module and address. */
+    struct id_map swept_functions; /* From a hash of module and extent to a place in `instruction_sizes`. */
+    VECTOR(uint8_t *) instruction_sizes;
 };
 
 /* One function's annotation while it is being built. */

@@ -137,7 +137,9 @@ static struct verdict judge_instruction(struct mixer *mixer, const struct locati
         [MIX_BY_EXTENSION] = instruction.extension,
         [MIX_BY_INSTRUCTION] = instruction.text,
     };
-    const char *name = names[mixer->grouping];
+    AUTO_FREE char *all =
+        mixer->grouping == MIX_BY_ALL_KINDS ? memory_printf("%s\t%s\t%s", names[0], names[1], names[2]) : NULL;
+    const char *name = all ? all : names[mixer->grouping];
     struct verdict verdict = *name ? (struct verdict){intern_name(mixer, name)} : gap_verdict(mixer, MIX_GAP_UNDECODED);
     verdict.is_arithmetic = instruction.is_arithmetic;
     verdict.is_vector = instruction.class == CLASS_VECTOR;

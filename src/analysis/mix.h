@@ -2,8 +2,8 @@
 #pragma once
 #include "profile/profile.h"
 
-/* In the order of the choices of --by. */
-enum mix_grouping { MIX_BY_MNEMONIC, MIX_BY_CLASS, MIX_BY_EXTENSION, MIX_BY_INSTRUCTION };
+/* In the order of the choices of --by. The last is the first three at once: a name has those, with tabs between. */
+enum mix_grouping { MIX_BY_MNEMONIC, MIX_BY_CLASS, MIX_BY_EXTENSION, MIX_BY_INSTRUCTION, MIX_BY_ALL_KINDS };
 /* In the order of the choices of --per. */
 enum mix_split { MIX_PER_PROFILE, MIX_PER_MODULE, MIX_PER_PROCESS, MIX_PER_THREAD, MIX_PER_FUNCTION };
 

@@ -8,7 +8,6 @@ enum {
     TEXT_BUDGET = 2 << 20,    /* Before compression, which leaves about a fifth. */
     DECODING_BUDGET = 250000, /* Instructions. Most are cold and take no room, but each takes time. */
     MOST_METRICS = 4,
-    SHORT_LISTING = 80, /* One of no more lines or instructions keeps its cold ones. */
     LONGEST_LINE = 400,
     SELF_PREFERENCE = 8, /* Cost in a function's own code says more than cost in its calls. */
 };
