@@ -215,6 +215,14 @@ void binary_prefetch(struct binary *binary)
     pthread_mutex_unlock(&finder->lock);
 }
 
+bool binary_finder_is_prefetching(struct binary_finder *finder)
+{
+    pthread_mutex_lock(&finder->lock);
+    bool prefetching = finder->prefetching;
+    pthread_mutex_unlock(&finder->lock);
+    return prefetching || (finder->kernel_prefetched && !once_is_done(&finder->running_kernel.once));
+}
+
 struct attempt {
     struct binary_finder *finder;
     const struct binary_request *request;

@@ -16,6 +16,8 @@ struct binary_finder;
 struct binary_finder *binary_finder_create(const struct binary_search *search);
 void binary_finder_destroy(struct binary_finder *finder); /* Accepts NULL. */
 const struct binary_search *binary_finder_search(const struct binary_finder *finder);
+/* Whether another thread is still reading names that were prefetched, so that naming might wait for it. */
+bool binary_finder_is_prefetching(struct binary_finder *finder);
 
 /* Opens exactly this file. A file with the device, inode, size and time of an earlier one gives the same binary. */
 struct error *binary_open(struct binary_finder *finder, const char *path, struct binary **out);

@@ -49,7 +49,7 @@ void kernel_prefetch(struct binary_finder *finder, const struct kernel_request *
 {
     if (!finder->search->kernel && !finder->kernel_prefetched && is_running_build(request) &&
         !atomic_exchange(&finder->kernel_prefetched, true))
-        background_task_start(&finder->kernel_prefetcher, prefetch_running_kernel, finder);
+        finder->kernel_prefetched = background_task_start(&finder->kernel_prefetcher, prefetch_running_kernel, finder);
 }
 
 struct kernel_search {
