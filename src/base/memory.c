@@ -15,6 +15,12 @@ void memory_set_exhausted_handler(void (*handler)(void))
     exhausted_handler = handler;
 }
 
+void memory_prefer_speed(void)
+{
+    mallopt(M_TOP_PAD, HUGE_BLOCK_SIZE);
+    mallopt(M_MMAP_THRESHOLD, HUGE_BLOCK_SIZE);
+}
+
 void *memory_require(void *pointer)
 {
     if (!pointer) {

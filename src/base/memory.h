@@ -6,6 +6,8 @@
 #include <stdlib.h>
 
 void memory_set_exhausted_handler(void (*handler)(void));
+/* By default a thread's heap grows a page at a time, and each block over 128 KB is mapped and faulted in anew. */
+void memory_prefer_speed(void);
 /* Returns `pointer`, which a library has just allocated, or calls the handler if it is NULL. */
 void *memory_require(void *pointer) __attribute__((returns_nonnull));
 void *memory_zeroed(size_t count, size_t size) __attribute__((returns_nonnull));
