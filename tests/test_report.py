@@ -194,3 +194,31 @@ def test_text_fits_the_terminal_and_has_colour_only_there():
         text = on_terminal("report", path, columns=columns, env={"NO_COLOR": "1"})
         assert "\x1b" not in text and shown in text
         assert max(map(len, text.splitlines())) <= columns
+
+
+def test_mutual_recursion_shows_one_round_and_folds():
+    path = write({("main", *["a", "b", "c"] * 30_000, "a", "leaf"): 1})
+    names = [line.split("  ")[-1].strip() for line in sonde("report", path, "--tree").stdout.splitlines()[3:9]]
+    assert names == ["main", "a ×30000", "b ×30000", "c ×30000", "a", "leaf"]
+    assert folded(path, "--fold-recursion") == {("main", "a", "leaf"): 1}
+
+
+def test_the_top_rows_are_the_first_of_all_rows():
+    choose = random.Random(1)
+    path = write({(f"g{i % 7}", f"f{i}"): choose.randint(1, 50) for i in range(1000)})
+    assert report(path, "-n", "25")["rows"] == report(path)["rows"][:25]
+
+
+@pytest.mark.parametrize("view", ["--tree", "--callers"])
+def test_a_streamed_tree_equals_one_that_is_held(view):
+    path = write({("[truncated]" if i == 999 else "main", f"g{i % 7}", f"f{i}"): 1000 - i for i in range(1000)})
+    for form in "json", "csv":
+        command = ["report", path, view, "--format", form]
+        assert sonde(*command).stdout == sonde(*command, "-n", "100000").stdout
+
+
+def test_a_name_of_several_pages_is_shortened_in_piped_text_only():
+    name = f"ns::f<{', '.join(['std::vector<int>'] * 300)}>(int)"
+    path = write({("main", name): 1})
+    assert "ns::f<…>(" in sonde("report", path).stdout and name in rows(path)
+    assert name in sonde("report", path, env={"COLUMNS": "10000"}).stdout

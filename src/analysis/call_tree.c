@@ -12,45 +12,10 @@ struct quick_children {
 
 struct builder {
     struct call_tree *tree;
-    struct id_map nodes;     /* By parent and key, but for first children. */
-    struct hash_index sites; /* By what the grouping compares. */
-    uint32_t *first_key;     /* For each location, where its frames' keys start in `keys`. */
-    id_vector keys;
+    struct id_map nodes;                    /* By parent and key, but for first children. */
     VECTOR(struct quick_children) children; /* For each node. */
     VECTOR(bool) inlined;
 };
-
-/* What two frames must share to have one key. Code with no source is told apart by module. */
-static struct frame identity_of(const struct call_tree *tree, const struct frame *frame)
-{
-    if (tree->grouping == GROUP_LINE)
-        return *frame;
-    uint32_t module = tree->profile->functions.items[frame->function].module;
-    return (struct frame){.function = frame->file ? 0 : module, .file = frame->file};
-}
-
-static uint32_t key_of(struct builder *builder, uint32_t location, uint32_t frame_id)
-{
-    struct call_tree *tree = builder->tree;
-    const struct frame *frames = tree->profile->frames.items;
-    if (tree->grouping == GROUP_FUNCTION)
-        return frames[frame_id].function;
-    if (tree->grouping == GROUP_MODULE)
-        return tree->profile->functions.items[frames[frame_id].function].module;
-    if (tree->grouping == GROUP_FILE || tree->grouping == GROUP_LINE) {
-        struct frame wanted = identity_of(tree, &frames[frame_id]);
-        struct hash_probe probe =
-            hash_probe_start(&builder->sites, hash_pair(id_pair(wanted.function, wanted.line), wanted.file));
-        for (uint32_t key; (key = hash_probe_next(&probe)) != NO_ID;) {
-            struct frame known = identity_of(tree, &frames[tree->sites.items[key].frame]);
-            if (known.function == wanted.function && known.file == wanted.file && known.line == wanted.line)
-                return key;
-        }
-        hash_probe_insert(&probe, (uint32_t)tree->sites.count);
-    }
-    vector_push(&tree->sites, (struct call_site){location, frame_id});
-    return (uint32_t)tree->sites.count - 1;
-}
 
 static uint32_t add_node(struct builder *builder, uint32_t parent, uint32_t key)
 {
@@ -68,7 +33,7 @@ static uint32_t child_of(struct builder *builder, uint32_t parent, uint32_t key)
         return quick->latest;
     if (tree->nodes.items[quick->first].key == key)
         return quick->first;
-    bool merges_neighbours = tree->grouping == GROUP_MODULE || tree->grouping == GROUP_FILE;
+    bool merges_neighbours = tree->keys.grouping == GROUP_MODULE || tree->keys.grouping == GROUP_FILE;
     if (merges_neighbours && tree->nodes.items[parent].key == key)
         return parent;
     uint32_t child = (uint32_t)tree->nodes.count;
@@ -80,21 +45,12 @@ static uint32_t child_of(struct builder *builder, uint32_t parent, uint32_t key)
     return child == tree->nodes.count ? add_node(builder, parent, key) : child;
 }
 
-static uint32_t descend(struct builder *builder, uint32_t node, uint32_t location_id)
+static uint32_t descend(struct builder *builder, uint32_t node, uint32_t location)
 {
-    const struct profile *profile = builder->tree->profile;
-    const struct location *location = &profile->locations.items[location_id];
-    uint32_t count = builder->tree->grouping == GROUP_ADDRESS ? 1 : location->frame_count;
-    uint32_t first_frame = location->first_frame + location->frame_count - count;
-    if (builder->first_key[location_id] == NO_ID) {
-        builder->first_key[location_id] = (uint32_t)builder->keys.count;
-        for (uint32_t i = 0; i < count; i++)
-            vector_push(&builder->keys, key_of(builder, location_id, first_frame + i));
-    }
-    const uint32_t *keys = builder->keys.items + builder->first_key[location_id];
-    for (uint32_t i = 0; i < count; i++) {
-        node = child_of(builder, node, keys[i]);
-        builder->inlined.items[node] &= profile->frames.items[first_frame + i].inlined;
+    struct keyed_frames frames = frame_keys_of(&builder->tree->keys, location);
+    vector_for_each (frame, &frames) {
+        node = child_of(builder, node, frame->key);
+        builder->inlined.items[node] &= frame->inlined;
     }
     return node;
 }
@@ -102,7 +58,7 @@ static uint32_t descend(struct builder *builder, uint32_t node, uint32_t locatio
 static void build_nodes(struct call_tree *tree)
 {
     const struct profile *profile = tree->profile;
-    struct builder builder = {.tree = tree, .first_key = memory_no_ids(profile->locations.count)};
+    struct builder builder = {tree};
     for (int root = 0; root < TREE_ROOT_COUNT; root++)
         add_node(&builder, NO_ID, NO_ID);
     tree->node_of_stack = memory_resize(NULL, profile->stacks.count, sizeof *tree->node_of_stack);
@@ -117,9 +73,6 @@ static void build_nodes(struct call_tree *tree)
     }
     tree->inlined = builder.inlined.items;
     id_map_deinit(&builder.nodes);
-    hash_index_deinit(&builder.sites);
-    free(builder.first_key);
-    vector_deinit(&builder.keys);
     vector_deinit(&builder.children);
 }
 
@@ -158,14 +111,12 @@ static void add_calls(struct call_tree *tree)
 
 void call_tree_init(struct call_tree *tree, struct profile *profile, uint16_t metric, enum grouping grouping)
 {
-    *tree = (struct call_tree){.profile = profile, .grouping = grouping, .metric = metric};
+    *tree = (struct call_tree){.profile = profile, .metric = metric};
     if (grouping >= GROUP_FILE)
         profile_expand_runs(profile);
     tree->has_callers = profile_has_callers(profile);
+    frame_keys_init(&tree->keys, profile, grouping);
     build_nodes(tree);
-    tree->key_count = grouping == GROUP_FUNCTION ? profile->functions.count
-                      : grouping == GROUP_MODULE ? profile->modules.count
-                                                 : tree->sites.count;
     add_costs(tree);
     if (profile->call_counts.count && grouping < GROUP_FILE)
         add_calls(tree);
@@ -174,7 +125,7 @@ void call_tree_init(struct call_tree *tree, struct profile *profile, uint16_t me
 void call_tree_deinit(struct call_tree *tree)
 {
     vector_deinit(&tree->nodes);
-    vector_deinit(&tree->sites);
+    frame_keys_deinit(&tree->keys);
     free(tree->node_of_stack);
     free(tree->inlined);
     free(tree->calls);

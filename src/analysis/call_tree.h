@@ -1,21 +1,6 @@
-/* One metric of a profile as a tree of calling contexts, with inlined frames as nodes of their own.
- * Frames with the same key merge; the grouping says what the key is. */
+/* One metric of a profile as a tree of calling contexts, with inlined frames as nodes of their own. */
 #pragma once
-#include "profile/profile.h"
-
-enum grouping {
-    GROUP_FUNCTION, /* The key is the function's id. */
-    GROUP_MODULE,   /* The key is the module's id. */
-    GROUP_FILE,     /* From here on, the key is an index in `sites`. */
-    GROUP_LINE,     /* Function, file and line. */
-    GROUP_ADDRESS,  /* Location, with one node for all of its frames. */
-    GROUP_FRAME,    /* Location and depth of inlining: nothing merges. */
-};
-
-/* The first frame that had a key. */
-struct call_site {
-    uint32_t location, frame;
-};
+#include "analysis/frame_keys.h"
 
 /* The two roots. They have no key, and neither is above the other. */
 enum { TREE_WHOLE, TREE_TRUNCATED, TREE_ROOT_COUNT };
@@ -41,11 +26,9 @@ static inline void node_calls_add(struct node_calls *sum, const struct node_call
 
 struct call_tree {
     const struct profile *profile;
-    enum grouping grouping;
+    struct frame_keys keys;
     uint16_t metric;
     VECTOR(struct call_node) nodes;
-    VECTOR(struct call_site) sites;
-    size_t key_count;
     uint32_t *node_of_stack;  /* For each stack of the profile. */
     bool *inlined;            /* For each node: every frame in it was inlined. */
     struct node_calls *calls; /* For each node; NULL unless the profile counts calls in context. */

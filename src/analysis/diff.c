@@ -14,8 +14,8 @@ struct side {
     struct diff *diff;
     enum diff_side side;
     struct profile *profile;
-    struct call_tree tree;
     struct flat_profile flat;
+    struct call_tree tree;      /* Only by context. */
     const char **shared_builds; /* For each module: its build id in hex, if the other profile has it too. */
     bool compares_calls, compares_totals;
 };
@@ -62,9 +62,13 @@ static void sum_side(void *context, size_t item, unsigned worker)
                                               [DIFF_BY_CONTEXT] = GROUP_FUNCTION};
     (void)worker;
     struct side *side = (struct side *)context + item;
-    call_tree_init(&side->tree, side->profile, side->diff->inputs[item].metric, groupings[side->diff->grouping]);
-    flat_profile_init(&side->flat, &side->tree);
-    side->diff->whole[item] = figures_of(side, side->tree.total, side->tree.total, side->tree.samples, 0);
+    uint16_t metric = side->diff->inputs[item].metric;
+    flat_profile_init(&side->flat, side->profile, metric, groupings[side->diff->grouping]);
+    side->diff->whole[item] = figures_of(side, side->flat.total, side->flat.total, side->flat.samples, 0);
+    if (side->diff->grouping == DIFF_BY_CONTEXT) {
+        call_tree_init(&side->tree, side->profile, metric, GROUP_FUNCTION);
+        call_tree_order_children(&side->tree, false);
+    }
 }
 
 static void find_shared_builds(struct side *side, const struct profile *other)
@@ -123,9 +127,7 @@ static void name_source(const struct side *side, const struct frame *frame, stru
     } else {
         entry->key = entry->loose_key = "";
         entry->row.name = file ? file : "[no source]";
-        if (!file)
-            entry->row.module =
-                profile_module_name(side->profile, side->profile->functions.items[frame->function].module);
+        entry->row.module = profile_module_name(side->profile, side->profile->functions.items[frame->function].module);
     }
     entry->row.file = file;
 }
@@ -140,12 +142,12 @@ static void list_frames(const struct side *side, diff_entry_vector *entries)
         entry.row.sides[side->side] = figures_of(side, flat->self, flat->total, flat->samples, flat->calls.calls);
         entry.row.has_total = side->compares_totals;
         entry.row.has_calls = side->compares_calls && !flat->only_inlined;
-        if (side->tree.grouping == GROUP_FUNCTION)
+        if (side->flat.keys.grouping == GROUP_FUNCTION)
             name_function(side, key, &entry);
-        else if (side->tree.grouping == GROUP_MODULE)
+        else if (side->flat.keys.grouping == GROUP_MODULE)
             name_module(side, key, &entry);
         else
-            name_source(side, &side->profile->frames.items[side->tree.sites.items[key].frame], &entry);
+            name_source(side, &side->profile->frames.items[side->flat.keys.sites.items[key].frame], &entry);
         vector_push(entries, entry);
     }
 }
@@ -157,7 +159,7 @@ static void list_threads(const struct side *side, diff_entry_vector *entries)
     AUTO_FREE struct diff_figures *sums = memory_zeroed(profile->threads.count, sizeof *sums);
     vector_for_each (cost, &profile->costs) {
         struct diff_figures figures = figures_of(side, cost->value, 0, cost->samples, 0);
-        if (cost->metric == side->tree.metric)
+        if (cost->metric == side->flat.metric)
             diff_figures_add(&sums[cost->thread], &figures);
     }
     for (uint32_t id = 0; id < profile->threads.count; id++) {

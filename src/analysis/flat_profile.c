@@ -1,40 +1,186 @@
 #include "analysis/flat_profile.h"
 
-static void sum_tree(struct flat_profile *flat, const struct call_tree *tree, uint32_t root, uint32_t *times_on_stack)
+#include "analysis/cost_math.h"
+#include "analysis/stack_walk.h"
+
+struct summing {
+    struct flat_profile *flat;
+    const struct profile *profile;
+    bool splits_runs;
+    struct location_sum {
+        int64_t self;
+        uint64_t samples;
+        bool is_used;
+    } * locations;
+    struct key_sum { /* Apart from the rows, to be kinder to the cache. */
+        int64_t total;
+        uint32_t times_on_stack;
+    } * keys;
+    bool *is_call; /* For each stack; NULL unless calls were timed. */
+};
+
+static bool counts_calls_in_context(const struct frame_keys *keys)
 {
-    for (struct tree_walk walk = tree_walk_start(tree, root); tree_walk_next(&walk);) {
-        const struct call_node *node = &tree->nodes.items[walk.node];
-        if (!walk.entering) {
-            times_on_stack[node->key]--;
+    return keys->profile->call_counts.count && keys->grouping < GROUP_FILE;
+}
+
+/* Chooses the stacks that have cost or calls. */
+static void start_walk(struct stack_walk *walk, const struct flat_profile *flat)
+{
+    const struct profile *profile = flat->keys.profile;
+    stack_walk_init(walk, profile);
+    vector_for_each (cost, &profile->costs)
+        if (cost->metric == flat->metric && cost->value)
+            stack_walk_add(walk, cost->stack, cost->value);
+    if (counts_calls_in_context(&flat->keys))
+        vector_for_each (count, &profile->call_counts)
+            if (count->calls)
+                stack_walk_add(walk, count->stack, 0);
+}
+
+/* A call from inlined code is made by the function that holds that code. For each stack, its key or NO_ID. */
+static uint32_t *find_holders(const struct frame_keys *keys)
+{
+    uint32_t *holders = memory_no_ids(keys->profile->stacks.count);
+    for (size_t id = STACK_ROOT_COUNT; id < keys->profile->stacks.count; id++) {
+        struct stack stack = keys->profile->stacks.items[id];
+        holders[id] = holders[stack.parent];
+        struct keyed_frames frames = frame_keys_of(keys, stack.location);
+        vector_for_each (frame, &frames)
+            holders[id] = frame->inlined ? holders[id] : frame->key;
+    }
+    return holders;
+}
+
+static void sum_calls(struct summing *summing)
+{
+    struct flat_profile *flat = summing->flat;
+    AUTO_FREE uint32_t *holders = find_holders(&flat->keys);
+    if (flat->has_call_extremes)
+        summing->is_call = memory_zeroed(summing->profile->stacks.count, sizeof *summing->is_call);
+    vector_for_each (count, &summing->profile->call_counts) {
+        struct stack stack = summing->profile->stacks.items[count->stack];
+        node_calls_add(&flat->rows[frame_keys_innermost(&flat->keys, stack.location)].calls,
+                       &(struct node_calls){count->calls, 0, count->extremes});
+        if (holders[stack.parent] != NO_ID)
+            flat->rows[holders[stack.parent]].calls.calls_made += count->calls;
+        if (summing->is_call && count->calls)
+            summing->is_call[count->stack] = true;
+    }
+}
+
+/* The instructions that share a location's cost: a run's if the grouping tells them apart, and otherwise none. */
+struct parts {
+    const uint32_t *locations;
+    uint32_t count;
+    int64_t each, first; /* The first takes what does not divide. */
+};
+
+static inline struct parts parts_of(const struct summing *summing, uint32_t location, int64_t cost)
+{
+    const struct location *run = &summing->profile->locations.items[location];
+    if (!summing->splits_runs || run->kind != LOCATION_RUN || run->part_count == 0)
+        return (struct parts){0};
+    int64_t each = cost / run->part_count;
+    return (struct parts){summing->profile->run_parts.items + run->first_part, run->part_count, each,
+                          each + cost % run->part_count};
+}
+
+static inline void enter_location(struct summing *summing, uint32_t location)
+{
+    struct keyed_frames frames = frame_keys_of(&summing->flat->keys, location);
+    vector_for_each (frame, &frames)
+        summing->keys[frame->key].times_on_stack++;
+}
+
+static inline void leave_location(struct summing *summing, uint32_t location, int64_t total)
+{
+    struct keyed_frames frames = frame_keys_of(&summing->flat->keys, location);
+    vector_for_each (frame, &frames) {
+        struct key_sum *sum = &summing->keys[frame->key];
+        sum->total = cost_add(sum->total, --sum->times_on_stack ? 0 : total);
+    }
+}
+
+/* Returns how much of the cost went to parts. */
+static inline int64_t share_among_parts(struct summing *summing, uint32_t location, int64_t cost)
+{
+    struct parts parts = parts_of(summing, location, cost);
+    for (uint32_t i = 0; i < parts.count; i++) {
+        enter_location(summing, parts.locations[i]);
+        leave_location(summing, parts.locations[i], i ? parts.each : parts.first);
+    }
+    return parts.count ? cost : 0;
+}
+
+static void sum_totals(struct summing *summing)
+{
+    struct flat_profile *flat = summing->flat;
+    AUTO_VECTOR VECTOR(int64_t) shared = {0}; /* For each open stack. */
+    CLEANUP(stack_walk_deinit) struct stack_walk walk;
+    for (start_walk(&walk, flat); stack_walk_next(&walk);) {
+        if (walk.entering) {
+            summing->locations[walk.location].is_used = true;
+            vector_push(&shared, share_among_parts(summing, walk.location, walk.total));
+            enter_location(summing, walk.location);
             continue;
         }
-        struct flat_row *row = &flat->rows[node->key];
-        row->only_inlined = tree->inlined[walk.node] && (row->only_inlined || !row->present);
-        row->present = true;
-        row->self = cost_add(row->self, node->self);
-        if (times_on_stack[node->key]++ == 0)
-            row->total = cost_add(row->total, node->total);
-        if (tree->calls) {
-            node_calls_add(&row->calls, &tree->calls[walk.node]);
-            row->sum_of_calls = cost_add(row->sum_of_calls, tree->calls[walk.node].calls ? node->total : 0);
+        leave_location(summing, walk.location, cost_subtract(walk.total, shared.items[--shared.count]));
+        if (summing->is_call && summing->is_call[walk.stack]) {
+            struct flat_row *row = &flat->rows[frame_keys_innermost(&flat->keys, walk.location)];
+            row->sum_of_calls = cost_add(row->sum_of_calls, walk.total);
         }
     }
 }
 
-static uint32_t key_of_function(const struct call_tree *tree, uint32_t function)
+static void add_to_rows(struct summing *summing, uint32_t location, int64_t self, uint64_t samples)
 {
-    return tree->grouping == GROUP_FUNCTION ? function : tree->profile->functions.items[function].module;
+    struct keyed_frames frames = frame_keys_of(&summing->flat->keys, location);
+    vector_for_each (frame, &frames) {
+        struct flat_row *row = &summing->flat->rows[frame->key];
+        row->only_inlined = frame->inlined && (row->only_inlined || !row->present);
+        row->present = true;
+        row->total = summing->keys[frame->key].total;
+    }
+    struct flat_row *leaf = &summing->flat->rows[frame_keys_innermost(&summing->flat->keys, location)];
+    leaf->self = cost_add(leaf->self, self);
+    leaf->samples += samples;
 }
 
-static void use_stated_totals(struct flat_profile *flat, const struct call_tree *tree)
+static void sum_self_costs(struct summing *summing)
 {
-    const struct profile *profile = tree->profile;
-    AUTO_FREE struct flat_row *stated = memory_zeroed(flat->count, sizeof *stated);
-    vector_for_each (total, &profile->totals) {
-        if (total->metric != tree->metric)
+    struct flat_profile *flat = summing->flat;
+    vector_for_each (cost, &summing->profile->costs) {
+        if (cost->metric != flat->metric)
             continue;
-        struct flat_row *row =
-            &stated[key_of_function(tree, profile_outermost_frame(profile, total->location)->function)];
+        struct location_sum *sum = &summing->locations[summing->profile->stacks.items[cost->stack].location];
+        sum->self = cost_add(sum->self, cost->value);
+        sum->samples += cost->samples;
+        flat->total = cost_add(flat->total, cost->value);
+        flat->samples += cost->samples;
+    }
+    for (uint32_t location = 0; location < summing->profile->locations.count; location++) {
+        struct location_sum sum = summing->locations[location];
+        if (!sum.is_used)
+            continue;
+        struct parts parts = parts_of(summing, location, sum.self);
+        if (parts.count == 0)
+            add_to_rows(summing, location, sum.self, sum.samples);
+        else if (summing->keys[frame_keys_innermost(&flat->keys, location)].total) /* Something ran on top of it. */
+            add_to_rows(summing, location, 0, 0);
+        for (uint32_t i = 0; i < parts.count; i++)
+            add_to_rows(summing, parts.locations[i], i ? parts.each : parts.first, i ? 0 : sum.samples);
+    }
+}
+
+static void use_stated_totals(struct flat_profile *flat)
+{
+    const struct frame_keys *keys = &flat->keys;
+    AUTO_FREE struct flat_row *stated = memory_zeroed(flat->count, sizeof *stated);
+    vector_for_each (total, &keys->profile->totals) {
+        if (total->metric != flat->metric)
+            continue;
+        struct flat_row *row = &stated[frame_keys_outermost(keys, total->location)];
         row->present = true;
         row->total = cost_add(row->total, total->total);
         node_calls_add(&row->calls, &(struct node_calls){total->calls, total->calls_made, total->extremes});
@@ -48,92 +194,118 @@ static void use_stated_totals(struct flat_profile *flat, const struct call_tree 
         row->calls = stated[key].calls;
         /* A module's functions call each other, so their totals do not add up to the module's. The stacks may know
          * more than is stated: of a function's inlined copies. */
-        if (tree->grouping == GROUP_FUNCTION)
-            row->total = tree->has_callers ? MAX(row->total, stated[key].total) : stated[key].total;
+        if (keys->grouping == GROUP_FUNCTION)
+            row->total = flat->has_totals ? MAX(row->total, stated[key].total) : stated[key].total;
         row->sum_of_calls = MAX(row->sum_of_calls, stated[key].total);
     }
-    flat->has_totals |= tree->grouping == GROUP_FUNCTION;
+    flat->has_totals |= keys->grouping == GROUP_FUNCTION;
 }
 
-void flat_profile_init(struct flat_profile *flat, struct call_tree *tree)
+void flat_profile_init(struct flat_profile *flat, const struct profile *profile, uint16_t metric,
+                       enum grouping grouping)
 {
-    const struct profile *profile = tree->profile;
-    bool has_calls = profile->run.has_calls && tree->grouping < GROUP_FILE;
+    bool has_calls = profile->run.has_calls && grouping < GROUP_FILE;
     *flat = (struct flat_profile){
-        .rows = memory_zeroed(tree->key_count, sizeof *flat->rows),
-        .count = tree->key_count,
-        .has_totals = tree->has_callers,
+        .has_totals = profile_has_callers(profile),
         .has_calls = has_calls,
-        .has_call_extremes = has_calls && profile->run.has_call_extremes && tree->metric == 0,
+        .has_call_extremes = has_calls && profile->run.has_call_extremes && metric == 0,
+        .metric = metric,
     };
-    call_tree_order_children(tree, false);
-    AUTO_FREE uint32_t *times_on_stack = memory_zeroed(tree->key_count, sizeof *times_on_stack);
-    for (uint32_t root = 0; root < TREE_ROOT_COUNT; root++)
-        sum_tree(flat, tree, root, times_on_stack);
-    for (size_t i = 0; tree->samples && i < profile->costs.count; i++) {
-        const struct cost *cost = &profile->costs.items[i];
-        if (cost->metric == tree->metric)
-            flat->rows[tree->nodes.items[tree->node_of_stack[cost->stack]].key].samples += cost->samples;
-    }
-    if (profile->totals.count && tree->grouping < GROUP_FILE)
-        use_stated_totals(flat, tree);
+    frame_keys_init(&flat->keys, profile, grouping);
+    flat->count = flat->keys.count;
+    flat->rows = memory_zeroed(flat->count, sizeof *flat->rows);
+
+    struct summing summing = {flat, profile, .splits_runs = grouping >= GROUP_FILE && profile->run_parts.count,
+                              .locations = memory_zeroed(profile->locations.count, sizeof *summing.locations),
+                              .keys = memory_zeroed(flat->count, sizeof *summing.keys)};
+    if (counts_calls_in_context(&flat->keys))
+        sum_calls(&summing);
+    sum_totals(&summing);
+    sum_self_costs(&summing);
+    free(summing.locations);
+    free(summing.keys);
+    free(summing.is_call);
+    if (profile->totals.count && grouping < GROUP_FILE)
+        use_stated_totals(flat);
 }
 
 void flat_profile_deinit(struct flat_profile *flat)
 {
     free(flat->rows);
+    frame_keys_deinit(&flat->keys);
     *flat = (struct flat_profile){0};
 }
 
 struct edge_set {
+    const struct flat_profile *flat;
+    uint32_t wanted_key;
     flat_edge_vector *edges;
     struct id_map ids;
+    id_vector times_on_stack; /* For each edge. */
 };
 
-static uint32_t edge_between(struct edge_set *set, uint32_t caller, uint32_t callee)
+/* NO_ID unless the edge is wanted. */
+static inline uint32_t edge_between(struct edge_set *set, uint32_t caller, uint32_t callee)
 {
+    if (caller == NO_ID || (set->wanted_key != NO_ID && set->wanted_key != caller && set->wanted_key != callee))
+        return NO_ID;
     uint32_t id = id_map_intern(&set->ids, id_pair(caller, callee), (uint32_t)set->edges->count);
-    if (id == set->edges->count)
+    if (id == set->edges->count) {
         vector_push(set->edges, (struct flat_edge){.caller = caller, .callee = callee});
+        vector_push(&set->times_on_stack, 0);
+    }
     return id;
 }
 
-static void collect_from_tree(struct edge_set *set, const struct call_tree *tree, uint32_t root)
+static void add_to_edge(struct edge_set *set, uint32_t id, int64_t total, uint64_t calls)
 {
-    AUTO_VECTOR id_vector times_on_stack = {0};
-    AUTO_VECTOR id_vector path = {0};
-    for (struct tree_walk walk = tree_walk_start(tree, root); tree_walk_next(&walk);) {
-        if (walk.depth == 1)
-            continue;
-        if (!walk.entering) {
-            times_on_stack.items[path.items[--path.count]]--;
-            continue;
+    if (id == NO_ID)
+        return;
+    set->edges->items[id].total = cost_add(set->edges->items[id].total, total);
+    set->edges->items[id].calls += calls;
+}
+
+/* The key of the frame that a stack's location was called from, or NO_ID. */
+static uint32_t caller_of(const struct frame_keys *keys, uint32_t stack)
+{
+    const struct stack *stacks = keys->profile->stacks.items;
+    uint32_t parent = stacks[stack].parent;
+    return stack_is_root(parent) ? NO_ID : frame_keys_innermost(keys, stacks[parent].location);
+}
+
+static void collect_from_stacks(struct edge_set *set)
+{
+    const struct frame_keys *keys = &set->flat->keys;
+    CLEANUP(stack_walk_deinit) struct stack_walk walk;
+    for (start_walk(&walk, set->flat); stack_walk_next(&walk);) {
+        uint32_t caller = caller_of(keys, walk.stack);
+        struct keyed_frames frames = frame_keys_of(keys, walk.location);
+        vector_for_each (frame, &frames) {
+            uint32_t id = edge_between(set, caller, frame->key);
+            caller = frame->key;
+            if (id != NO_ID && walk.entering)
+                set->times_on_stack.items[id]++;
+            else if (id != NO_ID && --set->times_on_stack.items[id] == 0)
+                add_to_edge(set, id, walk.total, 0);
         }
-        const struct call_node *node = &tree->nodes.items[walk.node];
-        uint32_t id = edge_between(set, tree->nodes.items[node->parent].key, node->key);
-        while (times_on_stack.count <= id)
-            vector_push(&times_on_stack, 0);
-        vector_push(&path, id);
-        struct flat_edge *edge = &set->edges->items[id];
-        if (times_on_stack.items[id]++ == 0)
-            edge->total = cost_add(edge->total, node->total);
-        edge->calls += tree->calls ? tree->calls[walk.node].calls : 0;
+    }
+    vector_for_each (count, &keys->profile->call_counts) {
+        struct keyed_frames frames = frame_keys_of(keys, keys->profile->stacks.items[count->stack].location);
+        uint32_t caller = frames.count > 1 ? frames.items[frames.count - 2].key : caller_of(keys, count->stack);
+        if (count->calls)
+            add_to_edge(set, edge_between(set, caller, vector_last(&frames)->key), 0, count->calls);
     }
 }
 
-static void collect_stated(struct edge_set *set, const struct call_tree *tree)
+static void collect_stated(struct edge_set *set)
 {
-    const struct profile *profile = tree->profile;
-    vector_for_each (stated, &profile->edges) {
-        if (stated->metric != tree->metric)
-            continue;
-        uint32_t id =
-            edge_between(set, key_of_function(tree, profile_innermost_frame(profile, stated->caller)->function),
-                         key_of_function(tree, profile_outermost_frame(profile, stated->callee)->function));
-        struct flat_edge *edge = &set->edges->items[id];
-        edge->total = cost_add(edge->total, stated->total);
-        edge->calls += stated->calls;
-    }
+    const struct frame_keys *keys = &set->flat->keys;
+    vector_for_each (edge, &keys->profile->edges)
+        if (edge->metric == set->flat->metric)
+            add_to_edge(
+                set,
+                edge_between(set, frame_keys_innermost(keys, edge->caller), frame_keys_outermost(keys, edge->callee)),
+                edge->total, edge->calls);
 }
 
 static int compare_edges(const void *a, const void *b)
@@ -144,16 +316,11 @@ static int compare_edges(const void *a, const void *b)
                : COMPARE(id_pair(left->caller, left->callee), id_pair(right->caller, right->callee));
 }
 
-void flat_edges_collect(struct call_tree *tree, flat_edge_vector *edges)
+void flat_edges_collect(const struct flat_profile *flat, uint32_t key, flat_edge_vector *edges)
 {
-    struct edge_set set = {edges};
-    if (tree->profile->edges.count && tree->grouping < GROUP_FILE) {
-        collect_stated(&set, tree);
-    } else {
-        call_tree_order_children(tree, false);
-        for (uint32_t root = 0; root < TREE_ROOT_COUNT; root++)
-            collect_from_tree(&set, tree, root);
-    }
+    struct edge_set set = {flat, key, edges};
+    (flat->keys.profile->edges.count ? collect_stated : collect_from_stacks)(&set);
     id_map_deinit(&set.ids);
+    vector_deinit(&set.times_on_stack);
     vector_sort(edges, compare_edges);
 }

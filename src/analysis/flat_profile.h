@@ -1,5 +1,5 @@
-/* A call tree summed by key, and the edges between keys. Recursion counts once in every total. Where the profile
- * states totals and edges, these give them. */
+/* One metric of a profile summed by key, and the edges between keys. Recursion counts once in every total. Where the
+ * profile states totals and edges, these give them. */
 #pragma once
 #include "analysis/call_tree.h"
 
@@ -13,21 +13,28 @@ struct flat_row {
 };
 
 struct flat_profile {
-    struct flat_row *rows; /* One for each key of the tree. */
+    struct flat_row *rows; /* One for each key. */
     size_t count;
     bool has_totals, has_calls, has_call_extremes;
+    struct frame_keys keys;
+    uint16_t metric;
+    int64_t total;
+    uint64_t samples;
 };
 
-void flat_profile_init(struct flat_profile *flat, struct call_tree *tree);
+/* The profile must be named. */
+void flat_profile_init(struct flat_profile *flat, const struct profile *profile, uint16_t metric,
+                       enum grouping grouping);
 void flat_profile_deinit(struct flat_profile *flat);
 
 struct flat_edge {
-    uint32_t caller, callee; /* Keys of the tree. */
+    uint32_t caller, callee; /* Keys. */
     int64_t total;
     uint64_t calls; /* If the profile counts them. */
 };
 
 typedef VECTOR(struct flat_edge) flat_edge_vector;
 
-/* Appends each distinct edge, the costliest first. */
-void flat_edges_collect(struct call_tree *tree, flat_edge_vector *edges);
+/* Fills an empty vector with each distinct edge into or out of `key`, or with NO_ID all, the costliest first. By
+ * function or module. */
+void flat_edges_collect(const struct flat_profile *flat, uint32_t key, flat_edge_vector *edges);

@@ -69,6 +69,11 @@ static void explain_stacks(struct quality *quality, const struct profile *profil
                            double share)
 {
     AUTO_VECTOR struct buffer cause = {0};
+    if (origin.end == STACK_NOT_RECORDED && profile->edges.count) {
+        buffer_append_string(&cause, "the file has a call graph but no stacks");
+        add_shortfall(quality, share, &cause, "`sonde report --function NAME` shows callers and callees");
+        return;
+    }
     buffer_append_string(&cause, stack_ends[origin.end].cause ? stack_ends[origin.end].cause : "stacks are truncated");
     if (stack_ends[origin.end].after_module)
         buffer_printf(&cause, "%s%s", profile_module_name(profile, origin.module), stack_ends[origin.end].after_module);
@@ -85,7 +90,7 @@ static void explain_names(struct quality *quality, const struct profile *profile
                       "if it is JIT code, have the runtime write a perf map or a jitdump (node --perf-basic-prof)");
         return;
     }
-    buffer_printf(&cause, "no names in %s", profile_text(profile, module->name));
+    buffer_printf(&cause, "no names in %s", module->name ? profile_text(profile, module->name) : "some code");
     if (module->build_id) {
         buffer_append_string(&cause, " (build id ");
         buffer_append_hex(&cause, profile_bytes(profile, module->build_id));

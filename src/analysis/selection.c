@@ -202,9 +202,9 @@ static void drop_stated_figures(const struct selection *selection, struct profil
     if (profile->window.active || ((reshapes || selection->fold_recursion) && profile_has_callers(profile)))
         profile->edges.count = profile->totals.count = 0;
     else if (reshapes && !selection->native_only && !profile_has_callers(profile) && profile->costs.count)
-        profile_add_note(
-            profile, false,
-            "This profile has no call stacks, so the selection sees each function alone, not its callers.");
+        profile_add_note(profile, false,
+                         "This profile has no call stacks, so the selection sees each function alone, and totals are "
+                         "those of the whole run.");
 }
 
 struct error *selection_apply(const struct selection *selection, struct profile *profile)

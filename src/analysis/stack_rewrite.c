@@ -1,5 +1,7 @@
 #include "analysis/stack_rewrite.h"
 
+#include "analysis/stack_walk.h"
+
 /* Returns false, and changes nothing, if no frame would be left. */
 static bool hide_in_location(struct profile *profile, struct location *location, const bool *hidden, bool inlined_too)
 {
@@ -98,53 +100,96 @@ static uint32_t split_location(struct profile *profile, uint32_t id)
     return first;
 }
 
-struct folder {
-    struct profile *profile;
-    struct id_map bases; /* (stack, function) to the stack that a frame of that function goes on. */
+struct folded_frame {
+    uint32_t function, stack;
 };
 
-static uint32_t push_folded(struct folder *folder, uint32_t stack, uint32_t location)
+/* What a push changed. */
+struct folding_step {
+    struct folded_frame replaced;
+    uint32_t depth, depth_of_function;
+};
+
+/* The folded form of the stack being visited. A cut only lowers `depth`, so that it can be undone. */
+struct folder {
+    struct profile *profile;
+    struct folded_frame *frames;
+    uint32_t depth;
+    uint32_t *depth_of_function; /* Where it was last put, which may since have been cut off. */
+    VECTOR(struct folding_step) steps;
+};
+
+/* Returns the folded stack. */
+static uint32_t push_folded(struct folder *folder, uint32_t caller, uint32_t location)
 {
     struct profile *profile = folder->profile;
     uint32_t function = profile_outermost_frame(profile, location)->function;
-    uint32_t base = id_map_find(&folder->bases, id_pair(stack, function));
-    if (base == NO_ID) {
-        base = stack;
-        for (uint32_t above = stack; !stack_is_root(above); above = profile->stacks.items[above].parent) {
-            if (profile_outermost_frame(profile, profile->stacks.items[above].location)->function == function) {
-                base = profile->stacks.items[above].parent;
-                break;
-            }
+    uint32_t last_depth = folder->depth_of_function[function];
+    bool is_reentered = last_depth < folder->depth && folder->frames[last_depth].function == function;
+    uint32_t depth = is_reentered ? last_depth : folder->depth;
+    if (is_reentered)
+        caller = profile->stacks.items[folder->frames[depth].stack].parent;
+    vector_push(&folder->steps, (struct folding_step){folder->frames[depth], folder->depth, last_depth});
+    folder->frames[depth] = (struct folded_frame){function, profile_stack(profile, caller, location)};
+    folder->depth_of_function[function] = depth;
+    folder->depth = depth + 1;
+    return folder->frames[depth].stack;
+}
+
+static void pop_folded(struct folder *folder)
+{
+    struct folding_step step = folder->steps.items[--folder->steps.count];
+    struct folded_frame *top = &folder->frames[folder->depth - 1];
+    folder->depth_of_function[top->function] = step.depth_of_function;
+    *top = step.replaced;
+    folder->depth = step.depth;
+}
+
+/* Returns what becomes of each stack. If there are spans, the old stacks stay for them. */
+static uint32_t *fold_stacks(struct profile *profile, const uint32_t *outer_parts)
+{
+    size_t count = profile->stacks.count;
+    CLEANUP(stack_walk_deinit) struct stack_walk walk;
+    stack_walk_init(&walk, profile);
+    AUTO_FREE struct stack *old = profile_take_stacks(profile);
+    uint32_t *moved = memory_no_ids(count);
+    for (uint32_t id = 0; id < STACK_ROOT_COUNT; id++)
+        moved[id] = id;
+    for (uint32_t id = (uint32_t)count; id-- > STACK_ROOT_COUNT;)
+        stack_walk_add(&walk, id, 0);
+    for (uint32_t id = STACK_ROOT_COUNT; profile->spans.count && id < count; id++)
+        profile_add_stack(profile, old[id].parent, old[id].location);
+
+    struct folder folder = {profile, memory_zeroed(profile->functions.count, sizeof *folder.frames),
+                            .depth_of_function = memory_no_ids(profile->functions.count)};
+    while (stack_walk_next(&walk)) {
+        uint32_t first_part = outer_parts[walk.location], end = outer_parts[walk.location + 1];
+        if (!walk.entering) {
+            for (uint32_t part = first_part; part <= end; part++)
+                pop_folded(&folder);
+            continue;
         }
-        id_map_set(&folder->bases, id_pair(stack, function), base);
+        uint32_t folded = moved[old[walk.stack].parent];
+        for (uint32_t part = first_part; part < end; part++)
+            folded = push_folded(&folder, folded, part);
+        moved[walk.stack] = push_folded(&folder, folded, walk.location);
     }
-    return profile_stack(profile, base, location);
+    free(folder.frames);
+    free(folder.depth_of_function);
+    vector_deinit(&folder.steps);
+    return moved;
 }
 
 void stacks_fold_recursion(struct profile *profile)
 {
     /* Recursion may be inlined, so a cut can fall inside a location: give each frame a location of its own. */
-    size_t location_count = profile->locations.count, stack_count = profile->stacks.count;
+    size_t location_count = profile->locations.count;
     AUTO_FREE uint32_t *outer_parts = memory_no_ids(location_count + 1);
     for (uint32_t id = 0; id < location_count; id++)
         outer_parts[id] = split_location(profile, id);
     outer_parts[location_count] = (uint32_t)profile->locations.count;
 
-    struct folder folder = {profile};
-    AUTO_FREE uint32_t *moved = memory_no_ids(stack_count);
-    for (uint32_t id = 0; id < stack_count; id++) {
-        struct stack stack = profile->stacks.items[id];
-        if (stack_is_root(id)) {
-            moved[id] = id;
-            continue;
-        }
-        uint32_t folded = moved[stack.parent];
-        for (uint32_t part = outer_parts[stack.location]; part < outer_parts[stack.location + 1]; part++)
-            folded = push_folded(&folder, folded, part);
-        moved[id] = push_folded(&folder, folded, stack.location);
-    }
-    id_map_deinit(&folder.bases);
-
+    AUTO_FREE uint32_t *moved = fold_stacks(profile, outer_parts);
     vector_for_each (cost, &profile->costs)
         cost->stack = moved[cost->stack];
     vector_for_each (sample, &profile->samples)

@@ -81,6 +81,9 @@ static struct error *find_command(const char *name)
     }
     if (meant)
         return error_usage("unknown command '%s'; did you mean `sonde %s`?", name, meant);
+    if (access(name, F_OK) == 0)
+        return error_usage("'%s' is a file, not a command; use `sonde record` to run it, or `sonde report` to read it",
+                           name);
     return error_usage("unknown command '%s'; see `sonde --help`", name);
 }
 
@@ -119,6 +122,8 @@ int main(int argc, char **argv)
     sigaction(SIGBUS, &(struct sigaction){.sa_handler = exit_on_shrunken_file}, NULL);
     tidy_up_on_signals();
     setvbuf(stderr, NULL, _IOLBF, 0);
+    static char output_buffer[1 << 16];
+    setvbuf(stdout, output_buffer, isatty(STDOUT_FILENO) ? _IOLBF : _IOFBF, sizeof output_buffer);
     struct invocation invocation = {0};
     struct error *error = dispatch(argc, argv, &invocation);
     console_clear_progress();

@@ -143,6 +143,8 @@ struct error *write_output(const char *path, mode_t mode, struct error *(*write)
     FILE *out = fdopen(dup(file.fd), "w");
     if (!out)
         return error_errno("%s: cannot write", path);
+    char buffer[1 << 16];
+    setvbuf(out, buffer, _IOFBF, sizeof buffer);
     struct error *error = write(context, out);
     bool failed = ferror(out);
     if ((fclose(out) != 0 || failed) && !error)

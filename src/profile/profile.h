@@ -297,6 +297,9 @@ struct profile {
     bool keep_code;    /* Naming also copies the bytes of the instructions that were hit. */
     bool defers_lines; /* Naming leaves out the line that each location is executing, which is much of its work. */
     enum place_detail detail;
+    /* Borrowed, or NULL. For code that no symbol or unwind range covers: from hash_pair(module, elf_addr) to the low 32
+     * bits of the address where a source saw its function begin. */
+    const struct id_map *inferred_entries;
     struct time_window window;
     struct event_listener listener;
 

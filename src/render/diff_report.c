@@ -277,8 +277,8 @@ static void write_markdown(const struct diff_report *report, const struct table 
     }
     fputs(table->order.count ? "\n" : "", out);
     table_write_markdown(table, out);
-    if (table_written_rows(table) < table->order.count)
-        fprintf(out, "\n… and %s more.\n", format_count(table->order.count - table_written_rows(table)).text);
+    if (table_unwritten_rows(table))
+        fprintf(out, "\n… and %s more.\n", format_count(table_unwritten_rows(table)).text);
 }
 
 static void write_json(const struct diff_report *report, const struct table *table, FILE *out)

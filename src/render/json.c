@@ -4,26 +4,30 @@
 
 #include <math.h>
 
+/* Writes a character that is not plain ASCII, and returns its size. */
+static size_t write_special(FILE *out, const char *text)
+{
+    uint32_t code_point;
+    size_t size = utf8_decode((struct bytes){(const uint8_t *)text, strnlen(text, 4)}, &code_point);
+    if (size > 1 && code_point >= 0xa0 && code_point != 0x2028 && code_point != 0x2029)
+        fwrite_unlocked(text, 1, size, out);
+    else if (*text == '"' || *text == '\\')
+        fprintf(out, "\\%c", *text);
+    else if (*text == '<') /* C++ names are full of these. */
+        fputs_unlocked("\\u003c", out);
+    else
+        fprintf(out, "\\u%04x", size ? code_point : 0xfffd);
+    return MAX(size, 1);
+}
+
 static void write_quoted(FILE *out, const char *text)
 {
     putc_unlocked('"', out);
-    for (struct bytes rest = bytes_of_string(text); rest.size;) {
-        size_t size = 0;
-        for (uint8_t c; (c = rest.data[size]) >= ' ' && c < 0x7f && c != '"' && c != '\\' && c != '<';)
-            size++;
-        uint32_t code_point = 0;
-        bool plain = size > 0;
-        if (!plain) {
-            size = utf8_decode(rest, &code_point);
-            plain = size > 1 && code_point >= 0xa0 && code_point != 0x2028 && code_point != 0x2029;
-        }
-        if (plain)
-            fwrite_unlocked(rest.data, 1, size, out);
-        else if (size && (code_point == '"' || code_point == '\\'))
-            fprintf(out, "\\%c", (char)code_point);
+    for (uint8_t c; (c = (uint8_t)*text);) {
+        if (c >= ' ' && c < 0x7f && c != '"' && c != '\\' && c != '<')
+            putc_unlocked(*text++, out);
         else
-            fprintf(out, "\\u%04x", size ? code_point : 0xfffd);
-        rest = bytes_slice(rest, MAX(size, 1), SIZE_MAX);
+            text += write_special(out, text);
     }
     putc_unlocked('"', out);
 }
@@ -45,7 +49,8 @@ static void begin_value(struct json *json, const char *key)
 static void write_word(struct json *json, const char *key, const char *word)
 {
     begin_value(json, key);
-    fputs_unlocked(word, json->out);
+    for (; *word; word++)
+        putc_unlocked(*word, json->out);
 }
 
 static void end_container(struct json *json, char bracket)

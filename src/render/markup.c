@@ -4,9 +4,8 @@
 
 void markup_write_text(FILE *out, const char *text)
 {
-    AUTO_VECTOR struct buffer safe = {0};
-    text_append_safe(&safe, text);
-    for (const char *next = buffer_string(&safe); *next; next++) {
+    AUTO_VECTOR struct buffer storage = {0};
+    for (const char *next = text_made_safe(text, &storage); *next; next++) {
         /* U+FFFE and U+FFFF are valid UTF-8, but XML forbids them. */
         if (strncmp(next, "\xef\xbf\xbe", 3) == 0 || strncmp(next, "\xef\xbf\xbf", 3) == 0) {
             fputs("&#xfffd;", out);

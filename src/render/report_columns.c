@@ -4,10 +4,10 @@
 
 enum { MOST_SOURCE_COLUMNS = 100 };
 
-struct report_scope report_scope_of(const struct call_tree *tree, const struct flat_profile *flat)
+struct report_scope report_scope_of(const struct flat_profile *flat)
 {
-    return (struct report_scope){tree->profile,          tree->metric,     tree->total,
-                                 tree->samples > 0,      flat->has_totals, flat->has_calls,
+    return (struct report_scope){flat->keys.profile,     flat->metric,     flat->total,
+                                 flat->samples > 0,      flat->has_totals, flat->has_calls,
                                  flat->has_call_extremes};
 }
 
@@ -41,31 +41,26 @@ void report_columns_add(struct table *table, const struct report_scope *scope, c
         table_add_column(table, columns[i]);
 }
 
-void report_columns_add_for_tree(struct table *table, const struct report_scope *scope, const struct call_tree *tree)
+void report_columns_add_grouped(struct table *table, const struct report_scope *scope, enum grouping grouping)
 {
     static const char *const titles[] = {[GROUP_FUNCTION] = "Function",
                                          [GROUP_MODULE] = "Module",
                                          [GROUP_FILE] = "File",
                                          [GROUP_LINE] = "Line",
                                          [GROUP_ADDRESS] = "Address"};
-    report_columns_add(table, scope, titles[tree->grouping],
-                       tree->grouping == GROUP_FUNCTION ? COLUMN_SYMBOL : COLUMN_PATH);
-    if (tree->grouping == GROUP_MODULE || tree->grouping == GROUP_ADDRESS)
+    report_columns_add(table, scope, titles[grouping], grouping == GROUP_FUNCTION ? COLUMN_SYMBOL : COLUMN_PATH);
+    if (grouping == GROUP_MODULE || grouping == GROUP_ADDRESS)
         table->columns.items[REPORT_MODULE].spec.audience = FOR_SCRIPTS;
-    table->columns.items[REPORT_MODULE].spec.optional = tree->grouping == GROUP_LINE;
+    table->columns.items[REPORT_MODULE].spec.optional = grouping == GROUP_LINE;
 }
 
 static void set_with_share(struct table *table, size_t row, enum report_column share_column, int64_t value,
                            int64_t total)
 {
     table_set_number(table, row, share_column + 1, value);
-    if (total)
+    /* A total that the source states may include cost that the selection left out. */
+    if (total && (value <= total || total < 0))
         table_set_real(table, row, share_column, (double)value / (double)total);
-}
-
-void report_set_self(struct table *table, size_t row, const struct report_scope *scope, int64_t self)
-{
-    set_with_share(table, row, REPORT_SELF_SHARE, self, scope->total);
 }
 
 void report_set_total(struct table *table, size_t row, const struct report_scope *scope, int64_t total)
@@ -96,7 +91,7 @@ static void set_call_times(struct table *table, size_t row, const struct report_
 void report_set_figures(struct table *table, size_t row, const struct report_scope *scope,
                         const struct flat_row *figures)
 {
-    report_set_self(table, row, scope, figures->self);
+    set_with_share(table, row, REPORT_SELF_SHARE, figures->self, scope->total);
     if (scope->has_totals)
         report_set_total(table, row, scope, figures->total);
     if (scope->has_samples)
@@ -128,47 +123,52 @@ static void set_function(struct table *table, size_t row, const struct profile *
         table_set_number(table, row, REPORT_ADDRESS, (int64_t)function->address);
 }
 
-static void set_site(struct table *table, size_t row, const struct call_tree *tree, struct call_site site)
+static void set_site(struct table *table, size_t row, const struct frame_keys *keys, struct call_site site)
 {
-    const struct profile *profile = tree->profile;
+    const struct profile *profile = keys->profile;
     const struct frame *frame = &profile->frames.items[site.frame];
     const struct location *location = &profile->locations.items[site.location];
     const char *file = profile_text(profile, frame->file), *name = file;
     const char *module = profile_module_name(profile, profile->functions.items[frame->function].module);
-    set_source_position(table, row, file, tree->grouping == GROUP_FILE ? 0 : frame->line);
-    if (tree->grouping != GROUP_FILE)
+    set_source_position(table, row, file, keys->grouping == GROUP_FILE ? 0 : frame->line);
+    if (keys->grouping != GROUP_FILE)
         table_set_text(table, row, REPORT_FUNCTION, profile_function_name(profile, frame->function));
     table_set_text(table, row, REPORT_MODULE, module);
 
-    if (tree->grouping == GROUP_ADDRESS && location->kind == LOCATION_SOURCE) {
+    if (keys->grouping == GROUP_ADDRESS && location->kind == LOCATION_SOURCE) {
         name = "[no address]";
-    } else if (tree->grouping == GROUP_ADDRESS) {
-        name = arena_printf(&table->arena, "%s+0x%" PRIx64, module, location->address);
+    } else if (keys->grouping == GROUP_ADDRESS) {
+        name = arena_printf(&table->arena, "%s+0x%" PRIx64 "%s", module, location->address,
+                            location->kind == LOCATION_RETURN ? " (return)" : "");
         table_set_number(table, row, REPORT_ADDRESS, (int64_t)location->address);
     } else if (!*file) {
         name = "[no source]";
-    } else if (tree->grouping == GROUP_LINE) {
+    } else if (keys->grouping == GROUP_LINE) {
         name = frame->line ? arena_printf(&table->arena, "%s:%u", file, frame->line) : file;
     }
     table_set_text(table, row, REPORT_NAME, name);
 }
 
-void report_set_identity(struct table *table, size_t row, const struct call_tree *tree, uint32_t key)
+void report_set_name(struct table *table, size_t row, const char *name)
 {
-    if (tree->grouping == GROUP_FUNCTION) {
-        set_function(table, row, tree->profile, key);
-    } else if (tree->grouping == GROUP_MODULE) {
-        const char *name = profile_module_name(tree->profile, key);
+    /* Every row has a name and a module, so that scripts need not check. */
+    *table_cell(table, row, REPORT_NAME) = (struct cell){.text = name, .present = true};
+    *table_cell(table, row, REPORT_MODULE) = (struct cell){.text = "", .present = true};
+}
+
+void report_set_identity(struct table *table, size_t row, const struct frame_keys *keys, uint32_t key)
+{
+    report_set_name(table, row, "");
+    if (keys->grouping == GROUP_FUNCTION) {
+        set_function(table, row, keys->profile, key);
+    } else if (keys->grouping == GROUP_MODULE) {
+        const char *name = profile_module_name(keys->profile, key);
         table_set_text(table, row, REPORT_NAME, *name ? name : "[no module]");
         table_set_text(table, row, REPORT_MODULE, name);
-        table_set_text(table, row, REPORT_FILE, profile_text(tree->profile, tree->profile->modules.items[key].path));
+        table_set_text(table, row, REPORT_FILE, profile_text(keys->profile, keys->profile->modules.items[key].path));
     } else {
-        set_site(table, row, tree, tree->sites.items[key]);
+        set_site(table, row, keys, keys->sites.items[key]);
     }
-    /* Every row has a name and a module, so that scripts need not check. */
-    for (size_t column = REPORT_NAME; column <= REPORT_MODULE; column++)
-        if (!table_cell(table, row, column)->present)
-            *table_cell(table, row, column) = (struct cell){.text = "", .present = true};
 }
 
 static size_t column_of_figure(struct table *table, const struct profile *profile, const struct figure *figure)

@@ -35,19 +35,20 @@ struct report_scope {
     bool has_samples, has_totals, has_calls, has_call_extremes;
 };
 
-struct report_scope report_scope_of(const struct call_tree *tree, const struct flat_profile *flat);
+struct report_scope report_scope_of(const struct flat_profile *flat);
 void report_columns_add(struct table *table, const struct report_scope *scope, const char *name_title,
                         enum column_kind name_kind);
-/* Titles the names as the tree's grouping has them. */
-void report_columns_add_for_tree(struct table *table, const struct report_scope *scope, const struct call_tree *tree);
+/* Titles the names as the grouping has them. */
+void report_columns_add_grouped(struct table *table, const struct report_scope *scope, enum grouping grouping);
 
-void report_set_self(struct table *table, size_t row, const struct report_scope *scope, int64_t self);
 void report_set_total(struct table *table, size_t row, const struct report_scope *scope, int64_t total);
 /* Sets each figure that the scope has. */
 void report_set_figures(struct table *table, size_t row, const struct report_scope *scope,
                         const struct flat_row *figures);
-/* Sets the name and the place of one key of the tree. */
-void report_set_identity(struct table *table, size_t row, const struct call_tree *tree, uint32_t key);
+/* For a row that stands for no key. */
+void report_set_name(struct table *table, size_t row, const char *name);
+/* Sets the name and the place of one key. */
+void report_set_identity(struct table *table, size_t row, const struct frame_keys *keys, uint32_t key);
 
 /* Adds a column for each of the source's own figures about owners of one kind. `row_of_owner` may hold NO_ID. */
 void report_add_source_figures(struct table *table, const struct profile *profile, enum figure_owner kind,

@@ -39,82 +39,111 @@ static bool frame_passes(const struct row_filter *filter, const struct profile *
            (!filter->file || path_ends_with(profile_text(profile, file), filter->file));
 }
 
-static bool key_passes(const struct row_filter *filter, const struct call_tree *tree, uint32_t key)
+static bool key_passes(const struct row_filter *filter, const struct frame_keys *keys, uint32_t key)
 {
-    const struct profile *profile = tree->profile;
-    if (tree->grouping == GROUP_MODULE)
+    const struct profile *profile = keys->profile;
+    if (keys->grouping == GROUP_MODULE)
         return module_passes(filter, profile, key);
-    if (tree->grouping == GROUP_FUNCTION)
+    if (keys->grouping == GROUP_FUNCTION)
         return frame_passes(filter, profile, key, profile->functions.items[key].file);
     /* An address belongs to every function of its inlined chain. */
-    struct call_site site = tree->sites.items[key];
-    uint32_t first = tree->grouping == GROUP_ADDRESS ? profile->locations.items[site.location].first_frame : site.frame;
+    struct call_site site = keys->sites.items[key];
+    uint32_t first = keys->grouping == GROUP_ADDRESS ? profile->locations.items[site.location].first_frame : site.frame;
     for (uint32_t id = first; id <= site.frame; id++)
         if (frame_passes(filter, profile, profile->frames.items[id].function, profile->frames.items[id].file))
             return true;
     return false;
 }
 
-static int compare_by_cost(const void *a, const void *b, void *rows)
+struct ranked_row {
+    int64_t self, total;
+    uint32_t key;
+};
+
+typedef VECTOR(struct ranked_row) ranking;
+
+static int compare_by_cost(const void *a, const void *b)
 {
-    uint32_t left_id = *(const uint32_t *)a, right_id = *(const uint32_t *)b;
-    const struct flat_row *left = (const struct flat_row *)rows + left_id,
-                          *right = (const struct flat_row *)rows + right_id;
+    const struct ranked_row *left = a, *right = b;
     if (left->self != right->self)
         return COMPARE(right->self, left->self);
-    return left->total != right->total ? COMPARE(right->total, left->total) : COMPARE(left_id, right_id);
+    return left->total != right->total ? COMPARE(right->total, left->total) : COMPARE(left->key, right->key);
 }
 
-/* Adds a row with its figures for each of `listed`, the costliest first, and returns the row of each key. */
-static uint32_t *add_ranked_rows(struct table *table, const struct report_scope *scope, const struct flat_row *rows,
-                                 size_t count, id_vector *listed, double min_share)
+/* Sorts, and keeps the first `most` unless that is 0. A few of a million rows take one pass. */
+static void keep_costliest(ranking *rows, size_t most)
 {
-    uint32_t *row_of_key = memory_no_ids(count);
-    if (listed->count)
-        qsort_r(listed->items, listed->count, sizeof *listed->items, compare_by_cost, (void *)rows);
-    struct flat_row small = {0};
-    size_t small_count = 0;
-    vector_for_each (key, listed) {
-        if (min_share > 0 && (double)rows[*key].self < min_share * (double)scope->total) {
-            small.self = cost_add(small.self, rows[*key].self);
-            small.samples += rows[*key].samples;
-            small_count++;
+    size_t kept = 0;
+    bool has_bound = false;
+    vector_for_each (row, rows) {
+        if (has_bound && compare_by_cost(row, &rows->items[most - 1]) > 0)
             continue;
+        rows->items[kept++] = *row;
+        if (most && kept / 2 == most) {
+            qsort(rows->items, kept, sizeof *rows->items, compare_by_cost);
+            kept = most;
+            has_bound = true;
         }
-        row_of_key[*key] = (uint32_t)table_add_row(table);
-        vector_push(&table->ids, *key);
-        report_set_figures(table, row_of_key[*key], scope, &rows[*key]);
+    }
+    rows->count = kept;
+    vector_sort(rows, compare_by_cost);
+    rows->count = most ? MIN(kept, most) : kept;
+}
+
+/* Adds a row with its figures for each of `listed`, the costliest first, with its key in the table's ids. Returns the
+ * row of each key. */
+static uint32_t *add_ranked_rows(struct table *table, const struct report_scope *scope, const struct flat_profile *flat,
+                                 const id_vector *listed, const struct row_filter *filter)
+{
+    AUTO_VECTOR ranking ranked = {0};
+    struct flat_row small = {0};
+    vector_for_each (key, listed) {
+        const struct flat_row *row = &flat->rows[*key];
+        if (filter->min_share > 0 && (double)row->self < filter->min_share * (double)scope->total) {
+            small.self = cost_add(small.self, row->self);
+            small.samples += row->samples;
+        } else {
+            vector_push(&ranked, (struct ranked_row){row->self, row->total, *key});
+        }
+    }
+    size_t small_count = listed->count - ranked.count;
+    keep_costliest(&ranked, filter->max_rows);
+    table->omitted_rows = listed->count - small_count - ranked.count;
+
+    uint32_t *row_of_key = memory_no_ids(flat->count);
+    vector_for_each (row, &ranked) {
+        row_of_key[row->key] = (uint32_t)table_add_row(table);
+        vector_push(&table->ids, row->key);
+        report_set_figures(table, row_of_key[row->key], scope, &flat->rows[row->key]);
     }
     if (small_count) {
         size_t row = table_add_row(table);
         struct report_scope self_only = {scope->profile, scope->metric, scope->total, scope->has_samples};
         report_set_figures(table, row, &self_only, &small);
-        table_set_text(table, row, REPORT_NAME,
-                       arena_printf(&table->arena, "[%zu below %g%%]", small_count, min_share * 100));
+        report_set_name(table, row,
+                        arena_printf(&table->arena, "[%zu below %g%%]", small_count, filter->min_share * 100));
     }
     return row_of_key;
 }
 
-void report_table_fill_flat(struct table *table, const struct call_tree *tree, const struct flat_profile *flat,
-                            const struct row_filter *filter)
+void report_table_fill_flat(struct table *table, const struct flat_profile *flat, const struct row_filter *filter)
 {
-    struct report_scope scope = report_scope_of(tree, flat);
-    report_columns_add_for_tree(table, &scope, tree);
+    const struct frame_keys *keys = &flat->keys;
+    struct report_scope scope = report_scope_of(flat);
+    report_columns_add_grouped(table, &scope, keys->grouping);
     AUTO_FREE bool *has_figures = memory_zeroed(flat->count, sizeof *has_figures);
-    vector_for_each (figure, &tree->profile->figures)
-        if (tree->grouping == GROUP_MODULE && figure->owner_kind == OWNER_MODULE)
+    vector_for_each (figure, &keys->profile->figures)
+        if (keys->grouping == GROUP_MODULE && figure->owner_kind == OWNER_MODULE)
             has_figures[figure->owner] = true;
     AUTO_VECTOR id_vector listed = {0};
     for (uint32_t key = 0; key < flat->count; key++)
-        if ((flat->rows[key].present || has_figures[key]) && key_passes(filter, tree, key))
+        if ((flat->rows[key].present || has_figures[key]) && key_passes(filter, keys, key))
             vector_push(&listed, key);
-    AUTO_FREE uint32_t *row_of_key =
-        add_ranked_rows(table, &scope, flat->rows, flat->count, &listed, filter->min_share);
-    vector_for_each (key, &listed)
-        if (row_of_key[*key] != NO_ID)
-            report_set_identity(table, row_of_key[*key], tree, *key);
-    if (tree->grouping == GROUP_MODULE)
-        report_add_source_figures(table, tree->profile, OWNER_MODULE, row_of_key);
+    AUTO_FREE uint32_t *row_of_key = add_ranked_rows(table, &scope, flat, &listed, filter);
+    for (size_t row = 0; row < table->ids.count; row++)
+        report_set_identity(table, row, keys, table->ids.items[row]);
+    if (keys->grouping == GROUP_MODULE)
+        report_add_source_figures(table, keys->profile, OWNER_MODULE, row_of_key);
 }
 
 enum { OWNER_PID = REPORT_INLINED + 1, OWNER_TID, OWNER_PROCESS_NAME, OWNER_ORIGIN, OWNER_SIZE, OWNER_OFFSET };
@@ -192,8 +221,7 @@ static void fill_owners(struct table *table, const struct profile *profile, uint
                                                : "Segment",
                        COLUMN_SYMBOL);
     add_owner_columns(table, kind);
-    AUTO_FREE uint32_t *row_of_owner =
-        add_ranked_rows(table, &scope, flat.rows, flat.count, &listed, filter->min_share);
+    AUTO_FREE uint32_t *row_of_owner = add_ranked_rows(table, &scope, &flat, &listed, filter);
     vector_for_each (id, &listed) {
         if (row_of_owner[*id] == NO_ID)
             continue;
@@ -205,7 +233,7 @@ static void fill_owners(struct table *table, const struct profile *profile, uint
     report_add_source_figures(table, profile, kind, row_of_owner);
 }
 
-void report_table_fill(struct table *table, struct profile *profile, uint16_t metric, enum report_by by,
+void report_table_fill(struct table *table, const struct profile *profile, uint16_t metric, enum report_by by,
                        const struct row_filter *filter)
 {
     enum grouping grouping;
@@ -217,23 +245,21 @@ void report_table_fill(struct table *table, struct profile *profile, uint16_t me
                     filter);
         return;
     }
-    CLEANUP(call_tree_deinit) struct call_tree tree = {0};
-    CLEANUP(flat_profile_deinit) struct flat_profile flat = {0};
-    call_tree_init(&tree, profile, metric, grouping);
-    flat_profile_init(&flat, &tree);
-    report_table_fill_flat(table, &tree, &flat, filter);
+    CLEANUP(flat_profile_deinit) struct flat_profile flat;
+    flat_profile_init(&flat, profile, metric, grouping);
+    report_table_fill_flat(table, &flat, filter);
 }
 
-void report_table_fill_edges(struct table *table, const struct call_tree *tree, const flat_edge_vector *edges,
+void report_table_fill_edges(struct table *table, const struct flat_profile *flat, const flat_edge_vector *edges,
                              uint32_t function, bool callers)
 {
-    struct report_scope scope = {tree->profile, tree->metric, tree->total};
+    struct report_scope scope = report_scope_of(flat);
     report_columns_add(table, &scope, callers ? "Caller" : "Callee", COLUMN_SYMBOL);
     vector_for_each (edge, edges) {
         if ((callers ? edge->callee : edge->caller) != function)
             continue;
         size_t row = table_add_row(table);
-        report_set_identity(table, row, tree, callers ? edge->caller : edge->callee);
+        report_set_identity(table, row, &flat->keys, callers ? edge->caller : edge->callee);
         report_set_total(table, row, &scope, edge->total);
         if (edge->calls)
             table_set_number(table, row, REPORT_CALLS, (int64_t)edge->calls);
@@ -242,8 +268,8 @@ void report_table_fill_edges(struct table *table, const struct call_tree *tree, 
 
 void report_table_fill_never_run(struct table *table, const struct profile *profile, const struct row_filter *filter)
 {
-    const struct call_tree by_function = {.profile = profile, .grouping = GROUP_FUNCTION};
-    report_columns_add_for_tree(table, &(struct report_scope){profile}, &by_function);
+    const struct frame_keys by_function = {.profile = profile, .grouping = GROUP_FUNCTION};
+    report_columns_add_grouped(table, &(struct report_scope){profile}, GROUP_FUNCTION);
     table->columns.items[REPORT_FILE].spec.audience = FOR_ALL;
     size_t size_column = table_add_column(table, (struct column){"size", "Size", COLUMN_AMOUNT, {"bytes"}});
     /* A function may have run in only one of the profiles that were merged, or only where it was inlined. */

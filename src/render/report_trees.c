@@ -3,7 +3,7 @@
 #include <math.h>
 
 /* Turning a deep recursion upside down takes time in proportion to the levels shown. */
-enum { USUAL_CALLER_LEVELS = 1000, SHORTEST_COMPACTED_CHAIN = 3 };
+enum { USUAL_CALLER_LEVELS = 1000, FEWEST_COMPACTED_ROUNDS = 3, LONGEST_COMPACTED_CYCLE = 32 };
 enum { TREE_DEPTH = REPORT_INLINED + 1 };
 
 struct tree_filler {
@@ -22,7 +22,7 @@ static struct tree_filler begin_table(struct table *table, const struct call_tre
     filler.scope.has_calls = tree->calls;
     filler.scope.has_call_extremes = tree->calls && run->has_call_extremes && tree->metric == 0;
     filler.least_total = options->min_share * fabs((double)tree->total);
-    report_columns_add_for_tree(table, &filler.scope, tree);
+    report_columns_add_grouped(table, &filler.scope, tree->keys.grouping);
     table->columns.items[REPORT_NAME].spec.kind = COLUMN_SYMBOL;
     table->columns.items[REPORT_MODULE].spec.optional = true;
     table->columns.items[REPORT_SELF].spec.optional = true;
@@ -42,15 +42,15 @@ static size_t add_row(const struct tree_filler *filler, uint32_t key, uint32_t d
     vector_push(&table->depths, depth);
     table_set_number(table, row, TREE_DEPTH, depth);
     if (key == NO_ID)
-        table_set_text(table, row, REPORT_NAME, "[truncated]");
+        report_set_name(table, row, "[truncated]");
     else
-        report_set_identity(table, row, filler->tree, key);
+        report_set_identity(table, row, &filler->tree->keys, key);
     return row;
 }
 
-static bool has_room_below(const struct tree_filler *filler, uint32_t depth)
+static bool is_shallow_enough(const struct tree_filler *filler, uint32_t depth)
 {
-    return !filler->options->max_depth || depth + 1 < filler->options->max_depth;
+    return !filler->options->max_depth || depth < filler->options->max_depth;
 }
 
 static int compare_falling(const void *a, const void *b)
@@ -76,16 +76,38 @@ static void keep_costliest(struct table *table, size_t count)
                        (totals[*row].number == sorted[count - 1] && ties && ties--));
 }
 
-/* The node's one child that is shown, if that is a call to itself. */
-static uint32_t recursive_child(const struct tree_filler *filler, uint32_t node)
+/* The node's child if only one is shown, and otherwise NO_ID. */
+static uint32_t only_child(const struct tree_filler *filler, uint32_t node)
 {
     const struct call_tree *tree = filler->tree;
     uint32_t child = tree->first_child[node];
-    if (!filler->options->compact || child == NO_ID || tree->nodes.items[child].key != tree->nodes.items[node].key)
+    if (child == NO_ID)
         return NO_ID;
     uint32_t other = tree->next_sibling[child];
     bool alone = other == NO_ID || !is_large_enough(filler, tree->nodes.items[other].total);
     return alone && is_large_enough(filler, tree->nodes.items[child].total) ? child : NO_ID;
+}
+
+/* An unbroken chain of nodes that goes round the same keys. */
+struct cycle {
+    uint32_t length, rounds;
+};
+
+static struct cycle cycle_at(const struct tree_filler *filler, uint32_t node)
+{
+    const struct call_node *nodes = filler->tree->nodes.items;
+    uint32_t ahead = filler->options->compact ? only_child(filler, node) : NO_ID;
+    for (uint32_t length = 1; ahead != NO_ID && length <= LONGEST_COMPACTED_CYCLE; length++) {
+        uint32_t count = length;
+        for (uint32_t a = node, b = ahead; b != NO_ID && nodes[a].key == nodes[b].key; count++) {
+            a = only_child(filler, a);
+            b = only_child(filler, b);
+        }
+        if (count / length >= FEWEST_COMPACTED_ROUNDS)
+            return (struct cycle){length, count / length};
+        ahead = only_child(filler, ahead);
+    }
+    return (struct cycle){1, 1};
 }
 
 static void mark_repeats(struct table *table, size_t row, size_t count)
@@ -94,33 +116,37 @@ static void mark_repeats(struct table *table, size_t row, size_t count)
                    arena_printf(&table->arena, "%s ×%zu", table_cell(table, row, REPORT_NAME)->text, count));
 }
 
-/* Returns the last node that the row stands for. */
-static uint32_t add_node_row(const struct tree_filler *filler, uint32_t id, uint32_t depth)
-{
-    const struct call_tree *tree = filler->tree;
-    const struct call_node *node = &tree->nodes.items[id];
-    size_t row = add_row(filler, node->key, depth), length = 0;
-    struct flat_row chain = {.total = node->total, .only_inlined = tree->inlined[id]};
-    uint32_t last = id;
-    for (uint32_t link = id; link != NO_ID; link = recursive_child(filler, link), length++)
-        last = link;
-    if (length < SHORTEST_COMPACTED_CHAIN)
-        last = id;
-    else
-        mark_repeats(filler->table, row, length);
-    for (uint32_t link = last; link != node->parent; link = tree->nodes.items[link].parent) {
-        chain.self = cost_add(chain.self, tree->nodes.items[link].self);
-        chain.sum_of_calls = cost_add(chain.sum_of_calls, tree->nodes.items[link].total);
-        if (tree->calls)
-            node_calls_add(&chain.calls, &tree->calls[link]);
-    }
-    report_set_figures(filler->table, row, &filler->scope, &chain);
-    return last;
-}
-
 struct visit {
     uint32_t node, depth;
 };
+
+/* Adds a row for the node, or one for each step of the cycle that starts there. Returns what follows below. */
+static struct visit add_node_rows(const struct tree_filler *filler, struct visit visit)
+{
+    const struct call_tree *tree = filler->tree;
+    struct cycle cycle = cycle_at(filler, visit.node);
+    struct flat_row steps[LONGEST_COMPACTED_CYCLE];
+    uint32_t keys[LONGEST_COMPACTED_CYCLE], id = visit.node;
+    for (uint32_t i = 0; i < cycle.length * cycle.rounds; i++, id = tree->first_child[id]) {
+        const struct call_node *node = &tree->nodes.items[id];
+        struct flat_row *step = &steps[i % cycle.length];
+        if (i < cycle.length) {
+            *step = (struct flat_row){.total = node->total, .only_inlined = tree->inlined[id]};
+            keys[i] = node->key;
+        }
+        step->self = cost_add(step->self, node->self);
+        step->sum_of_calls = cost_add(step->sum_of_calls, node->total);
+        if (tree->calls)
+            node_calls_add(&step->calls, &tree->calls[id]);
+    }
+    for (uint32_t i = 0; i < cycle.length && is_shallow_enough(filler, visit.depth + i); i++) {
+        size_t row = add_row(filler, keys[i], visit.depth + i);
+        report_set_figures(filler->table, row, &filler->scope, &steps[i]);
+        if (cycle.rounds > 1)
+            mark_repeats(filler->table, row, cycle.rounds);
+    }
+    return (struct visit){id, visit.depth + cycle.length};
+}
 
 static void add_subtrees(const struct tree_filler *filler, struct visit first)
 {
@@ -135,9 +161,9 @@ static void add_subtrees(const struct tree_filler *filler, struct visit first)
             vector_push(&pending, (struct visit){tree->next_sibling[visit.node], visit.depth});
         if (!is_large_enough(filler, tree->nodes.items[visit.node].total))
             continue;
-        uint32_t last = add_node_row(filler, visit.node, visit.depth);
-        if (has_room_below(filler, visit.depth))
-            vector_push(&pending, (struct visit){tree->first_child[last], visit.depth + 1});
+        struct visit below = add_node_rows(filler, visit);
+        if (is_shallow_enough(filler, below.depth))
+            vector_push(&pending, below);
     }
 }
 
@@ -214,6 +240,7 @@ static void climb(const struct tree_filler *filler, struct party party, party_ve
 void report_tree_fill_callers(struct table *table, const struct call_tree *tree, const struct tree_options *options)
 {
     struct tree_filler filler = begin_table(table, tree, options);
+    table->columns.items[REPORT_SELF].spec.audience = FOR_SCRIPTS;
     AUTO_VECTOR VECTOR(struct climber) climbers = {0};
     for (uint32_t id = TREE_ROOT_COUNT; id < tree->nodes.count; id++)
         if (tree->nodes.items[id].self)
@@ -229,7 +256,7 @@ void report_tree_fill_callers(struct table *table, const struct call_tree *tree,
         size_t row = add_row(&filler, key, party.depth), siblings = pending.count, repeats = 1;
         report_set_total(table, row, &filler.scope, party.weight);
         if (party.depth == 0)
-            report_set_self(table, row, &filler.scope, party.weight);
+            table_set_number(table, row, REPORT_SELF, party.weight);
         if (key == NO_ID || party.depth + 1 >= levels)
             continue;
         climb(&filler, party, &pending);
@@ -243,7 +270,5 @@ void report_tree_fill_callers(struct table *table, const struct call_tree *tree,
         if (repeats > 1)
             mark_repeats(table, row, repeats);
     }
-    table->columns.items[REPORT_SELF].spec.audience = FOR_SCRIPTS;
-    table->columns.items[REPORT_SELF_SHARE].cells.count = 0;
     keep_costliest(table, options->max_rows);
 }

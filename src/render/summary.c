@@ -21,11 +21,10 @@ void summary_print_heading(const struct terminal *terminal, const struct profile
                       quality->samples == 1 ? "" : "s");
 
     if (profile->run.command) {
-        AUTO_VECTOR struct buffer safe = {0};
+        AUTO_VECTOR struct buffer storage = {0};
         AUTO_VECTOR struct buffer command = {0};
-        text_append_safe(&safe, profile_text(profile, profile->run.command));
         size_t width = terminal->width ? terminal->width : SUMMARY_WIDTH_IN_A_LOG;
-        text_append_cut(&command, buffer_string(&safe), width, width);
+        text_append_cut(&command, text_made_safe(profile_text(profile, profile->run.command), &storage), width, width);
         terminal_print(terminal, STYLE_BOLD, "%s", buffer_string(&command));
         fputc('\n', terminal->out);
     }
@@ -97,7 +96,7 @@ void summary_print_verdict(const struct terminal *terminal, const struct profile
                                note->is_loss ? "Warning: " : "Note: ", profile_text(profile, note->text));
 }
 
-void summary_print(const struct terminal *terminal, struct profile *profile)
+void summary_print(const struct terminal *terminal, const struct profile *profile)
 {
     struct terminal bounded = *terminal;
     bounded.width = terminal->width ? terminal->width : SUMMARY_WIDTH_IN_A_LOG;
@@ -105,8 +104,8 @@ void summary_print(const struct terminal *terminal, struct profile *profile)
     quality_init(&quality, profile, 0);
     summary_print_heading(&bounded, profile, 0, &quality);
 
-    CLEANUP(table_deinit) struct table table = {.row_limit = SUMMARY_ROWS, .is_excerpt = true};
-    report_table_fill(&table, profile, 0, BY_FUNCTION, &(struct row_filter){0});
+    CLEANUP(table_deinit) struct table table = {.is_excerpt = true};
+    report_table_fill(&table, profile, 0, BY_FUNCTION, &(struct row_filter){.max_rows = SUMMARY_ROWS});
     fputs(table.order.count ? "\n" : "", terminal->out);
     table_write_text(&table, &bounded);
     fputc('\n', terminal->out);

@@ -12,7 +12,7 @@ void summary_print_heading(const struct terminal *terminal, const struct profile
 void summary_print_verdict(const struct terminal *terminal, const struct profile *profile, uint16_t metric,
                            const struct quality *quality, bool complete);
 /* The heading, the top functions and the verdict: what a measuring command ends with. */
-void summary_print(const struct terminal *terminal, struct profile *profile);
+void summary_print(const struct terminal *terminal, const struct profile *profile);
 
 /* The members "metric", "unit", "total" and, if it is known, "samples". */
 void summary_write_json_totals(struct json *json, const struct profile *profile, uint16_t metric,

@@ -1,6 +1,18 @@
 /* Filling and sorting a table, and its forms for scripts. table_text.c has those for people. */
 #include "render/table.h"
 
+enum { STREAMED_ROWS = 256 };
+
+/* With neither output, it only learns which columns are used. */
+struct table_stream {
+    struct json *json;
+    FILE *csv;
+    bool *is_used; /* For each column. */
+    bool has_header;
+};
+
+static void drain(struct table *table);
+
 size_t table_add_column(struct table *table, struct column column)
 {
     vector_push(&table->columns, (struct table_column){.spec = column});
@@ -17,6 +29,8 @@ size_t table_find_column(const struct table *table, const char *key)
 
 size_t table_add_row(struct table *table)
 {
+    if (table->stream && table->order.count == STREAMED_ROWS)
+        drain(table);
     vector_push(&table->order, (uint32_t)table->order.count);
     return table->order.count - 1;
 }
@@ -24,8 +38,8 @@ size_t table_add_row(struct table *table)
 struct cell *table_cell(struct table *table, size_t row, size_t column)
 {
     struct table_column *target = &table->columns.items[column];
-    size_t missing = row < target->cells.count ? 0 : row + 1 - target->cells.count;
-    vector_extend(&target->cells, missing);
+    while (target->cells.count <= row)
+        vector_push(&target->cells, (struct cell){0});
     return &target->cells.items[row];
 }
 
@@ -147,39 +161,42 @@ void table_write_json_members(const struct table *table, size_t row, struct json
             write_json_cell(json, &column->spec, column_cell(column, row));
 }
 
+static void write_json_rows(const struct table *table, struct json *json)
+{
+    for (size_t i = 0; i < table_written_rows(table); i++) {
+        json_break_line(json);
+        json_begin_object(json, NULL);
+        table_write_json_members(table, table->order.items[i], json);
+        json_end_object(json);
+    }
+}
+
 void table_write_json(const struct table *table, struct json *json, const char *key)
 {
     json_begin_array(json, key);
-    for (size_t i = 0; i < table_written_rows(table); i++) {
-        uint32_t row = table->order.items[i];
-        json_break_line(json);
-        json_begin_object(json, NULL);
-        table_write_json_members(table, row, json);
-        json_end_object(json);
-    }
+    write_json_rows(table, json);
     json_end_array(json);
 }
 
 static void write_csv_text(FILE *out, const char *text)
 {
-    AUTO_VECTOR struct buffer safe = {0};
+    AUTO_VECTOR struct buffer storage = {0};
     /* A spreadsheet would run these as formulas. */
     char first = text[strspn(text, " ")];
-    if (first && strchr("=+-@", first))
-        vector_push(&safe, '\'');
-    text_append_safe(&safe, text);
-    text = buffer_string(&safe);
-    if (!strpbrk(text, ",;\"")) {
-        fputs(text, out);
-        return;
-    }
-    putc('"', out);
+    bool is_formula = first && strchr("=+-@", first);
+    text = text_made_safe(text, &storage);
+    bool is_quoted = strpbrk(text, ",;\"");
+    if (is_quoted)
+        putc_unlocked('"', out);
+    if (is_formula)
+        putc_unlocked('\'', out);
     for (; *text; text++) {
         if (*text == '"')
-            putc('"', out);
-        putc(*text, out);
+            putc_unlocked('"', out);
+        putc_unlocked(*text, out);
     }
-    putc('"', out);
+    if (is_quoted)
+        putc_unlocked('"', out);
 }
 
 static void write_csv_cell(FILE *out, const struct column *spec, const struct cell *cell)
@@ -189,33 +206,88 @@ static void write_csv_cell(FILE *out, const struct column *spec, const struct ce
     else if (spec->kind == COLUMN_SHARE)
         fprintf(out, "%.6g", cell->real);
     else if (spec->kind == COLUMN_ADDRESS)
-        fputs(format_address((uint64_t)cell->number).text, out);
+        fputs_unlocked(format_address((uint64_t)cell->number).text, out);
     else if (spec->kind == COLUMN_FLAG)
-        fputs(cell->number ? "true" : "false", out);
+        fputs_unlocked(cell->number ? "true" : "false", out);
     else
-        fputs(format_fixed(cell->number, spec->unit.decimals).text, out);
+        fputs_unlocked(format_fixed(cell->number, spec->unit.decimals).text, out);
 }
 
 /* Row NO_ID is the header. */
-static void write_csv_row(const struct table *table, uint32_t row, FILE *out)
+static void write_csv_row(const struct table *table, const bool *is_used, uint32_t row, FILE *out)
 {
-    const char *separator = "";
-    vector_for_each (column, &table->columns) {
-        if (column->spec.audience == FOR_PEOPLE || (column->cells.count == 0 && table->order.count))
+    bool is_first = true;
+    for (size_t i = 0; i < table->columns.count; i++) {
+        const struct table_column *column = &table->columns.items[i];
+        if (column->spec.audience == FOR_PEOPLE || !is_used[i])
             continue;
-        fputs(separator, out);
-        separator = ",";
+        if (!is_first)
+            putc_unlocked(',', out);
+        is_first = false;
         if (row == NO_ID)
             write_csv_text(out, column->spec.key);
         else if (column_cell(column, row))
             write_csv_cell(out, &column->spec, column_cell(column, row));
     }
-    putc('\n', out);
+    putc_unlocked('\n', out);
+}
+
+static void write_rows(const struct table *table, struct table_stream *stream)
+{
+    /* A table with no rows shows every column. */
+    bool is_empty = !stream->is_used && table->order.count == 0;
+    if (!stream->is_used)
+        stream->is_used = memory_zeroed(table->columns.count, sizeof *stream->is_used);
+    for (size_t i = 0; i < table->columns.count; i++)
+        stream->is_used[i] |= is_empty || table->columns.items[i].cells.count;
+    if (stream->json)
+        write_json_rows(table, stream->json);
+    if (!stream->csv)
+        return;
+    if (!stream->has_header)
+        write_csv_row(table, stream->is_used, NO_ID, stream->csv);
+    stream->has_header = true;
+    for (size_t i = 0; i < table_written_rows(table); i++)
+        write_csv_row(table, stream->is_used, table->order.items[i], stream->csv);
 }
 
 void table_write_csv(const struct table *table, FILE *out)
 {
-    write_csv_row(table, NO_ID, out);
-    for (size_t i = 0; i < table_written_rows(table); i++)
-        write_csv_row(table, table->order.items[i], out);
+    struct table_stream stream = {.csv = out};
+    write_rows(table, &stream);
+    free(stream.is_used);
+}
+
+static void drain(struct table *table)
+{
+    write_rows(table, table->stream);
+    vector_for_each (column, &table->columns)
+        column->cells.count = 0;
+    table->order.count = table->depths.count = table->ids.count = 0;
+    arena_deinit(&table->arena);
+}
+
+static void pour(table_filler *fill, void *context, struct table_stream *stream)
+{
+    CLEANUP(table_deinit) struct table table = {.stream = stream};
+    fill(&table, context);
+    drain(&table);
+}
+
+void table_stream_json(table_filler *fill, void *context, struct json *json, const char *key)
+{
+    struct table_stream stream = {.json = json};
+    json_begin_array(json, key);
+    pour(fill, context, &stream);
+    json_end_array(json);
+    free(stream.is_used);
+}
+
+void table_stream_csv(table_filler *fill, void *context, FILE *out)
+{
+    struct table_stream stream = {0};
+    pour(fill, context, &stream);
+    stream.csv = out;
+    pour(fill, context, &stream);
+    free(stream.is_used);
 }

@@ -48,12 +48,14 @@ struct table_column {
 
 struct table {
     VECTOR(struct table_column) columns;
-    id_vector order;    /* The rows, as they are written. */
-    id_vector ids;      /* For rows that stand for something with an id: each row's. May be shorter than the table. */
-    id_vector depths;   /* For a tree: each row's depth, by which text indents the first COLUMN_SYMBOL. */
-    size_t row_limit;   /* 0 writes all. */
-    bool is_excerpt;    /* Text need not say which columns did not fit. */
-    struct arena arena; /* For text that the table should own. */
+    id_vector order;     /* The rows, as they are written. */
+    id_vector ids;       /* For rows that stand for something with an id: each row's. May be shorter than the table. */
+    id_vector depths;    /* For a tree: each row's depth, by which text indents the first COLUMN_SYMBOL. */
+    size_t row_limit;    /* 0 writes all. */
+    size_t omitted_rows; /* Those that would have come last, and were never added. */
+    bool is_excerpt;     /* Text need not say which columns did not fit. */
+    struct arena arena;  /* For text that the table should own. */
+    struct table_stream *stream; /* Set by table_stream_json and table_stream_csv. */
 };
 
 static inline bool column_holds_text(enum column_kind kind)
@@ -70,6 +72,11 @@ static inline const struct cell *column_cell(const struct table_column *column, 
 static inline size_t table_written_rows(const struct table *table)
 {
     return table->row_limit ? MIN(table->row_limit, table->order.count) : table->order.count;
+}
+
+static inline size_t table_unwritten_rows(const struct table *table)
+{
+    return table->order.count - table_written_rows(table) + table->omitted_rows;
 }
 
 size_t table_add_column(struct table *table, struct column column);
@@ -96,6 +103,13 @@ void table_write_fields(const struct table *table, size_t row, const struct term
 void table_write_json(const struct table *table, struct json *json, const char *key);    /* An array of objects. */
 void table_write_json_members(const struct table *table, size_t row, struct json *json); /* Into an open object. */
 void table_write_csv(const struct table *table, FILE *out);
+
+/* For more rows than are worth holding. `fill` gets an empty table, whose rows are written and forgotten as more are
+ * added, so it must finish each row before the next. It may be called twice. */
+typedef void table_filler(struct table *table, void *context);
+void table_stream_json(table_filler *fill, void *context, struct json *json, const char *key);
+void table_stream_csv(table_filler *fill, void *context, FILE *out);
+
 void table_write_markdown(const struct table *table, FILE *out);
 /* Writes any text so that Markdown shows it as it is, even inside a table. */
 void markdown_write_text(const char *text, FILE *out);

@@ -5,6 +5,7 @@
 enum {
     GAP = 2,
     WIDEST_PADDING = 60,   /* With no terminal, longer text sticks out instead of widening every row. */
+    WIDEST_NAME = 120,     /* With no terminal, longer names are shortened: a template can run to pages. */
     COMFORTABLE_NAME = 32, /* Optional columns give way until names have this much. */
     COMFORTABLE_TEXT = 16,
     NARROWEST_TEXT = 6,
@@ -65,9 +66,8 @@ static void format_cell(struct buffer *out, const struct table *table, const str
     } else if (spec->kind == COLUMN_PATH) {
         text_append_path(out, cell->text, width);
     } else if (spec->kind == COLUMN_TEXT) {
-        AUTO_VECTOR struct buffer safe = {0};
-        text_append_safe(&safe, cell->text);
-        text_append_cut(out, buffer_string(&safe), width, width);
+        AUTO_VECTOR struct buffer storage = {0};
+        text_append_cut(out, text_made_safe(cell->text, &storage), width, width);
     } else {
         buffer_append_string(out, format_number(spec, cell).text);
     }
@@ -147,13 +147,20 @@ static enum text_style style_of(const struct placed_column *placed, uint32_t row
     return spec->kind == COLUMN_SHARE && value >= 0.05 ? STYLE_YELLOW : STYLE_PLAIN;
 }
 
+static size_t unbounded_room(const struct placed_column *placed)
+{
+    if (placed->column->spec.kind != COLUMN_SYMBOL)
+        return SIZE_MAX;
+    return placed->is_indented ? WIDEST_NAME + DEEPEST_INDENT : WIDEST_NAME;
+}
+
 /* Row NO_ID is the header. */
 static void write_line(const struct table *table, const layout *placed, uint32_t row, const struct terminal *terminal)
 {
     AUTO_VECTOR struct buffer cell = {0};
     size_t owed_spaces = 0; /* Held back, so that no line ends in spaces. */
     vector_for_each (column, placed) {
-        size_t room = terminal->width ? column->width : SIZE_MAX;
+        size_t room = terminal->width ? column->width : unbounded_room(column);
         cell.count = 0;
         if (row == NO_ID)
             text_append_cut(&cell, title_of(&column->column->spec), room, room);
@@ -185,8 +192,8 @@ void table_write_text(const struct table *table, const struct terminal *terminal
     write_line(table, &placed, NO_ID, terminal);
     for (size_t i = 0; i < table_written_rows(table); i++)
         write_line(table, &placed, table->order.items[i], terminal);
-    if (table_written_rows(table) < table->order.count) {
-        terminal_print(terminal, STYLE_DIM, "… %s more", format_count(table->order.count - table->row_limit).text);
+    if (table_unwritten_rows(table)) {
+        terminal_print(terminal, STYLE_DIM, "… %s more", format_count(table_unwritten_rows(table)).text);
         fputc('\n', terminal->out);
     }
     if (dropped.count && !table->is_excerpt)

@@ -37,13 +37,22 @@ void terminal_print(const struct terminal *terminal, enum text_style style, cons
 {
     static const char *const codes[] = {[STYLE_BOLD] = "1",    [STYLE_DIM] = "2",    [STYLE_RED] = "31",
                                         [STYLE_YELLOW] = "33", [STYLE_GREEN] = "32", [STYLE_CYAN] = "36"};
-    FORMATTED_TEXT(text, format);
-    AUTO_VECTOR struct buffer safe = {0};
-    text_append_safe(&safe, text);
+    /* A dump has millions of lines, and nearly all fit here. */
+    char line[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    va_start(arguments, format);
+    AUTO_FREE char *long_line = (size_t)size < sizeof line ? NULL : memory_vprintf(format, arguments);
+    va_end(arguments);
+
+    AUTO_VECTOR struct buffer storage = {0};
+    const char *safe = text_made_safe(long_line ? long_line : line, &storage);
     if (terminal->colour && style != STYLE_PLAIN)
-        fprintf(terminal->out, "\033[%sm%s\033[m", codes[style], buffer_string(&safe));
+        fprintf(terminal->out, "\033[%sm%s\033[m", codes[style], safe);
     else
-        fputs(buffer_string(&safe), terminal->out);
+        fputs(safe, terminal->out);
 }
 
 void terminal_print_wrapped(const struct terminal *terminal, enum text_style style, const char *prefix,
@@ -109,13 +118,19 @@ static bool is_control(uint32_t code_point)
     return code_point < ' ' || (code_point >= 0x7f && code_point < 0xa0) || reorders_text;
 }
 
+static size_t printable_ascii_size(const char *text)
+{
+    size_t size = 0;
+    while ((uint8_t)(text[size] - ' ') < 0x7f - ' ')
+        size++;
+    return size;
+}
+
 void text_append_safe(struct buffer *out, const char *text)
 {
     struct bytes rest = bytes_of_string(text);
     while (rest.size) {
-        size_t size = 0;
-        while (rest.data[size] >= ' ' && rest.data[size] < 0x7f)
-            size++;
+        size_t size = printable_ascii_size((const char *)rest.data);
         uint32_t code_point = ' ';
         if (size == 0)
             size = utf8_decode(rest, &code_point);
@@ -127,6 +142,15 @@ void text_append_safe(struct buffer *out, const char *text)
         }
         rest = bytes_slice(rest, size, SIZE_MAX);
     }
+}
+
+const char *text_made_safe(const char *text, struct buffer *storage)
+{
+    if (!text[printable_ascii_size(text)])
+        return text;
+    storage->count = 0;
+    text_append_safe(storage, text);
+    return buffer_string(storage);
 }
 
 /* The size of the longest start of safe `text` that fits in `*width` columns; sets `*width` to what it takes. */
@@ -180,9 +204,8 @@ void text_append_cut(struct buffer *out, const char *safe, size_t width, size_t 
 
 void text_append_path(struct buffer *out, const char *path, size_t width)
 {
-    AUTO_VECTOR struct buffer safe = {0};
-    text_append_safe(&safe, path);
-    text_append_cut(out, buffer_string(&safe), width, 0);
+    AUTO_VECTOR struct buffer storage = {0};
+    text_append_cut(out, text_made_safe(path, &storage), width, 0);
 }
 
 struct short_text format_fixed(int64_t value, unsigned decimals)

@@ -31,6 +31,8 @@ void terminal_print_field(const struct terminal *terminal, const char *label, co
 size_t utf8_decode(struct bytes text, uint32_t *code_point);
 /* Appends with control characters and invalid UTF-8 as \xNN. */
 void text_append_safe(struct buffer *out, const char *text);
+/* The same as a string: `text` itself if it is safe, and otherwise what `storage` then holds. */
+const char *text_made_safe(const char *text, struct buffer *storage);
 /* The columns that safe text takes. */
 size_t text_width(const char *text);
 /* Appends at most `width` columns of safe text; if it is too long, an ellipsis follows the first `head_width`. */

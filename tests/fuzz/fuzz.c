@@ -46,7 +46,9 @@ static void view_by_function(struct profile *profile)
     write_table(&down);
     write_table(&up);
     AUTO_VECTOR flat_edge_vector edges = {0};
-    flat_edges_collect(&tree, &edges);
+    CLEANUP(flat_profile_deinit) struct flat_profile flat;
+    flat_profile_init(&flat, profile, 0, GROUP_FUNCTION);
+    flat_edges_collect(&flat, NO_ID, &edges);
 
     struct annotator *annotator = annotator_create(profile, 0, &(struct annotator_options){0});
     for (uint32_t function = 0; function < MIN(profile->functions.count, 4); function++) {

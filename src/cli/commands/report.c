@@ -38,6 +38,8 @@ static const struct option_spec report_options[] = {
 struct report {
     struct table rows, callers, callees;
     bool is_function_page;
+    struct call_tree tree;
+    bool streams_tree; /* Its rows are made as they are written, since an inverted tree can have billions. */
 };
 
 static void report_deinit(struct report *report)
@@ -45,6 +47,7 @@ static void report_deinit(struct report *report)
     table_deinit(&report->rows);
     table_deinit(&report->callers);
     table_deinit(&report->callees);
+    call_tree_deinit(&report->tree);
 }
 
 static struct error *check_options(void)
@@ -62,7 +65,7 @@ static struct error *check_options(void)
     return NULL;
 }
 
-static void fill_tree(struct report *report, struct loaded_profile *loaded)
+static void add_tree_rows(struct table *table, void *tree)
 {
     bool is_text = options.format == TABLE_TEXT, rows_given = options.rows != ROWS_NOT_GIVEN;
     double usual_percent = is_text && !rows_given ? USUAL_TREE_PERCENT : 0;
@@ -70,25 +73,26 @@ static void fill_tree(struct report *report, struct loaded_profile *loaded)
                                  options.max_depth, rows_given ? options.rows : 0, is_text};
     if (options.callers && is_text && !options.max_depth)
         shape.max_depth = USUAL_TEXT_CALLERS;
+    if (options.callers)
+        report_tree_fill_callers(table, tree, &shape);
+    else
+        report_tree_fill(table, tree, &shape);
+}
+
+static void fill_tree(struct report *report, struct loaded_profile *loaded)
+{
     enum grouping grouping;
     report_grouping(options.by, &grouping);
-    CLEANUP(call_tree_deinit) struct call_tree tree = {0};
-    call_tree_init(&tree, &loaded->profile, loaded->metric, grouping);
-    if (options.callers)
-        report_tree_fill_callers(&report->rows, &tree, &shape);
-    else
-        report_tree_fill(&report->rows, &tree, &shape);
-    if (!tree.has_callers && loaded->profile.edges.count)
-        profile_add_note(&loaded->profile, false,
-                         "This profile has a call graph but no stacks; --function NAME shows callers and callees.");
+    call_tree_init(&report->tree, &loaded->profile, loaded->metric, grouping);
+    report->streams_tree = options.format != TABLE_TEXT && (options.rows == ROWS_NOT_GIVEN || options.rows == 0);
+    if (!report->streams_tree)
+        add_tree_rows(&report->rows, &report->tree);
 }
 
 static struct error *fill_function(struct report *report, struct loaded_profile *loaded)
 {
-    CLEANUP(call_tree_deinit) struct call_tree tree = {0};
-    CLEANUP(flat_profile_deinit) struct flat_profile flat = {0};
-    call_tree_init(&tree, &loaded->profile, loaded->metric, GROUP_FUNCTION);
-    flat_profile_init(&flat, &tree);
+    CLEANUP(flat_profile_deinit) struct flat_profile flat;
+    flat_profile_init(&flat, &loaded->profile, loaded->metric, GROUP_FUNCTION);
     TRY(find_function(&loaded->profile, &flat, options.function, &options.filter.function));
     options.filter.by_function = true;
     if (options.by != BY_FUNCTION) {
@@ -96,15 +100,15 @@ static struct error *fill_function(struct report *report, struct loaded_profile 
         return NULL;
     }
     report->is_function_page = true;
-    report_table_fill_flat(&report->rows, &tree, &flat,
+    report_table_fill_flat(&report->rows, &flat,
                            &(struct row_filter){.by_function = true, .function = options.filter.function});
     vector_for_each (column, &report->rows.columns)
         if (column->spec.audience == FOR_SCRIPTS)
             column->spec.audience = FOR_ALL;
     AUTO_VECTOR flat_edge_vector edges = {0};
-    flat_edges_collect(&tree, &edges);
-    report_table_fill_edges(&report->callers, &tree, &edges, options.filter.function, true);
-    report_table_fill_edges(&report->callees, &tree, &edges, options.filter.function, false);
+    flat_edges_collect(&flat, options.filter.function, &edges);
+    report_table_fill_edges(&report->callers, &flat, &edges, options.filter.function, true);
+    report_table_fill_edges(&report->callees, &flat, &edges, options.filter.function, false);
     return NULL;
 }
 
@@ -125,6 +129,10 @@ static struct error *fill_report(struct report *report, struct loaded_profile *l
         fill_tree(report, loaded);
         return NULL;
     }
+    uint64_t usual_rows = options.format == TABLE_TEXT && !options.never_run ? USUAL_TEXT_ROWS : 0;
+    report->rows.row_limit = report->callers.row_limit = report->callees.row_limit =
+        options.rows == ROWS_NOT_GIVEN ? usual_rows : options.rows;
+    options.filter.max_rows = options.sort ? 0 : report->rows.row_limit;
     options.filter.min_share = MAX(options.min_percent, 0) / 100;
     if (options.function) {
         TRY(fill_function(report, loaded));
@@ -138,9 +146,6 @@ static struct error *fill_report(struct report *report, struct loaded_profile *l
     }
     if (report->rows.order.count == 0)
         explain_empty_table(&loaded->profile);
-    uint64_t usual_rows = options.format == TABLE_TEXT && !options.never_run ? USUAL_TEXT_ROWS : 0;
-    report->rows.row_limit = report->callers.row_limit = report->callees.row_limit =
-        options.rows == ROWS_NOT_GIVEN ? usual_rows : options.rows;
     return options.sort ? table_sort(&report->rows, options.sort) : NULL;
 }
 
@@ -160,12 +165,15 @@ static void write_text(const struct report *report, const struct loaded_profile 
     summary_print_verdict(&terminal, &loaded->profile, loaded->metric, quality, false);
 }
 
-static void write_json(const struct report *report, const struct loaded_profile *loaded, const struct quality *quality)
+static void write_json(struct report *report, const struct loaded_profile *loaded, const struct quality *quality)
 {
     struct json json = {stdout};
     json_begin_object(&json, NULL);
     summary_write_json_totals(&json, &loaded->profile, loaded->metric, quality);
-    table_write_json(&report->rows, &json, "rows");
+    if (report->streams_tree)
+        table_stream_json(add_tree_rows, &report->tree, &json, "rows");
+    else
+        table_write_json(&report->rows, &json, "rows");
     if (report->is_function_page) {
         table_write_json(&report->callers, &json, "callers");
         table_write_json(&report->callees, &json, "callees");
@@ -182,7 +190,10 @@ static void write_csv(struct report *report)
         table_append_rows(&report->rows, &report->callees, "relation", "callee");
         report->rows.row_limit = 0;
     }
-    table_write_csv(&report->rows, stdout);
+    if (report->streams_tree)
+        table_stream_csv(add_tree_rows, &report->tree, stdout);
+    else
+        table_write_csv(&report->rows, stdout);
 }
 
 static enum place_detail detail_needed(void)

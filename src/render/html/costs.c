@@ -87,12 +87,10 @@ struct stated {
 static void collect_stated(struct page *page, uint32_t metric, struct stated *stated)
 {
     struct page_source *source = page->metrics[metric].source;
-    CLEANUP(call_tree_deinit) struct call_tree tree = {0};
     CLEANUP(flat_profile_deinit) struct flat_profile flat = {0};
     AUTO_VECTOR flat_edge_vector edges = {0};
-    call_tree_init(&tree, source->profile, page->metrics[metric].metric, GROUP_FUNCTION);
-    flat_profile_init(&flat, &tree);
-    flat_edges_collect(&tree, &edges);
+    flat_profile_init(&flat, source->profile, page->metrics[metric].metric, GROUP_FUNCTION);
+    flat_edges_collect(&flat, NO_ID, &edges);
     stated->has_totals |= flat.has_totals;
     for (uint32_t id = 0; id < flat.count; id++) {
         const struct flat_row *row = &flat.rows[id];
