@@ -142,6 +142,13 @@ def test_folded_stacks_add_up_and_keep_their_truncation():
     assert info("input")["quality"]["complete_stacks"] == pytest.approx(9 / 14)
 
 
+def test_folded_lines_that_start_alike():
+    lines = ["a;b;c", "a;b;cd", "a;b", "a;b;c;d", "a;[u8;x", "a;[u8; 4];e", "a;;b;", "[truncated];a;b", "[truncated];a"]
+    assert folded(save("".join(f"{line} 1\n" for line in lines))) == {
+        ("a", "b", "c"): 1, ("a", "b", "cd"): 1, ("a", "b"): 2, ("a", "b", "c", "d"): 1, ("a", "[u8", "x"): 1,
+        ("a", "[u8: 4]", "e"): 1, ("[truncated]", "a", "b"): 1, ("[truncated]", "a"): 1}
+
+
 def test_fractional_weights_add_up_exactly():
     assert sonde("export", save("a;b 0.1\na;b 0.2\nc 1.5e+03\nd 2.50\n"), "--to", "folded").stdout == \
         "a;b 0.3\nc 1500\nd 2.5\n"
@@ -319,6 +326,11 @@ def test_callgrind_names_made_of_names():
     assert warnings("input") == ""
     doubling = "".join(f"fn=({number + 1}) ({number})'({number})\n" for number in range(1, 60))
     assert report(save(f"events: Ir\nfn=(1) f\n{doubling}1 5\n"))["total"] == 5
+
+
+def test_callgrind_destructors_that_are_shown_as_one_count_once():
+    save("events: Ir\nob=C:\\\\bin\\app.exe\nfn=_ZN1AD0Ev\n1 1\ncfn=_ZN1AD2Ev\ncalls=1 1\n1 9\nfn=_ZN1AD2Ev\n1 9\n")
+    assert figures("input", "total", "module") == {"A::~A()": (10, "app.exe")}
 
 
 def test_cachegrind_joins_a_function_that_spans_files():

@@ -2,7 +2,16 @@
 
 #include "formats/text_lines.h"
 
-enum { MOST_DECIMALS = 9, MOST_SPELLED_OUT_FRAMES = 1000000000 };
+enum { MOST_SPELLED_OUT_FRAMES = 1000000000 };
+
+uint32_t interchange_module(struct profile *profile, const char *path, struct bytes build_id)
+{
+    uint32_t module = profile_module(profile, path, build_id);
+    const char *backslash = strrchr(profile_module_name(profile, module), '\\');
+    if (backslash && backslash[1] && path[0] != '/')
+        profile->modules.items[module].name = profile_intern(profile, backslash + 1);
+    return module;
+}
 
 uint32_t stack_builder_finish(struct stack_builder *builder, struct profile *profile, enum stack_end end)
 {
@@ -51,14 +60,15 @@ uint8_t scaled_unit_take_decimals(struct bytes *unit)
     return (uint8_t)factor.size;
 }
 
-struct error *check_spelled_out_size(const struct profile *profile, const char *format_name)
+struct error *check_spelled_out_size(const struct profile *profile, const char *format_name, bool by_instruction)
 {
     AUTO_FREE uint32_t *depths = memory_zeroed(profile->stacks.count, sizeof *depths);
     for (size_t id = STACK_ROOT_COUNT; id < profile->stacks.count; id++)
         depths[id] = depths[profile->stacks.items[id].parent] + 1;
     uint64_t frames = 0;
     vector_for_each (cost, &profile->costs) {
-        frames += depths[cost->stack];
+        uint32_t parts = profile->locations.items[profile->stacks.items[cost->stack].location].part_count;
+        frames += (uint64_t)depths[cost->stack] * (by_instruction ? MAX(parts, 1) : 1);
         depths[cost->stack] = 0;
     }
     if (frames <= MOST_SPELLED_OUT_FRAMES)

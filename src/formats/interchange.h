@@ -5,6 +5,8 @@
 /* The outermost frame of a stack that is not whole, in formats that have no other way to say so. */
 #define TRUNCATED_NAME "[truncated]"
 
+enum { MOST_DECIMALS = 9 }; /* Of a metric's values. */
+
 /* Formats disagree on whether the innermost frame comes first. */
 #define vector_reverse(v) \
     for (size_t low = 0, high = (v)->count; low + 1 < high; low++, high--) { \
@@ -18,6 +20,9 @@ static inline const char *interned_text(struct profile *profile, struct bytes te
 {
     return profile_text(profile, profile_intern_bytes(profile, text));
 }
+
+/* Like profile_module, for a path that may be from Windows. */
+uint32_t interchange_module(struct profile *profile, const char *path, struct bytes build_id);
 
 static inline void costs_add(int64_t *sums, const int64_t *values, size_t count)
 {
@@ -67,8 +72,8 @@ char *scaled_unit_format(const char *unit, unsigned decimals);
 uint8_t scaled_unit_take_decimals(struct bytes *unit);
 
 /* For formats that spell out each stack in full, and so grow with the square of a recursion's depth: refuses a
- * profile whose stacks together hold too many frames. */
-struct error *check_spelled_out_size(const struct profile *profile, const char *format_name);
+ * profile whose stacks together hold too many frames. `by_instruction` counts a run's stack once for each. */
+struct error *check_spelled_out_size(const struct profile *profile, const char *format_name, bool by_instruction);
 
 /* Fills `metrics` with those to write to a format that holds up to `limit`, the default first. Returns each
  * metric's place among them, or NO_ID, which the caller frees. */

@@ -1,6 +1,7 @@
 """Fills a folder with inputs for one fuzz target to start from: seeds.py TARGET FOLDER. Alone, lists the targets.
 
 They come from the test fixtures and, if it is there, the sample corpus. A target with none starts from nothing."""
+import random
 import re
 import struct
 import subprocess
@@ -81,6 +82,10 @@ def watcom():
             rb"\\[A-Z]{3,}\.EXE\0", lambda name: b"\\FUZZ.EXE\0".rjust(len(name[0]), b"\\"), path.read_bytes()
         )
         yield renamed + SEPARATOR + joined(*(path.with_suffix(suffix) for suffix in (".EXE", ".MAP", ".SYM")))
+
+
+def unwind():
+    return (random.Random(number).randbytes(600) for number in range(200))
 
 
 def jit():

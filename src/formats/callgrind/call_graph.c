@@ -40,16 +40,18 @@ void call_graph_add_cost(struct call_graph *graph, uint32_t node, const int64_t 
 }
 
 /* The rows of these calls, one for each metric. A later part of the file may have brought more metrics. */
-static struct call_edge *edges_of(struct call_graph *graph, uint32_t caller, uint32_t callee, struct call_edge edge)
+static struct call_edge *edges_of(struct call_graph *graph, struct graph_arc arc, struct call_edge edge)
 {
     struct profile *profile = graph->profile;
-    uint64_t key = id_pair(edge.caller, callee);
+    uint64_t key = id_pair(edge.caller, arc.callee);
     uint32_t id = id_map_find(&graph->arc_ids, key);
     if (id != NO_ID && graph->arcs.items[id].edge_count == profile->metrics.count)
         return profile->edges.items + graph->arcs.items[id].first_edge;
-    uint32_t *first_arc = &graph->nodes.items[caller].next_arc;
-    vector_push(&graph->arcs, (struct graph_arc){caller, callee, *first_arc, (uint32_t)profile->edges.count,
-                                                 (uint32_t)profile->metrics.count});
+    uint32_t *first_arc = &graph->nodes.items[arc.caller].next_arc;
+    arc.next = *first_arc;
+    arc.first_edge = (uint32_t)profile->edges.count;
+    arc.edge_count = (uint32_t)profile->metrics.count;
+    vector_push(&graph->arcs, arc);
     *first_arc = (uint32_t)graph->arcs.count - 1;
     id_map_set(&graph->arc_ids, key, *first_arc);
     for (uint16_t metric = 0; metric < profile->metrics.count; metric++)
@@ -57,14 +59,14 @@ static struct call_edge *edges_of(struct call_graph *graph, uint32_t caller, uin
     return profile->edges.items + vector_last(&graph->arcs)->first_edge;
 }
 
-void call_graph_add_call(struct call_graph *graph, uint32_t caller, uint32_t callee, struct call_edge edge,
-                         const int64_t *costs)
+void call_graph_add_call(struct call_graph *graph, uint32_t caller, uint32_t callee, bool is_recursive,
+                         struct call_edge edge, const int64_t *costs)
 {
     graph->nodes.items[caller].calls_made += edge.calls;
     graph->nodes.items[callee].calls += edge.calls;
-    if (caller != callee)
+    if (!is_recursive)
         call_graph_add_cost(graph, caller, costs);
-    struct call_edge *edges = edges_of(graph, caller, callee, edge);
+    struct call_edge *edges = edges_of(graph, (struct graph_arc){caller, callee, .is_recursive = is_recursive}, edge);
     for (size_t metric = 0; metric < graph->profile->metrics.count; metric++) {
         edges[metric].calls += edge.calls;
         edges[metric].total = cost_add(edges[metric].total, costs[metric]);
@@ -125,8 +127,7 @@ static void add_totals(struct call_graph *graph, uint16_t metric)
     for (uint32_t id = 0; id < graph->nodes.count; id++)
         cycle_costs[nodes[id].cycle] += (uint64_t)*total_of(graph, metric, id);
     vector_for_each (arc, &graph->arcs)
-        if (arc->caller != arc->callee && nodes[arc->caller].cycle == nodes[arc->callee].cycle &&
-            metric < arc->edge_count)
+        if (!arc->is_recursive && nodes[arc->caller].cycle == nodes[arc->callee].cycle && metric < arc->edge_count)
             cycle_costs[nodes[arc->caller].cycle] -= (uint64_t)profile->edges.items[arc->first_edge + metric].total;
     for (uint32_t id = 0; id < graph->nodes.count; id++) {
         const struct graph_node *node = &nodes[id];

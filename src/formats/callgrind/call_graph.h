@@ -20,6 +20,7 @@ struct graph_node {
 /* All calls from one place to one function. */
 struct graph_arc {
     uint32_t caller, callee, next;
+    bool is_recursive;               /* Its cost is already in the caller's total. */
     uint32_t first_edge, edge_count; /* Its rows in the profile, one for each metric. */
 };
 
@@ -39,7 +40,7 @@ uint32_t call_graph_node(struct call_graph *graph, uint32_t thread, uint32_t fun
 /* `costs` has a value for each metric of the profile. */
 void call_graph_add_cost(struct call_graph *graph, uint32_t node, const int64_t *costs);
 /* Also adds `edge` to the profile's edges. */
-void call_graph_add_call(struct call_graph *graph, uint32_t caller, uint32_t callee, struct call_edge edge,
-                         const int64_t *costs);
+void call_graph_add_call(struct call_graph *graph, uint32_t caller, uint32_t callee, bool is_recursive,
+                         struct call_edge edge, const int64_t *costs);
 /* Adds a total to the profile for each node that has no stated one. */
 void call_graph_finish(struct call_graph *graph);

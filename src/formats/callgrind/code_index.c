@@ -1,6 +1,8 @@
 #include "formats/callgrind/code_index.h"
 
+#include "binary/demangle.h"
 #include "formats/callgrind/callgrind.h"
+#include "formats/interchange.h"
 
 void code_index_deinit(struct code_index *code)
 {
@@ -16,7 +18,7 @@ static uint32_t module_of(struct code_index *code, uint32_t object)
 {
     uint32_t module = id_map_find(&code->modules, object);
     if (module == NO_ID) {
-        module = profile_module(code->profile, profile_text(code->profile, object), (struct bytes){0});
+        module = interchange_module(code->profile, profile_text(code->profile, object), (struct bytes){0});
         code->profile->modules.items[module].offsets_are_addresses = true;
         id_map_set(&code->modules, object, module);
     }
@@ -40,6 +42,24 @@ uint32_t code_index_function(struct code_index *code, struct function_names name
     while (code->functions.count <= recent->id)
         vector_push(&code->functions, (struct function_index){.entry = NO_ID});
     return recent->id;
+}
+
+static uint32_t shown_name_of(struct code_index *code, uint32_t function)
+{
+    uint32_t *shown = &code->functions.items[function].shown_name;
+    if (!*shown) {
+        uint32_t name = code->profile->functions.items[function].name;
+        AUTO_FREE char *demangled = demangle(profile_text(code->profile, name));
+        *shown = demangled ? profile_intern(code->profile, demangled) : name;
+    }
+    return *shown;
+}
+
+bool code_index_are_shown_as_one(struct code_index *code, uint32_t a, uint32_t b)
+{
+    const struct function *functions = code->profile->functions.items;
+    return a == b || (functions[a].file == functions[b].file && functions[a].module == functions[b].module &&
+                      shown_name_of(code, a) == shown_name_of(code, b));
 }
 
 static bool same_frame(const struct frame *a, const struct frame *b)

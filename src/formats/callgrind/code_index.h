@@ -11,7 +11,8 @@ struct function_names {
 
 struct function_index {
     struct hash_index locations;
-    uint32_t entry; /* The location that stands for the function; NO_ID until it is needed. */
+    uint32_t entry;      /* The location that stands for the function; NO_ID until it is needed. */
+    uint32_t shown_name; /* 0 until it is needed. */
 };
 
 struct recent_function {
@@ -33,6 +34,8 @@ struct code_index {
 
 void code_index_deinit(struct code_index *code);
 uint32_t code_index_function(struct code_index *code, struct function_names names);
+/* In a file of linked names, as when one destructor of a class calls another. */
+bool code_index_are_shown_as_one(struct code_index *code, uint32_t a, uint32_t b);
 uint32_t code_index_entry(struct code_index *code, uint32_t function);
 /* Keeps only as much as the profile's `detail` asks for. `address` is 0 in a file that has only lines. */
 uint32_t code_index_location(struct code_index *code, struct frame frame, uint64_t address);

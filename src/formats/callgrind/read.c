@@ -211,6 +211,7 @@ static void add_call(struct reader *reader, uint32_t callee)
     uint32_t caller = call_graph_node(&reader->graph, thread, reader->function, location);
     uint32_t entry = code_index_entry(&reader->code, callee);
     call_graph_add_call(&reader->graph, caller, call_graph_node(&reader->graph, thread, callee, entry),
+                        code_index_are_shown_as_one(&reader->code, reader->function, callee),
                         (struct call_edge){thread, location, entry, .calls = reader->calls}, reader->costs);
     reader->profile->run.has_calls |= reader->calls > 0;
 }

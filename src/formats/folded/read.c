@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { MOST_DECIMALS = 9, MOST_EXPONENT = 400, LINES_TO_RECOGNIZE = 200 };
+enum { MOST_EXPONENT = 400, LINES_TO_RECOGNIZE = 200 };
 
 /* digits * 10^exponent, so that decimal fractions add up exactly. */
 struct weight {
@@ -20,10 +20,17 @@ struct survey {
     long double sum;
 };
 
+/* The stack that a line's frames make, up to where the next one starts. */
+struct prefix {
+    size_t size;
+    uint32_t stack;
+};
+
 struct reader {
     struct profile *profile;
-    struct stack_builder stacks;
-    id_vector location_of_name; /* By string id; 0 until it is known, then the location plus 1. */
+    struct bytes last_text;
+    VECTOR(struct prefix) prefixes; /* Of `last_text`. */
+    id_vector location_of_name;     /* By string id. */
 };
 
 static bool parse_exponent(struct bytes text, int *exponent)
@@ -41,7 +48,7 @@ static bool parse_weight(struct bytes word, struct weight *weight)
     *weight = (struct weight){0};
     bool has_digits = false, in_fraction = false;
     size_t at = 0;
-    for (; at < word.size && at < MOST_EXPONENT; at++) {
+    for (; at < word.size; at++) {
         if (word.data[at] == '.' && !in_fraction) {
             in_fraction = true;
             continue;
@@ -68,7 +75,12 @@ static bool parse_weight(struct bytes word, struct weight *weight)
 /* Removes the weight at the end of a line. False unless there is one, and something before it. */
 static bool take_weight(struct bytes *line, struct weight *weight)
 {
-    return parse_weight(bytes_take_last_word(line), weight) && line->size;
+    struct bytes end = bytes_slice(*line, line->size - MIN(line->size, MOST_EXPONENT), SIZE_MAX);
+    if (!end.size || !(byte_is_digit(end.data[end.size - 1]) || end.data[end.size - 1] == '.'))
+        return false;
+    struct bytes word = bytes_take_last_word(&end);
+    *line = bytes_trim((struct bytes){line->data, (size_t)(word.data - line->data)});
+    return word.size < MOST_EXPONENT && parse_weight(word, weight) && line->size;
 }
 
 static long double weight_times(struct weight weight, int power_of_ten)
@@ -127,39 +139,60 @@ static struct bytes take_frame(struct bytes *stack)
     return bytes_trim(name);
 }
 
-static uint32_t location_of(struct reader *reader, struct bytes name)
+/* A new name is a new function, so nothing needs looking up. */
+static uint32_t add_location(struct profile *profile, uint32_t string)
 {
-    struct profile *profile = reader->profile;
-    uint32_t string = profile_intern_bytes(profile, name);
-    while (reader->location_of_name.count <= string)
-        vector_push(&reader->location_of_name, 0);
-    uint32_t *known = &reader->location_of_name.items[string];
-    if (*known == 0) {
-        bool in_kernel = bytes_end_with(name, "_[k]");
-        uint32_t function = profile_function(
-            profile,
-            (struct function){.name = string,
-                              .module = profile_module(profile, in_kernel ? "[kernel]" : "", (struct bytes){0}),
-                              .flags = bytes_are(name, "[unknown]") ? FUNCTION_UNNAMED : 0});
-        *known = profile_source_location(profile, function, 0, 0) + 1;
-    }
-    return *known - 1;
+    struct bytes name = profile_bytes(profile, string);
+    uint32_t module = profile_module(profile, bytes_end_with(name, "_[k]") ? "[kernel]" : "", (struct bytes){0});
+    vector_push(&profile->functions,
+                (struct function){string, module, .flags = bytes_are(name, "[unknown]") ? FUNCTION_UNNAMED : 0});
+    uint32_t location = profile_add_location(profile, (struct location){.module = module, .kind = LOCATION_SOURCE});
+    profile_set_frames(profile, location, &(struct frame){(uint32_t)profile->functions.count - 1}, 1);
+    return location;
 }
 
-/* NO_ID when there are no frames. */
+static uint32_t location_of(struct reader *reader, struct bytes name)
+{
+    uint32_t string = profile_intern_bytes(reader->profile, name);
+    while (reader->location_of_name.count <= string)
+        vector_push(&reader->location_of_name, NO_ID);
+    uint32_t *location = &reader->location_of_name.items[string];
+    if (*location == NO_ID)
+        *location = add_location(reader->profile, string);
+    return *location;
+}
+
+static size_t count_shared_bytes(struct bytes a, struct bytes b)
+{
+    size_t limit = MIN(a.size, b.size), at = 0;
+    while (at + sizeof(uint64_t) <= limit && memcmp(a.data + at, b.data + at, sizeof(uint64_t)) == 0)
+        at += sizeof(uint64_t);
+    while (at < limit && a.data[at] == b.data[at])
+        at++;
+    return at;
+}
+
+/* Lines are mostly sorted, so each starts as the last did, and only the rest is read. A root when there are no
+ * frames. */
 static uint32_t read_stack(struct reader *reader, struct bytes text)
 {
-    bool truncated = text.size > strlen(TRUNCATED_NAME ";") && bytes_take_prefix(&text, TRUNCATED_NAME ";");
-    id_vector *locations = &reader->stacks.locations;
-    while (text.size) {
-        struct bytes name = take_frame(&text);
-        if (name.size)
-            vector_push(locations, location_of(reader, name));
+    size_t shared = count_shared_bytes(reader->last_text, text);
+    reader->last_text = text;
+    while (reader->prefixes.count && vector_last(&reader->prefixes)->size >= shared)
+        reader->prefixes.count--;
+    struct prefix known = reader->prefixes.count ? *vector_last(&reader->prefixes) : (struct prefix){0, STACK_WHOLE};
+    struct bytes rest = bytes_slice(text, known.size, SIZE_MAX);
+    if (!known.size && rest.size > strlen(TRUNCATED_NAME ";") && bytes_take_prefix(&rest, TRUNCATED_NAME ";"))
+        known.stack = STACK_CUT_BY_SOURCE;
+    while (rest.size) {
+        struct bytes name = take_frame(&rest);
+        if (name.size == 0)
+            continue;
+        known = (struct prefix){text.size - rest.size,
+                                profile_stack(reader->profile, known.stack, location_of(reader, name))};
+        vector_push(&reader->prefixes, known);
     }
-    if (locations->count == 0)
-        return NO_ID;
-    vector_reverse(locations);
-    return stack_builder_finish(&reader->stacks, reader->profile, truncated ? STACK_CUT_BY_SOURCE : STACK_WHOLE);
+    return known.stack;
 }
 
 /* Each metric has a weight on every line; the first metric's is the last. */
@@ -171,12 +204,12 @@ static bool read_line(struct reader *reader, struct bytes line)
         if (!take_weight(&line, &weights[i]))
             return false;
     uint32_t stack = read_stack(reader, line);
-    for (size_t i = 0; stack != NO_ID && i < profile->metrics.count; i++) {
+    for (size_t i = 0; !stack_is_root(stack) && i < profile->metrics.count; i++) {
         int64_t value = llroundl(weight_times(weights[i], profile->metrics.items[i].decimals));
         if (value)
             profile_sum_cost(profile, (struct cost){.stack = stack, .metric = (uint16_t)i, .value = value});
     }
-    return stack != NO_ID;
+    return !stack_is_root(stack);
 }
 
 static struct error *add_metrics(struct profile *profile, const struct survey *survey)
@@ -214,7 +247,7 @@ static struct error *folded_read(struct profile *profile, const struct input *in
         if (!read_line(&reader, line))
             text_lines_reject(&lines);
     text_lines_report(&lines, profile, "frames joined by semicolons, a space, and a weight such as 12 or 0.5");
-    stack_builder_deinit(&reader.stacks);
+    vector_deinit(&reader.prefixes);
     vector_deinit(&reader.location_of_name);
     return NULL;
 }

@@ -1,4 +1,4 @@
-/* pprof's profile.proto. An encoder borrows a named profile, whose runs it expands; one thread at a time may use it. */
+/* pprof's profile.proto. An encoder borrows a named profile; one thread at a time may use it. */
 #pragma once
 #include "base/buffer.h"
 #include "formats/format.h"

@@ -115,7 +115,7 @@ static void read_mappings(struct pprof_tables *tables)
         decode_build_id(pprof_string(tables, fields[PPROF_MAPPING_BUILD_ID]), &build_id);
         struct bytes path = bytes_slice(pprof_string(tables, fields[PPROF_MAPPING_PATH]), 0, PATH_MAX);
         size_t known_modules = profile->modules.count;
-        uint32_t module = profile_module(profile, interned_text(profile, path), buffer_bytes(&build_id));
+        uint32_t module = interchange_module(profile, interned_text(profile, path), buffer_bytes(&build_id));
         uint64_t start = fields[PPROF_MAPPING_START], offset = fields[PPROF_MAPPING_FILE_OFFSET];
         if (module >= known_modules)
             profile->modules.items[module].offsets_are_addresses = start == offset;

@@ -8,13 +8,14 @@
 
 #include <ctype.h>
 
-enum { MOST_METRICS = 256, GZIP_LEVEL = 3 };
+enum { MOST_METRICS = 256, GZIP_LEVEL = 3, GZIP_MEMBER_SIZE = 64 << 20 };
 
 /* The model keeps offsets, not where modules were loaded, so each gets a range of addresses of its own. */
 #define MODULE_SPACING ((uint64_t)1 << 36)
 
+/* A pprof sample. A run of instructions makes one for each, and these share a row of values. */
 struct sample_key {
-    uint32_t thread, stack;
+    uint32_t thread, stack, part, row;
 };
 
 struct pprof_encoder {
@@ -23,7 +24,7 @@ struct pprof_encoder {
     id_vector metrics; /* The first columns. */
     size_t column_count, samples_column, calls_column;
     VECTOR(struct sample_key) keys;
-    VECTOR(int64_t) values; /* A row of columns for each key. */
+    VECTOR(int64_t) values; /* Rows of columns. */
     int64_t period;
     bool has_callers;
 };
@@ -36,21 +37,29 @@ struct message {
     const struct pprof_encoder *encoder;
     const struct profile *profile;
     struct buffer *out;
+    FILE *file; /* If there is one, `out` goes there whenever it is large. */
     struct buffer part, inner, text;
     struct string_table strings;
-    struct numbering locations; /* NO_ID stands for the mark of a truncated stack. */
+    id_vector locations;        /* In order of first use. NO_ID stands for the mark of a truncated stack. */
+    uint32_t *location_numbers; /* The mark's, then each location's; 0 until it is used. */
     struct numbering functions; /* By function and file. */
     struct numbering modules;
     VECTOR(struct offset_range) ranges; /* For each of `modules`. */
 };
 
+static const struct location *leaf_of(const struct profile *profile, uint32_t stack)
+{
+    return &profile->locations.items[profile->stacks.items[stack].location];
+}
+
 static int64_t *values_of(struct pprof_encoder *encoder, struct id_map *rows, uint32_t thread, uint32_t stack)
 {
     if (encoder->dialect == PPROF_FOR_SERVER)
         thread = NO_ID;
-    uint32_t row = id_map_intern(rows, id_pair(thread, stack), (uint32_t)encoder->keys.count);
-    if (row == encoder->keys.count) {
-        vector_push(&encoder->keys, (struct sample_key){thread, stack});
+    uint32_t new_row = (uint32_t)rows->count, row = id_map_intern(rows, id_pair(thread, stack), new_row);
+    if (row == new_row) {
+        for (uint32_t part = 0; part < MAX(leaf_of(encoder->profile, stack)->part_count, 1); part++)
+            vector_push(&encoder->keys, (struct sample_key){thread, stack, part, row});
         vector_extend(&encoder->values, encoder->column_count);
     }
     return encoder->values.items + row * encoder->column_count;
@@ -104,8 +113,7 @@ static void sum_samples(struct pprof_encoder *encoder, const uint32_t *column_of
 struct error *pprof_encoder_create(const struct export_request *request, enum pprof_dialect dialect,
                                    struct pprof_encoder **out)
 {
-    profile_expand_runs(request->profile);
-    TRY(check_spelled_out_size(request->profile, "pprof"));
+    TRY(check_spelled_out_size(request->profile, "pprof", true));
     struct pprof_encoder *encoder = *out = memory_zeroed(1, sizeof *encoder);
     *encoder = (struct pprof_encoder){
         .profile = request->profile, .dialect = dialect, .has_callers = profile_has_callers(request->profile)};
@@ -230,28 +238,71 @@ static void encode_labels(struct message *message, uint32_t thread_id, struct bu
     append_label(message, labels, PPROF_THREAD_LABEL, PPROF_LABEL_TEXT, copy_string(message, thread->name));
 }
 
-static void write_samples(struct message *message, size_t first, size_t end)
+static void append_location_number(struct message *message, struct buffer *out, uint32_t location)
+{
+    uint32_t *number = &message->location_numbers[(uint32_t)(location + 1)];
+    if (*number == 0) {
+        vector_push(&message->locations, location);
+        *number = (uint32_t)message->locations.count;
+    }
+    buffer_append_varint(out, *number);
+}
+
+static void encode_callers(struct message *message, uint32_t stack, struct buffer *callers)
+{
+    const struct stack *stacks = message->profile->stacks.items;
+    callers->count = 0;
+    for (; !stack_is_root(stack); stack = stacks[stack].parent)
+        append_location_number(message, callers, stacks[stack].location);
+    if (stack != STACK_WHOLE && message->encoder->has_callers)
+        append_location_number(message, callers, NO_ID);
+}
+
+/* The instructions of a run share its cost. The first has any remainder, and all that is only counted. */
+static void append_values(struct message *message, struct sample_key key, uint32_t part_count)
 {
     const struct pprof_encoder *encoder = message->encoder;
-    const struct stack *stacks = message->profile->stacks.items;
+    for (size_t column = 0; column < encoder->column_count; column++) {
+        int64_t value = encoder->values.items[key.row * encoder->column_count + column];
+        int64_t share = part_count > 1 && column < encoder->metrics.count ? value / part_count : 0;
+        buffer_append_varint(&message->inner, (uint64_t)(key.part ? share : value - share * (part_count - 1)));
+    }
+    protobuf_append_part(&message->part, PPROF_SAMPLE_VALUE, &message->inner);
+}
+
+/* Members of a gzip file read as one stream. A few readers stop after the first, so a usual file has only one. */
+static void write_gzip_member(struct buffer *plain, FILE *file)
+{
+    AUTO_VECTOR struct buffer packed = {0};
+    buffer_append_gzip(&packed, buffer_bytes(plain), GZIP_LEVEL);
+    fwrite(packed.items, 1, packed.count, file);
+    plain->count = 0;
+}
+
+static void write_samples(struct message *message, size_t first, size_t end)
+{
+    const struct profile *profile = message->profile;
     AUTO_VECTOR struct buffer labels = {0};
-    uint32_t labelled_thread = NO_ID;
-    for (size_t row = first; row < end; row++) {
-        struct sample_key key = encoder->keys.items[row];
+    AUTO_VECTOR struct buffer callers = {0};
+    uint32_t labelled_thread = NO_ID, encoded_parent = NO_ID;
+    for (size_t i = first; i < end; i++) {
+        struct sample_key key = message->encoder->keys.items[i];
+        struct stack stack = profile->stacks.items[key.stack];
+        const struct location *leaf = leaf_of(profile, key.stack);
         if (key.thread != labelled_thread)
             encode_labels(message, labelled_thread = key.thread, &labels);
-        uint32_t stack = key.stack;
-        for (; !stack_is_root(stack); stack = stacks[stack].parent)
-            buffer_append_varint(&message->inner, number_of(&message->locations, stacks[stack].location));
-        if (stack != STACK_WHOLE && encoder->has_callers)
-            buffer_append_varint(&message->inner, number_of(&message->locations, NO_ID));
+        if (stack.parent != encoded_parent)
+            encode_callers(message, encoded_parent = stack.parent, &callers);
+        append_location_number(message, &message->inner,
+                               leaf->part_count ? profile->run_parts.items[leaf->first_part + key.part]
+                                                : stack.location);
+        buffer_append(&message->inner, callers.items, callers.count);
         protobuf_append_part(&message->part, PPROF_SAMPLE_LOCATION, &message->inner);
-        for (size_t column = 0; column < encoder->column_count; column++)
-            buffer_append_varint(&message->inner,
-                                 (uint64_t)encoder->values.items[row * encoder->column_count + column]);
-        protobuf_append_part(&message->part, PPROF_SAMPLE_VALUE, &message->inner);
+        append_values(message, key, MAX(leaf->part_count, 1));
         buffer_append(&message->part, labels.items, labels.count);
         protobuf_append_part(message->out, PPROF_SAMPLE, &message->part);
+        if (message->file && message->out->count >= GZIP_MEMBER_SIZE)
+            write_gzip_member(message->out, message->file);
     }
 }
 
@@ -283,7 +334,7 @@ static void number_modules(struct message *message)
 {
     const struct profile *profile = message->profile;
     for (int programs_only = 1; programs_only >= 0; programs_only--) {
-        vector_for_each (key, &message->locations.keys) {
+        vector_for_each (key, &message->locations) {
             const struct location *location = *key == NO_ID ? NULL : &profile->locations.items[*key];
             if (location && (!programs_only || profile->modules.items[location->module].kind == MODULE_PROGRAM))
                 number_module(message, location);
@@ -346,8 +397,8 @@ static void append_location(struct message *message, const struct location *loca
 
 static void write_locations(struct message *message)
 {
-    for (size_t i = 0; i < message->locations.keys.count; i++) {
-        uint64_t location = message->locations.keys.items[i];
+    for (size_t i = 0; i < message->locations.count; i++) {
+        uint32_t location = message->locations.items[i];
         protobuf_append_number(&message->part, PPROF_ID, i + 1);
         if (location == NO_ID)
             append_line(message, &(struct frame){.function = NO_ID});
@@ -380,9 +431,10 @@ static void write_functions(struct message *message)
     }
 }
 
-void pprof_encode(const struct pprof_encoder *encoder, size_t first, size_t count, struct buffer *out)
+static void encode(const struct pprof_encoder *encoder, size_t first, size_t count, struct buffer *out, FILE *file)
 {
-    struct message message = {.encoder = encoder, .profile = encoder->profile, .out = out};
+    AUTO_FREE uint32_t *location_numbers = memory_zeroed(encoder->profile->locations.count + 1, sizeof(uint32_t));
+    struct message message = {encoder, encoder->profile, out, file, .location_numbers = location_numbers};
     write_header(&message);
     first = MIN(first, encoder->keys.count);
     write_samples(&message, first, first + MIN(count, encoder->keys.count - first));
@@ -398,9 +450,14 @@ void pprof_encode(const struct pprof_encoder *encoder, size_t first, size_t coun
     vector_deinit(&message.text);
     vector_deinit(&message.ranges);
     string_table_deinit(&message.strings);
-    numbering_deinit(&message.locations);
+    vector_deinit(&message.locations);
     numbering_deinit(&message.functions);
     numbering_deinit(&message.modules);
+}
+
+void pprof_encode(const struct pprof_encoder *encoder, size_t first, size_t count, struct buffer *out)
+{
+    encode(encoder, first, count, out, NULL);
 }
 
 struct error *pprof_write(const struct export_request *request, FILE *out)
@@ -408,11 +465,8 @@ struct error *pprof_write(const struct export_request *request, FILE *out)
     struct pprof_encoder *encoder;
     TRY(pprof_encoder_create(request, PPROF_FOR_FILE, &encoder));
     AUTO_VECTOR struct buffer plain = {0};
-    pprof_encode(encoder, 0, SIZE_MAX, &plain);
+    encode(encoder, 0, SIZE_MAX, &plain, out);
     pprof_encoder_destroy(encoder);
-
-    AUTO_VECTOR struct buffer packed = {0};
-    buffer_append_gzip(&packed, buffer_bytes(&plain), GZIP_LEVEL);
-    fwrite(packed.items, 1, packed.count, out);
+    write_gzip_member(&plain, out);
     return NULL;
 }

@@ -23,6 +23,8 @@ static void keep_time(void *context, const struct timeline_event *event)
 static uint64_t choose_divisor(const struct timeline *timeline)
 {
     uint64_t divisor = timeline->microsecond_decimals ? 1000 : 1;
+    if (timeline->source == TIMELINE_CALLS && (uint64_t)timeline->tree.total / divisor <= INT32_MAX)
+        return divisor;
     vector_for_each (thread, &timeline->threads) {
         uint64_t last = 0;
         timeline_visit_events(timeline, thread, keep_time, &last);

@@ -4,60 +4,33 @@
 
 #include "formats/interchange.h"
 
-struct open_call {
-    uint64_t start;
-    uint32_t node;
+struct step_maker {
+    timeline_step_vector *steps;
+    id_vector open;
+    struct timeline_event last;
 };
 
-/* Spans arrive as calls end, so backwards each caller precedes its callees. A callee's node is after its caller's,
- * which tells it from the caller's neighbour when it takes no time. */
-static bool is_inside(struct open_call call, uint64_t end, struct open_call outer)
+static void end_step(void *context, const struct timeline_event *event)
 {
-    return call.start >= outer.start && (end > outer.start || call.node > outer.node);
-}
-
-static void push_earlier(timeline_event_vector *events, uint64_t time, uint32_t node, bool opens)
-{
-    uint64_t latest = events->count ? vector_last(events)->time : INT64_MAX;
-    vector_push(events, (struct timeline_event){MIN(time, latest), node, opens});
-}
-
-static void list_call_events(const struct timeline *timeline, const struct timeline_thread *thread,
-                             timeline_event_vector *events)
-{
-    AUTO_VECTOR VECTOR(struct open_call) open = {0};
-    for (size_t i = thread->row_count; i-- > 0;) {
-        const struct span *span = &timeline->profile->spans.items[timeline->rows[thread->first_row + i]];
-        struct open_call call = {span->end_time - MIN(span->duration, span->end_time),
-                                 timeline->tree.node_of_stack[span->stack]};
-        for (; open.count && !is_inside(call, span->end_time, *vector_last(&open)); open.count--)
-            push_earlier(events, vector_last(&open)->start, vector_last(&open)->node, true);
-        push_earlier(events, span->end_time, call.node, false);
-        vector_push(&open, call);
-    }
-    for (; open.count; open.count--)
-        push_earlier(events, vector_last(&open)->start, vector_last(&open)->node, true);
-    vector_reverse(events);
-    timeline_share_call_costs(timeline, thread->id, events);
+    struct step_maker *maker = context;
+    struct timeline_event last = maker->last;
+    if (maker->open.count && event->thread_time > last.thread_time)
+        vector_push(maker->steps, (struct timeline_step){last.time, event->time - last.time,
+                                                         (int64_t)(event->thread_time - last.thread_time),
+                                                         *vector_last(&maker->open)});
+    if (event->opens)
+        vector_push(&maker->open, event->node);
+    else
+        maker->open.count--;
+    maker->last = *event;
 }
 
 static void list_call_steps(const struct timeline *timeline, const struct timeline_thread *thread,
                             timeline_step_vector *steps)
 {
-    AUTO_VECTOR timeline_event_vector events = {0};
-    list_call_events(timeline, thread, &events);
-    AUTO_VECTOR id_vector open = {0};
-    for (size_t i = 0; i < events.count; i++) {
-        const struct timeline_event *event = &events.items[i];
-        if (open.count && event->thread_time > event[-1].thread_time)
-            vector_push(steps, (struct timeline_step){event[-1].time, event->time - event[-1].time,
-                                                      (int64_t)(event->thread_time - event[-1].thread_time),
-                                                      *vector_last(&open)});
-        if (event->opens)
-            vector_push(&open, event->node);
-        else
-            open.count--;
-    }
+    struct step_maker maker = {steps};
+    timeline_visit_calls(timeline, thread, end_step, &maker);
+    vector_deinit(&maker.open);
 }
 
 static int compare_steps(const void *left, const void *right)
@@ -136,7 +109,7 @@ void timeline_list_steps(const struct timeline *timeline, const struct timeline_
 
 struct step_player {
     const struct timeline *timeline;
-    void (*visit)(void *context, const struct timeline_event *event);
+    timeline_visitor *visit;
     void *context;
     uint32_t node; /* The innermost that is open, or NO_ID. */
     id_vector opening;
@@ -163,13 +136,10 @@ static void move_to(struct step_player *player, uint32_t target, uint64_t time)
 }
 
 void timeline_visit_events(const struct timeline *timeline, const struct timeline_thread *thread,
-                           void (*visit)(void *context, const struct timeline_event *event), void *context)
+                           timeline_visitor *visit, void *context)
 {
     if (timeline->source == TIMELINE_CALLS) {
-        AUTO_VECTOR timeline_event_vector events = {0};
-        list_call_events(timeline, thread, &events);
-        vector_for_each (event, &events)
-            visit(context, event);
+        timeline_visit_calls(timeline, thread, visit, context);
         return;
     }
     AUTO_VECTOR timeline_step_vector steps = {0};

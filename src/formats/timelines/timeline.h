@@ -69,16 +69,16 @@ struct timeline_event {
     uint64_t thread_time; /* Counts only what the profile charges to the thread, so differences agree with costs. */
 };
 
+typedef void timeline_visitor(void *context, const struct timeline_event *event);
+
 void timeline_visit_events(const struct timeline *timeline, const struct timeline_thread *thread,
-                           void (*visit)(void *context, const struct timeline_event *event), void *context);
+                           timeline_visitor *visit, void *context);
 
 /* For the files that implement this header. */
 
-typedef VECTOR(struct timeline_event) timeline_event_vector;
-
 void timeline_sum_call_costs(struct timeline *timeline);
-/* Sets each event's `thread_time`. */
-void timeline_share_call_costs(const struct timeline *timeline, uint32_t thread, timeline_event_vector *events);
+void timeline_visit_calls(const struct timeline *timeline, const struct timeline_thread *thread,
+                          timeline_visitor *visit, void *context);
 
 /* Times from a file may be anything, and must stay in order as signed numbers. */
 static inline uint64_t time_after(uint64_t time, uint64_t duration)
