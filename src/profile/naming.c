@@ -169,6 +169,14 @@ static void add_inlined_frames(struct namer *namer, uint32_t module, const struc
     }
 }
 
+/* Where code that no symbol or unwind range covers was seen to begin; failing that, the location's own address. */
+static uint64_t inferred_entry(const struct profile *profile, const struct location *location, uint64_t elf_addr)
+{
+    const struct id_map *entries = profile->inferred_entries;
+    uint32_t low = entries ? id_map_find(entries, hash_pair(location->module, elf_addr)) : NO_ID;
+    return low == NO_ID ? location->address : id_pair((uint32_t)(elf_addr >> 32), low);
+}
+
 static void name_location(struct namer *namer, const struct batch *batch, size_t item)
 {
     static const struct address_info no_info;
@@ -182,7 +190,8 @@ static void name_location(struct namer *namer, const struct batch *batch, size_t
     struct frame frame = {
         .function = info->symbol.size || outer->function
                         ? function_of(namer, batch->module, &info->symbol, outer)
-                        : unnamed_function(profile, batch->module, location->address, 0),
+                        : unnamed_function(profile, batch->module,
+                                           inferred_entry(profile, location, batch->elf_addrs.items[item]), 0),
         .file = intern_stable(namer, is_declared ? outer->declaration_file : outer->file),
         .line = is_declared ? outer->declaration_line : outer->line,
         .line_deferred = namer->defers_lines && batch->source.binary && !is_declared && info->frame_count <= 1,

@@ -126,6 +126,18 @@ static void collect_branch_calls(struct perf_decoder *decoder, const struct perf
         vector_push(&decoder->chain, cursor_u64(&branches) + 1);
 }
 
+/* With no callers to check, the unwinder would read the code and its tables for nothing. */
+static struct unwound_stack lone_frame(struct perf_decoder *decoder, struct unwind_moment moment, uint64_t runtime_addr)
+{
+    struct profile *profile = decoder->processes->profile;
+    size_t known = profile->locations.count;
+    uint32_t location = process_table_locate(decoder->processes, profile->threads.items[moment.thread].process,
+                                             runtime_addr, LOCATION_EXECUTING, moment.time);
+    if (location >= known)
+        profile_prefetch_module(profile, profile->locations.items[location].module);
+    return (struct unwound_stack){profile_stack(profile, STACK_NOT_RECORDED, location), STACK_NOT_RECORDED};
+}
+
 static struct unwound_stack check_user_chain(struct perf_decoder *decoder, const struct perf_sample *sample,
                                              struct unwind_moment moment, const struct unwind_registers *registers)
 {
@@ -149,6 +161,8 @@ static struct unwound_stack check_user_chain(struct perf_decoder *decoder, const
     } else if (sample->chain.input.size / 8 > limit) {
         chain.end_if_open = STACK_DEPTH_LIMIT;
     }
+    if (chain.end_if_open == STACK_NOT_RECORDED && decoder->chain.count == 1)
+        return lone_frame(decoder, moment, decoder->chain.items[0]);
     if (registers->isa == ISA_AARCH64)
         chain.link_register = registers->values[AARCH64_LINK_REGISTER];
     chain.runtime_addrs = decoder->chain.items;

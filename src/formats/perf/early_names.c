@@ -9,15 +9,22 @@ struct early_batch {
     VECTOR(uint64_t) elf_addrs;
 };
 
+static int compare_by_falling_size(const void *a, const void *b)
+{
+    return COMPARE(((const struct early_batch *)b)->elf_addrs.count, ((const struct early_batch *)a)->elf_addrs.count);
+}
+
 static void *look_up(void *context)
 {
     struct early_names *names = context;
     CLEANUP(symbolization_deinit) struct symbolization answers = {.without_lines = names->without_lines};
+    vector_keep_if(batch, &names->batches, batch->binary);
+    vector_sort(&names->batches, compare_by_falling_size);
     vector_for_each (batch, &names->batches) {
-        if (batch->elf_addrs.count)
-            binary_symbolize(batch->binary, batch->elf_addrs.items, batch->elf_addrs.count, &answers);
-        batch->elf_addrs.count = 0;
+        binary_symbolize(batch->binary, batch->elf_addrs.items, batch->elf_addrs.count, &answers);
+        vector_deinit(&batch->elf_addrs);
     }
+    names->batches.count = 0;
     names->is_busy = false;
     return NULL;
 }
@@ -28,8 +35,7 @@ void early_names_offer(struct early_names *names, const struct profile *profile)
     if (new_count < FEWEST_NEW_LOCATIONS + names->locations_taken / 4 || names->is_busy || parallel_worker_count() == 1)
         return;
     background_task_wait(&names->task);
-    size_t new_modules = profile->modules.count - names->batches.count;
-    vector_extend(&names->batches, new_modules);
+    vector_extend(&names->batches, profile->modules.count);
     while (names->locations_taken < profile->locations.count) {
         const struct location *location = &profile->locations.items[names->locations_taken++];
         const struct module *module = &profile->modules.items[location->module];

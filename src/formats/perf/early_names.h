@@ -12,7 +12,7 @@ struct early_names {
     atomic_bool is_busy;
     bool without_lines;
     size_t locations_taken;
-    VECTOR(struct early_batch) batches; /* By module. */
+    VECTOR(struct early_batch) batches;
 };
 
 /* Starts on the new locations, if there are enough and the thread is free. It copies what it needs. */
