@@ -1,5 +1,4 @@
 """What the tests of the samplers share: recording as root, as an ordinary user and under seccomp."""
-import contextlib
 import os
 import shutil
 import subprocess
@@ -8,11 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from support import NOBODY, SONDE, build, folded, run, share
+from support import GO_CACHE, NOBODY, PROGRAMS, SONDE, build, folded, report, run, share, sonde, wait_until
 
 
 def program(name, *flags, **options):
     return build(f"sampler/{name}.c", "-O1", "-g", "-pthread", *flags, **options)
+
+
+def go_program(source):
+    run("go", "build", "-o", "app", PROGRAMS / source, timeout=600, env={"GOCACHE": GO_CACHE, "CGO_ENABLED": "0"})
+    return Path("app").resolve()
 
 
 class Recorder:
@@ -47,12 +51,10 @@ class Recorder:
     def record(self, *arguments, prefix=(), **options):
         return run(*prefix, *self.command(*arguments), **self.options, **options)
 
-    def record_accurately(self, *arguments, points=3, **options):
-        def attempt():
-            result = self.record(*arguments, **options)
-            assert miss_in_points(self.stacks(), result.stdout) < points, result.stdout + result.stderr
-            return result
-        return eventually(attempt)
+    def record_accurately(self, *arguments, **options):
+        result = self.record(*arguments, **options)
+        assert miss_in_points(self.stacks(), result.stdout) < 3, result.stdout + result.stderr
+        return result
 
     def start(self, *command, **options):
         return subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
@@ -74,6 +76,10 @@ def ways(*names):
     return fixture
 
 
+def wait_for_samples(profile, count):
+    wait_until(lambda: sonde("info", profile, status=None).returncode == 0 and report(profile)["samples"] >= count)
+
+
 def whole_share(stacks):
     return share(stacks, lambda stack: stack[0] != "[truncated]")
 
@@ -87,11 +93,3 @@ def miss_in_points(stacks, output):
     assert sum(seen.values()) > 0
     misses = [seen[name] / sum(seen.values()) - truth[name] / sum(truth.values()) for name in truth]
     return 100 * max(*map(abs, misses), abs(sum(seen.values()) / sum(truth.values()) - 1) / 3)
-
-
-def eventually(attempt):
-    """For checks on figures that chance and a busy machine can spoil. A bias fails every attempt."""
-    for _ in range(4):
-        with contextlib.suppress(AssertionError):
-            return attempt()
-    return attempt()

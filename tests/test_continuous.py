@@ -2,12 +2,11 @@
 import os
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 from pyroscope_stand_in import StandIn
-from support import SONDE, build, info, needs, report, run, sonde
+from support import SONDE, build, info, needs, report, run, sonde, wait_until
 
 
 @pytest.fixture
@@ -18,13 +17,6 @@ def busy():
 
 def intervals():
     return sorted(Path().glob("profile-*.sonde"))
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @pytest.mark.parametrize("flags", [[], ["--sampler", "ptrace"], ["--wall"]])
@@ -46,7 +38,7 @@ def test_keep_deletes_only_its_own_files():
     with subprocess.Popen(
         [SONDE, "record", "-q", "--every", "0.1", "--keep", "2", "--", "cat"], stdin=subprocess.PIPE
     ) as recorder:
-        wait_for(lambda: intervals()[-1].stem[-6:] >= "000005")
+        wait_until(lambda: intervals()[-1].stem[-6:] >= "000005")
     assert recorder.returncode == 0
     assert len(intervals()) == 3 and all(Path(name).read_text() == "mine" for name in strangers)
 
@@ -71,10 +63,10 @@ def test_a_hung_server_stalls_nothing_and_gets_its_backlog(busy):
         server.awake.clear()
         command = [SONDE, "record", "--every", "0.1", "--push", server.url, "--outbox", "box", "--", busy, "60000"]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as recorder:
-            wait_for(lambda: len(list(Path().glob("box/*"))) >= 4)
+            wait_until(lambda: len(list(Path().glob("box/*"))) >= 4)
             assert server.pushes == []
             server.awake.set()
-            wait_for(lambda: len(server.pushes) >= 4)
+            wait_until(lambda: len(server.pushes) >= 4)
             recorder.send_signal(signal.SIGTERM)
             assert "dropped" not in recorder.communicate()[1]
     assert sum(sent.total for sent in server.pushes) == sum(report(path)["total"] for path in intervals())
@@ -90,7 +82,8 @@ def test_what_cannot_be_sent_is_bounded_counted_and_sent_later(busy):
         told = sonde("record", *flags, "--every", "0.1", "--keep", "0", "--", busy, 1200).stderr
         waiting = len(os.listdir("box")) - 1
         assert f"{waiting} waiting in box" in told and "dropped (0 refused" in told and "503" in told
-        assert 0 < waiting < 8 and intervals() == []
+        sizes = sorted(path.stat().st_size for path in Path("box").glob("*-*"))
+        assert sizes and sum(sizes[:-2]) <= 2000 and intervals() == []  # The newest and the one being sent stay.
         server.usual_status = 200
         sonde("record", *flags[:-2], "--", busy, 50)
         assert len(server.pushes) == waiting + 1 and os.listdir("box") == ["notes.push"]

@@ -1,19 +1,19 @@
 """`sonde record`: files and statuses, processes and binaries, marks, waiting time and running processes."""
+import json
 import os
 import shutil
 import signal
 import subprocess
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from support import SONDE, build, folded, info, needs, report, rows, run, share, sonde
+from sampling import program, wait_for_samples
+from support import SONDE, build, folded, info, needs, needs_root, report, rows, run, share, sonde
 
 MS = 1_000_000
 PROFILE = "profile.sonde"
 samplers = pytest.mark.parametrize("sampler", ["perf", "ptrace"])
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
 
 @pytest.fixture
@@ -42,13 +42,6 @@ def running(*command, **options):
             yield process
         finally:
             process.kill()
-
-
-def wait_for_samples(count):
-    deadline = time.monotonic() + 60
-    while sonde("info", status=None).returncode != 0 or report(PROFILE)["samples"] < count:
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 @samplers
@@ -98,7 +91,7 @@ def test_a_program_that_dies_gets_its_profile(scenes, sampler, number):
 def test_a_killed_recorder_leaves_a_named_file(scenes, sampler):
     shutil.copy(scenes, "app")
     with running(SONDE, "record", "--sampler", sampler, "./app", "work", 60_000, start_new_session=True) as recorder:
-        wait_for_samples(20)
+        wait_for_samples(PROFILE, 20)
         os.killpg(recorder.pid, signal.SIGKILL)
     os.unlink("app")
     assert report(PROFILE, "--no-system")["rows"][0]["name"] == "work"
@@ -195,10 +188,19 @@ def test_wall_time_is_each_threads_lifetime(scenes, sampler):
     assert total("work", "--metric", "cpu-time") == about(300)
 
 
+def test_busy_threads_make_a_small_file_and_lose_no_sample():
+    """perf keeps over 8 KB for each such sample."""
+    sonde("record", program("shares"), "threads", 600)
+    facts = report(PROFILE)
+    assert facts["quality"]["lost_samples"] == 0 and facts["total"] == about(600)
+    assert os.path.getsize(PROFILE) < 20_000 + 20 * facts["samples"]
+
+
 def test_delay_and_duration_bound_the_samples(scenes):
     sonde("record", "--delay", "0.2", "-d", "0.3", scenes, "work", 800)
     whole = report(PROFILE)["total"]
-    assert 0 < whole == report(PROFILE, "--time", "0.2:0.7")["total"] < 500 * MS
+    assert 0 < whole == report(PROFILE, "--time", "0.2:0.5")["total"] < 500 * MS
+    assert info(PROFILE)["duration"] == 500 * MS
 
 
 @samplers
@@ -210,7 +212,7 @@ def test_a_running_process_is_measured_and_left_running(scenes, sampler, end):
         command = [SONDE, "record", "-q", "--sampler", sampler, "-p", str(target.pid)]
         with subprocess.Popen(command + ["-d", "0.5"] * (end == "duration")) as recorder:
             if end != "duration":
-                wait_for_samples(10)
+                wait_for_samples(PROFILE, 10)
                 recorder.send_signal(end)
         # A starved machine may leave some CPU time unaccounted for.
         assert recorder.returncode == 0 and all("unaccounted" in note for note in info(PROFILE)["notes"])
@@ -220,8 +222,11 @@ def test_a_running_process_is_measured_and_left_running(scenes, sampler, end):
 
 
 def test_recording_ends_with_its_process():
-    with running("sh", "-c", "echo; sleep 0.5") as target:
-        sonde("record", "-p", target.pid)
+    with running("sh", "-c", "echo; read line", stdin=subprocess.PIPE) as target:
+        with subprocess.Popen([SONDE, "record", "-q", "-p", str(target.pid)]) as recorder:
+            wait_for_samples(PROFILE, 0)
+            target.stdin.close()
+        assert recorder.returncode == 0
     assert "no process" in sonde("record", "-p", target.pid, status=125).stderr
 
 
@@ -233,3 +238,12 @@ def test_the_whole_machine(scenes):
     script += f" | {SONDE} export - --pid scenes --to folded"
     stacks = run("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script).stdout.splitlines()
     assert sum(int(line.split()[-1]) for line in stacks if line.startswith("_start;") and ";work" in line) == about(300)
+
+
+@needs_root
+@needs("unshare")
+def test_processes_outside_the_pid_namespace_are_not_taken_for_the_idle_task(scenes):
+    script = f"{SONDE} record -q -a -d 0.5 -o /dev/fd/3 3>&1 | {SONDE} report - --by process --pid 0 --format json"
+    with running(scenes, "work", 60_000):
+        outside = json.loads(run("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script).stdout)["rows"]
+    assert [row["name"] for row in outside] == ["[outside this pid namespace]"]

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from sampling import eventually, miss_in_points, ways, whole_share
+from sampling import ways, whole_share
 from support import SANITIZED, info, needs, share
 
 recorder = ways("perf", "perf user", "ptrace user")
@@ -11,19 +11,13 @@ either = ways("perf", "ptrace")
 user = ways("user")
 
 
-@pytest.mark.parametrize("depth, where", [(400, []), (4000, ["thread"])])
+@pytest.mark.parametrize("depth, where", [(400, []), (4000, ["thread"]), (400, ["fiber"])])
 def test_deep_stacks_are_whole_and_weighed(recorder, depth, where):
-    def attempt():
-        output = recorder.record(recorder.program("deep"), depth, 800, *where).stdout
-        stacks = recorder.stacks()
-        seen.update(stacks)
-        assert whole_share(stacks) >= 0.97
-        assert miss_in_points(stacks, output) < 3
-
-    seen = set()
-    eventually(attempt)
+    recorder.record_accurately(recorder.program("deep"), depth, 800, *where)
+    stacks = recorder.stacks()
+    assert whole_share(stacks) >= 0.97
     for caller in ("left", "right"):
-        whole = [stack for stack in seen if f"{caller}_leaf" in stack and stack[0] != "[truncated]"]
+        whole = [stack for stack in stacks if f"{caller}_leaf" in stack and stack[0] != "[truncated]"]
         assert whole and all(caller in stack and stack.count("recurse") == depth for stack in whole)
 
 
@@ -37,10 +31,8 @@ def test_truncated_where_stopping_is_denied(user):
 
 
 def assert_whole(recorder, *command):
-    def attempt():
-        recorder.record(*command)
-        assert whole_share(recorder.stacks()) >= 0.99
-    eventually(attempt)
+    recorder.record(*command)
+    assert whole_share(recorder.stacks()) >= 0.99
 
 
 def test_cpython(either):

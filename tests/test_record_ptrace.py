@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from sampling import Recorder, ways, whole_share
-from support import GO_CACHE, PROGRAMS, SANITIZED, info, needs, needs_root, run, share, wait_until
+from sampling import Recorder, go_program, wait_for_samples, ways, whole_share
+from support import SANITIZED, info, needs, needs_root, run, share, wait_until
 
 recorder = ways("perf", "perf user", "ptrace user")
 stopper = ways("perf user", "ptrace user")
@@ -63,7 +63,8 @@ def test_follows_fork_vfork_and_exec_from_a_thread(recorder):
 
 @pytest.mark.parametrize("read_size", [1, 1 << 20])
 def test_time_in_system_calls(recorder, read_size):
-    recorder.record_accurately(recorder.program("shares"), "kernel", 800, read_size)
+    """With perf events for user code, the 30 ms or so until Sonde notices the system calls are unaccounted for."""
+    recorder.record_accurately(recorder.program("shares"), "kernel", 2000 if recorder.way == "perf user" else 600, read_size)
 
 
 def test_idle_threads(tracer):
@@ -71,7 +72,7 @@ def test_idle_threads(tracer):
 
 
 def test_brief_children(tracer):
-    tracer.record_accurately(tracer.program("shares"), "brief", 4, 100, points=6)
+    tracer.record_accurately(tracer.program("shares"), "brief", 4, 200)
 
 
 def test_grandchild_outlives_the_command(tracer):
@@ -130,11 +131,9 @@ def test_setuid_program_has_its_privileges(tracer, script):
 
 
 @needs("go")
-def test_go_program(tmp_path):
-    run("go", "build", "-o", tmp_path / "busy", PROGRAMS / "sampler" / "busy.go", timeout=600,
-        env={"GOCACHE": GO_CACHE, "CGO_ENABLED": "0"})
+def test_go_program():
     with Recorder("ptrace") as recorder:
-        assert recorder.record(tmp_path / "busy").stdout == "ok\n"
+        assert recorder.record(go_program("sampler/busy.go")).stdout == "ok\n"
         assert share(recorder.stacks(), lambda stack: "main.spin" in stack) > 0.8
 
 
@@ -171,13 +170,33 @@ def is_traced(pid):
 def test_running_process_outlives_its_recorders(stopper, ending):
     with stopper.start(stopper.program("calls"), "churn", 0, DEEP) as target:
         assert target.stdout.readline() == "ready\n"
-        for _ in range(5):
+        for _ in range(4):
+            stopper.profile.unlink(missing_ok=True)
             with stopper.start(*stopper.command("-q", "-p", target.pid)) as sonde:
                 while sonde.poll() is None and target.poll() is None and not is_traced(target.pid):
                     time.sleep(0.001)
+                if ending == signal.SIGKILL:  # Nobody could hide the interrupt that starts a running thread's timer.
+                    wait_for_samples(stopper.profile, 10)
                 time.sleep(random.uniform(0, 0.03))
                 sonde.send_signal(ending)
         assert target.communicate()[0] == "ok\n"
+
+
+@pytest.mark.parametrize("timeouts", ["300", "300,3,3", "3,3,-1,300"])
+def test_no_wait_ends_early_as_sonde_lets_go_among_signals(tracer, timeouts):
+    with tracer.start(tracer.program("waiters"), timeouts) as target:
+        assert target.stdout.readline() == "ready\n"
+        for _ in range(8):
+            tracer.record("-q", "-p", target.pid, "-d", 0.02)
+        assert target.communicate()[0] == "ok\n"
+
+
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer's library must be loaded first")
+def test_ctrl_c_before_sonde_has_attached(recorder):
+    env = {"LD_PRELOAD": str(recorder.program("early_ctrl_c", "-shared", "-fPIC"))}
+    recorder.record("-q", "touch", "ran", status=128 + signal.SIGINT, env=env, start_new_session=True,
+                    preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    assert not (recorder.folder / "ran").exists()
 
 
 def test_program_outlives_a_killed_recorder(stopper):

@@ -3,7 +3,8 @@ import platform
 
 import pytest
 from perf_file import perf_record, record_with
-from support import GO_CACHE, build, folded, needs, report, run, share
+from sampling import go_program
+from support import build, folded, needs, report, run, share, sonde
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 machine")
 
@@ -42,12 +43,12 @@ def test_forks_fibers_threads_signals_and_plugins(recorder):
 
 
 @on_x86
-@pytest.mark.parametrize("compiler", ["gcc", "i686-linux-gnu-gcc"])
-def test_static_programs(compiler):
+@pytest.mark.parametrize("recorder, compiler", [("perf", "gcc"), ("sonde", "i686-linux-gnu-gcc")])
+def test_static_programs(recorder, compiler):
     program = build("unwind/places.c", "-O2", "-static", "-DSTATIC", compiler=compiler)
     if run(program, status=None).returncode != 0:
         pytest.skip("this kernel does not run such programs")
-    record_with("perf", program)
+    record_with(recorder, program)
     check_places(folded("out", "--no-inline"))
 
 
@@ -88,14 +89,13 @@ def test_rust(tmp_path):
 
 
 @needs("go")
-def test_go(tmp_path):
-    (tmp_path / "app.go").write_text("""package main
-        var sink int
-        //go:noinline
-        func spin() { for i := 0; i < 200000000; i++ { sink += i } }
-        func main() { spin() }""".replace("        ", ""))
-    run("go", "build", "-o", "app", "app.go", env={"GOCACHE": GO_CACHE, "GOPATH": str(tmp_path / "go")})
-    record_with("sonde", "./app")
-    paths = callers(folded("out"), "main.spin")
-    assert {tuple(name.removesuffix(".abi0") for name in path) for path in paths} == {
+@pytest.mark.parametrize("sampler", ["perf", "ptrace"])
+def test_go(sampler):
+    """It reads the clock on another stack."""
+    sonde("record", "--sampler", sampler, go_program("unwind/clock.go"))
+    stacks = folded("profile.sonde")
+    assert {tuple(name.removesuffix(".abi0") for name in path) for path in callers(stacks, "main.poll")} == {
         ("runtime.goexit", "runtime.main", "main.main")}
+    in_clock = {stack: weight for stack, weight in stacks.items() if "time.now" in stack}
+    assert share(in_clock, lambda stack: "main.poll" in stack) > 0.8
+    assert "-fasynchronous-unwind-tables" not in sonde("info").stdout

@@ -147,8 +147,9 @@ static enum role role_of(const char *name)
     return ROLE_NONE;
 }
 
-static bool is_program_entry(struct binary *binary, const struct unwind_site *site, bool has_row)
+static bool is_program_entry(const struct unwind_module *module, const struct unwind_site *site, bool has_row)
 {
+    struct binary *binary = module->binary;
     const struct binary_layout *layout = binary_layout(binary);
     uint64_t instruction = site->address - site->is_return;
     if (!layout->entry || instruction - layout->entry >= NEAR_ENTRY)
@@ -158,6 +159,10 @@ static bool is_program_entry(struct binary *binary, const struct unwind_site *si
     if (!has_row)
         return (is_program || binary_section_named(binary, ".dynamic")) &&
                scan_is_in_entry_stub(site->cpu, site->code, layout->entry, instruction);
+    /* Usually the tables mark the entry themselves, which saves waiting for the symbols. */
+    AUTO_FREE Dwarf_Frame *first = is_program ? unwind_module_row(module, layout->entry) : NULL;
+    if (first && unwind_dwarf_compact(site->cpu, first).kind == RULE_STOP)
+        return false;
     struct symbol function;
     return is_program && binary_find_function(binary, instruction, &function) && function.elf_addr == layout->entry;
 }
@@ -244,7 +249,7 @@ struct unwind_rule unwind_site_rule(const struct unwind_module *module, const st
     }
     if (is_odd_return)
         return rule_for_odd_return(binary, site, shown_as_executing);
-    if ((row && rule.kind == RULE_STOP) || is_program_entry(binary, site, row))
+    if ((row && rule.kind == RULE_STOP) || is_program_entry(module, site, row))
         return row && rule.kind == RULE_STOP ? rule : unwind_rule_stop(STACK_WHOLE);
     if (row && !module->is_go)
         return site->cpu->isa == ISA_AARCH64 ? mend_lazy_binder(module, site, rule) : rule;

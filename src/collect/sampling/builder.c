@@ -1,11 +1,14 @@
 #include "collect/sampling/builder.h"
 
 #include "base/clock.h"
+#include "binary/finder.h"
 #include "binary/kernel.h"
 #include "formats/perf/jit_files.h"
 #include "profile/naming.h"
 
 #define FLUSH_INTERVAL_NS (400 * NS_PER_MS)
+#define LONGEST_FLUSH_INTERVAL_NS (800 * NS_PER_MS)
+#define FLUSH_RETRY_NS (20 * NS_PER_MS)
 #define DELIVERY_TIME_NS (100 * NS_PER_MS) /* What happened longer ago than this has been received. */
 #define SHORTEST_KERNEL_WATCH_NS (10 * NS_PER_MS)
 
@@ -33,6 +36,8 @@ static void builder_init(struct builder *builder)
     struct profile *profile = builder->profile = builder->modules.profile = &builder->recording->profile;
     uint64_t start_ns = builder->recording->start_ns;
     builder->cycle_fs = USUAL_CYCLE_FS;
+    builder->time_limit =
+        builder->options->duration_ns ? builder->options->delay_ns + builder->options->duration_ns : UINT64_MAX;
     process_table_init(&builder->processes, profile);
     builder->processes.choose_module = live_modules_choose;
     builder->processes.choose_module_context = &builder->modules;
@@ -45,6 +50,7 @@ static void builder_init(struct builder *builder)
     decoder->start_ns = start_ns;
     decoder->take_sample = builder_take_perf_sample;
     decoder->context = builder;
+    decoder->chains_are_spare = true;
     add_metrics(builder);
     if (!builder->perf)
         return;
@@ -141,7 +147,7 @@ static void take_task_message(struct builder *builder, const struct message *mes
 static void take_end(struct builder *builder, const struct message *message)
 {
     uint64_t time = builder_time(builder, message->time_ns);
-    builder->recording->end_ns = message->time_ns;
+    builder->recording->end_ns = builder->recording->start_ns + time;
     settle_wall_clock(builder, time);
     process_table_finish(&builder->processes, time);
     builder_report_unaccounted(builder, message->value);
@@ -211,7 +217,7 @@ struct error *builder_run(struct builder *builder)
     AUTO_VECTOR struct buffer batch = {0};
     const struct perf_sampler *perf = builder->perf;
     uint64_t flush_interval_ns = MIN(builder->recording->interval_ns - 1, (uint64_t)FLUSH_INTERVAL_NS);
-    uint64_t flush_ns = builder->recording->start_ns + flush_interval_ns / 4;
+    uint64_t flushed_ns = builder->recording->start_ns, flush_ns = flushed_ns + flush_interval_ns / 4;
     uint64_t watch_ns =
         perf && perf->user_only && perf->cpu_event != NO_ID && !builder->options->all_cpus ? 0 : UINT64_MAX;
     while (mailbox_receive(builder->mailbox, &batch, MIN(flush_ns, watch_ns))) {
@@ -226,8 +232,13 @@ struct error *builder_run(struct builder *builder)
             advance(builder, now_ns - DELIVERY_TIME_NS);
         if (now_ns >= watch_ns)
             watch_ns = watch_kernel_time(builder, now_ns);
-        if (now_ns >= flush_ns) {
+        /* A flush waits for names, and meanwhile a binary that has just been mapped could vanish unopened. */
+        if (now_ns >= flush_ns && now_ns < flushed_ns + LONGEST_FLUSH_INTERVAL_NS &&
+            binary_finder_is_prefetching(builder->profile->finder)) {
+            flush_ns = now_ns + FLUSH_RETRY_NS;
+        } else if (now_ns >= flush_ns) {
             take_result(builder, recording_flush(builder->recording), &error);
+            flushed_ns = now_ns;
             flush_ns = now_ns + flush_interval_ns;
         }
     }

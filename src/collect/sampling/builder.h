@@ -33,6 +33,7 @@ struct builder {
     VECTOR(struct sampled_thread) threads;
     struct id_map first_counters; /* Where events may repeat: the one that counts for each thread, CPU and event. */
 
+    uint64_t time_limit; /* The end of the duration, or UINT64_MAX. */
     uint16_t cpu_metric;
     uint64_t cycle_fs;
     uint64_t seen_cpu_ns, kept_cpu_ns; /* In all samples, and in those outside pauses. */
@@ -45,9 +46,10 @@ struct error *builder_run(struct builder *builder);
 
 /* builder_samples.c */
 
+/* The collector may be late to end the recording, so what comes after the limit happens at it. */
 static inline uint64_t builder_time(const struct builder *builder, uint64_t time_ns)
 {
-    return time_ns - MIN(time_ns, builder->recording->start_ns);
+    return MIN(time_ns - MIN(time_ns, builder->recording->start_ns), builder->time_limit);
 }
 
 struct sampled_thread *builder_thread(struct builder *builder, uint32_t thread);

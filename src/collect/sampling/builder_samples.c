@@ -31,7 +31,7 @@ static pid_t pid_of(const struct builder *builder, uint32_t thread)
 
 static bool is_wanted(const struct builder *builder, struct unwind_moment moment)
 {
-    return moment.time >= builder->options->delay_ns &&
+    return moment.time >= builder->options->delay_ns && moment.time < builder->time_limit &&
            !marks_is_paused(builder->marks, pid_of(builder, moment.thread));
 }
 
@@ -160,6 +160,7 @@ static void take_cpu_time(struct builder *builder, struct unwind_moment moment, 
         return;
     }
     builder->seen_cpu_ns += message->value;
+    moment.time -= message->kind == MESSAGE_CPU_TAIL && moment.time == builder->time_limit;
     if (!is_wanted(builder, moment)) {
         builder_thread(builder, moment.thread)->last_stack = NO_ID;
         return;

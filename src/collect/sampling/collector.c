@@ -54,8 +54,8 @@ static void post_running_process(struct session *session, pid_t pid)
     bool has_maps = false;
     vector_for_each (tid, &threads) {
         struct message message = {MESSAGE_NAME, pid, *tid, .time_ns = clock_now_ns(CLOCK_MONOTONIC)};
-        if (procfs_read(*tid, "comm", &text))
-            mailbox_post(mailbox, message, (struct bytes){text.items, text.count - 1});
+        if (procfs_name(*tid, &text))
+            mailbox_post(mailbox, message, buffer_bytes(&text));
         message.kind = MESSAGE_MAPS;
         if (!has_maps && (has_maps = procfs_read(*tid, "maps", &text)))
             mailbox_post(mailbox, message, buffer_bytes(&text));
@@ -115,7 +115,9 @@ static void take_signals(struct session *session, uint64_t now_ns)
             session->suspend_ns = now_ns + (is_tracing ? SUSPEND_DELAY_NS : 0);
         else if (number == SIGCONT)
             session->suspend_ns = UINT64_MAX;
-        else if (number != SIGCHLD)
+        else if (number == SIGCHLD)
+            tracer_take_child_signal(&session->targets, (pid_t)signals[i].ssi_pid);
+        else
             session->has_ended = true;
     }
 }
@@ -146,7 +148,7 @@ static void wait_for_work(struct session *session, bool is_busy)
     uint64_t due_ns = MIN(MIN(session->end_ns, session->send_ns), session->suspend_ns);
     if (session->targets.list.count || session->targets.wall)
         due_ns = MIN(due_ns, session->survey_ns);
-    due_ns = MIN(due_ns, session->targets.deadline_ns);
+    due_ns = MIN(due_ns, tracer_due_ns(&session->targets));
     uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC), wait_ns = is_busy || due_ns < now_ns ? 0 : due_ns - now_ns;
     if (ppoll(session->watched.items, session->watched.count, &(struct timespec){0, (long)wait_ns}, NULL) <= 0)
         return;
@@ -174,15 +176,14 @@ static uint64_t top_of_stack(pid_t pid, pid_t tid)
     return list_addr;
 }
 
-/* The builder may be busy with names for a good while. The depth of a thread's own stack is known without unwinding,
+/* The builder may be behind. The depth of a thread's own stack is known without unwinding,
  * so that need not wait for it. */
 static void stop_deep_thread_unasked(struct session *session)
 {
     struct perf_sampler *perf = session->collector->perf;
     struct full_copy copy = perf->full_copy;
     perf->full_copy.pid = 0;
-    bool is_builder_busy = session->collector->mailbox->filling.count > 0;
-    if (!copy.pid || !is_builder_busy || session->collector->options->all_cpus || session->targets.is_ending)
+    if (!copy.pid || session->collector->options->all_cpus || session->targets.is_ending)
         return;
     const struct target *target = targets_find(&session->targets, copy.tid);
     if (target && target->trigger != TRIGGER_NONE)

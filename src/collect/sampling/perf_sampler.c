@@ -74,7 +74,7 @@ static void add_event(struct perf_sampler *sampler, const struct sampling_option
     attr.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
     attr.sample_regs_user = perf_unwind_register_mask();
     attr.sample_stack_user = sampler->copy_size;
-    attr.sample_id_all = attr.exclude_callchain_user = true;
+    attr.sample_id_all = true;
     attr.exclude_user = event->exclude_user;
     attr.exclude_kernel = event->exclude_kernel || sampler->user_only;
     attr.exclude_callchain_kernel = attr.exclude_kernel; /* Asking for it is refused, even if it would be empty. */

@@ -28,6 +28,13 @@ bool procfs_read(pid_t tid, const char *name, struct buffer *out)
     return read_text(procfs_path(tid, name).text, out);
 }
 
+bool procfs_name(pid_t tid, struct buffer *out)
+{
+    bool exists = procfs_read(tid, "comm", out);
+    out->count -= exists; /* The line's end. */
+    return exists;
+}
+
 static void list_numbers(const char *path, pid_vector *out)
 {
     DIR *directory = opendir(path);

@@ -13,8 +13,9 @@ struct proc_path {
 
 /* The path of one of a thread's own files, such as "status". */
 struct proc_path procfs_path(pid_t tid, const char *name);
-/* Replaces the contents of `out`. */
+/* These replace the contents of `out`. */
 bool procfs_read(pid_t tid, const char *name, struct buffer *out);
+bool procfs_name(pid_t tid, struct buffer *out);
 /* These add to `out`. */
 void procfs_list_processes(pid_vector *out);
 void procfs_list_threads(pid_t pid, pid_vector *out);

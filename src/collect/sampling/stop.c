@@ -36,15 +36,25 @@ uint64_t stop_scratch_addr(const struct stop *stop)
     return stop_call(stop).sp - RED_ZONE_SIZE - REMOTE_DATA_SIZE;
 }
 
-static enum stop_kind kind_of_stop(pid_t tid, int status)
+static unsigned long event_message(pid_t tid)
 {
     unsigned long message = 0;
+    ptrace(PTRACE_GETEVENTMSG, tid, 0, &message);
+    return message;
+}
+
+pid_t stop_other_thread(const struct stop *stop)
+{
+    return (pid_t)event_message(stop->tid);
+}
+
+static enum stop_kind kind_of_stop(pid_t tid, int status)
+{
     switch (status >> 8) {
     case 0:
         if (status != (SIGTRAP | 0x80))
             return STOP_SIGNAL;
-        ptrace(PTRACE_GETEVENTMSG, tid, 0, &message);
-        return message == SYSCALL_ENTRY_MESSAGE ? STOP_CALL_ENTRY : STOP_CALL_EXIT;
+        return event_message(tid) == SYSCALL_ENTRY_MESSAGE ? STOP_CALL_ENTRY : STOP_CALL_EXIT;
     case PTRACE_EVENT_STOP:
         return (status & 0xff) == SIGTRAP ? STOP_TRAP : STOP_GROUP;
     case PTRACE_EVENT_EXEC:

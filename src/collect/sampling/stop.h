@@ -29,6 +29,8 @@ struct stop {
 
 /* `status` is what waitid gave. False if the thread is gone. */
 bool stop_init(struct stop *stop, pid_t tid, int status);
+/* At STOP_CLONE, the new thread. At STOP_EXEC, the one that this was before. */
+pid_t stop_other_thread(const struct stop *stop);
 bool stop_read_registers(struct stop *stop);
 void stop_write_registers(const struct stop *stop);
 struct system_call stop_call(const struct stop *stop);

@@ -166,7 +166,11 @@ uint64_t survey_run(struct targets *targets)
         struct target *target = targets->list.items[i];
         if (now_ns < target->next_look_ns || target->has_ended || target_awaits_first_thread(targets, target))
             continue;
-        if (!look_at(targets, target, now_ns)) {
+        /* A thread has only one first look, so a crowd of new ones is no reason to wait longer for the next. */
+        uint64_t first_look_ns = target->looked_ns ? 0 : clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
+        bool exists = look_at(targets, target, now_ns);
+        start_cpu_ns += first_look_ns ? clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - first_look_ns : 0;
+        if (!exists) {
             see_end(targets, target);
             continue;
         }

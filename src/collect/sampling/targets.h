@@ -13,7 +13,7 @@
 
 #define LEAVING_TIME_NS (100 * NS_PER_MS)
 
-enum { MAX_STACK_SIZE = 256 << 20 };
+enum { MAX_STACK_SIZE = 256 << 20, EXPECTED_COUNT = 6 };
 
 enum hazard { HAZARD_NONE, HAZARD_SANITIZER, HAZARD_DEBUGGER };
 
@@ -99,11 +99,14 @@ struct targets {
     VECTOR(struct target *) list; /* By rising tid. */
     size_t traced_count, spare_descriptors;
     struct thread_status own_status;
-    struct id_map hazards;      /* By binary. */
-    uint64_t held_until_ns;     /* 0 when no thread is held. */
-    uint64_t deadline_ns;       /* No wait has to be ended sooner. */
-    uint64_t missed_ns;         /* CPU time that stops were to account for, and no sample stands for. */
-    struct id_map unsampled_ns; /* The part that brief threads used, by the hash of their name. */
+    struct id_map hazards;          /* By binary. */
+    uint64_t held_until_ns;         /* 0 when no thread is held. */
+    uint64_t deadline_ns;           /* No wait has to be ended sooner. */
+    uint64_t missed_ns;             /* CPU time that stops were to account for, and no sample stands for. */
+    struct id_map unsampled_ns;     /* The part that brief threads used, by the hash of their name. */
+    pid_t expected[EXPECTED_COUNT]; /* The threads that are likeliest to stop next, or 0. */
+    uint64_t search_ns;             /* When all may next be searched for one that has stopped. */
+    bool owes_search;               /* SIGCHLD has come since the last search, and one can stand for many. */
     struct buffer text;
 };
 

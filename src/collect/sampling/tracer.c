@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { STOPS_IN_A_ROUND = 64 };
+enum { STOPS_IN_A_ROUND = 64, CROWD_SIZE = 256, SEARCH_PAUSE_NS_PER_THREAD = 500 };
 #define LONGEST_HOLD_NS NS_PER_SECOND
 #define LONGEST_LEAVING_NS (2 * NS_PER_SECOND)
 
@@ -18,6 +18,26 @@ void tracer_interrupt(struct target *target)
 {
     if (CAN_CHANGE_THREADS && !target->was_interrupted)
         target->was_interrupted = ptrace(PTRACE_INTERRUPT, target->tid, 0, 0) == 0;
+}
+
+static void expect_change(struct targets *targets, pid_t tid)
+{
+    size_t place = 0;
+    while (place < EXPECTED_COUNT - 1 && targets->expected[place] != tid)
+        place++;
+    memmove(targets->expected + 1, targets->expected, place * sizeof tid);
+    targets->expected[0] = tid;
+}
+
+void tracer_take_child_signal(struct targets *targets, pid_t tid)
+{
+    expect_change(targets, tid);
+    targets->owes_search = true;
+}
+
+uint64_t tracer_due_ns(const struct targets *targets)
+{
+    return MIN(targets->deadline_ns, targets->owes_search ? targets->search_ns : UINT64_MAX);
 }
 
 /* NULL if the thread is not Sonde's to trace: the program that Sonde started may have asked its parent to. */
@@ -53,9 +73,8 @@ static void forget(struct targets *targets, struct target *target)
 
 static void take_exit(struct targets *targets, struct target *target)
 {
-    struct thread_status status;
-    if (!targets->perf && procfs_status(target->tid, &status))
-        target_post_name(targets, target, MESSAGE_NAME, status.name);
+    if (!targets->perf && procfs_name(target->tid, &targets->text))
+        target_post_name(targets, target, MESSAGE_NAME, buffer_string(&targets->text));
     trigger_settle(targets, target);
     if (!targets->perf)
         target_post(targets, target, MESSAGE_EXIT, 0);
@@ -74,10 +93,8 @@ static void note_leaving(struct targets *targets, pid_t tid, const char *what, c
 static struct target *take_exec(struct targets *targets, struct stop *stop)
 {
     pid_t pid = stop->tid;
-    unsigned long former_tid = 0;
-    ptrace(PTRACE_GETEVENTMSG, pid, 0, &former_tid);
     struct target *first = targets_find(targets, pid);
-    if (first && former_tid != (unsigned long)pid)
+    if (first && stop_other_thread(stop) != pid)
         first->counted_cpu_ns = UINT64_MAX; /* What /proc now says of it is another thread's time. */
     for (size_t i = targets->list.count; i-- > 0;)
         if (targets->list.items[i]->process->pid == pid)
@@ -196,8 +213,11 @@ static bool take_stop(struct targets *targets, struct target *target, struct sto
     case STOP_CALL_ENTRY:
         /* Being let go here disturbs the call as a signal would, which does no harm to those that need it. */
         return take_call_entry(targets, target, stop) && target->process->is_leaving;
+    case STOP_CLONE:
+        expect_change(targets, stop_other_thread(stop));
+        return false;
     default:
-        return stop->kind == STOP_EXEC;
+        return true;
     }
 }
 
@@ -335,23 +355,58 @@ static void serve_exit(struct targets *targets, struct launch *launch, pid_t tid
         launch_set_exited(launch, status);
 }
 
-bool tracer_serve(struct targets *targets, struct launch *launch)
+/* False if no such thread has stopped or ended. */
+static bool serve_change(struct targets *targets, struct launch *launch, idtype_t which, pid_t tid)
+{
+    /* A stop that has been waited for loses its signal if the tracer dies, so stops are only looked at. */
+    siginfo_t change = {0};
+    if (waitid(which, (id_t)tid, &change, WEXITED | __WALL | WNOHANG | WNOWAIT) != 0 || !change.si_pid)
+        return false;
+    expect_change(targets, change.si_pid);
+    if (change.si_code != CLD_TRAPPED && change.si_code != CLD_STOPPED)
+        serve_exit(targets, launch, change.si_pid);
+    else if (!serve_stop(targets, change.si_pid, change.si_status))
+        consume_stop(change.si_pid);
+    return true;
+}
+
+/* Returns true if it stopped short. */
+static bool serve_any(struct targets *targets, struct launch *launch)
 {
     int served = 0;
-    for (; served < STOPS_IN_A_ROUND; served++) {
-        /* A stop that has been waited for loses its signal if the tracer dies, so stops are only looked at. */
-        siginfo_t change = {0};
-        if (waitid(P_ALL, 0, &change, WEXITED | __WALL | WNOHANG | WNOWAIT) != 0 || !change.si_pid)
-            break;
-        if (change.si_code != CLD_TRAPPED && change.si_code != CLD_STOPPED)
-            serve_exit(targets, launch, change.si_pid);
-        else if (!serve_stop(targets, change.si_pid, change.si_status))
-            consume_stop(change.si_pid);
-    }
+    while (served < STOPS_IN_A_ROUND && serve_change(targets, launch, P_ALL, 0))
+        served++;
+    return served == STOPS_IN_A_ROUND;
+}
+
+/* To find any change, the kernel looks at every traced thread. So a crowd is asked only now and then, and otherwise
+ * only the likeliest threads are. When much of it has stopped, asking each in turn is quicker. */
+static bool serve_crowd(struct targets *targets, struct launch *launch)
+{
+    pid_t expected[EXPECTED_COUNT];
+    memcpy(expected, targets->expected, sizeof expected);
+    for (size_t i = 0; i < EXPECTED_COUNT && expected[i]; i++)
+        serve_change(targets, launch, P_PID, expected[i]);
+    if (clock_now_ns(CLOCK_MONOTONIC) < targets->search_ns)
+        return false;
+    bool has_more = serve_any(targets, launch);
+    for (size_t i = targets->list.count; has_more && i-- > 0;)
+        if (i < targets->list.count)
+            serve_change(targets, launch, P_PID, targets->list.items[i]->tid);
+    targets->search_ns =
+        clock_now_ns(CLOCK_MONOTONIC) + (has_more ? 0 : targets->traced_count * SEARCH_PAUSE_NS_PER_THREAD);
+    targets->owes_search = false;
+    return has_more;
+}
+
+bool tracer_serve(struct targets *targets, struct launch *launch)
+{
+    targets->owes_search &= targets->traced_count >= CROWD_SIZE;
+    bool has_more = targets->traced_count < CROWD_SIZE ? serve_any(targets, launch) : serve_crowd(targets, launch);
     if (targets->held_until_ns)
         release_held_threads(targets);
     end_overdue_waits(targets);
-    return served == STOPS_IN_A_ROUND;
+    return has_more;
 }
 
 void tracer_begin_leaving(struct targets *targets)

@@ -10,6 +10,9 @@
 struct error *tracer_follow_child(struct targets *targets, pid_t pid);
 struct error *tracer_follow_process(struct targets *targets, pid_t pid);
 void tracer_take_request(struct targets *targets, const struct request *request);
+void tracer_take_child_signal(struct targets *targets, pid_t tid);
+/* When tracer_serve has work to do even if no signal comes. */
+uint64_t tracer_due_ns(const struct targets *targets);
 /* Serves the stops and exits that are waiting, including that of `launch`. Returns true if more may be. */
 bool tracer_serve(struct targets *targets, struct launch *launch);
 /* Has a traced thread stop wherever it is. */

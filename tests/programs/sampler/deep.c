@@ -1,8 +1,9 @@
-/* deep DEPTH MS [thread]: two callers alternate above one recursion of DEPTH frames of 1 KB, between shallow stretches.
- * Prints the milliseconds of CPU time that each used. */
+/* deep DEPTH MS [thread|fiber]: two callers alternate above one recursion of DEPTH frames of 1 KB, between shallow
+ * stretches. Prints the milliseconds of CPU time that each used. */
 #include "burn.h"
 
 #include <pthread.h>
+#include <ucontext.h>
 
 static int depth;
 static double ms;
@@ -49,7 +50,18 @@ static void *work(void *unused)
     printf("shallow %f\n", shallow(ms / 8));
     printf("both %f\n", both());
     printf("shallow %f\n", shallow(ms / 8));
-    return unused;
+    return NULL;
+}
+
+static int run_fiber(void)
+{
+    static char stack[16 << 20];
+    static ucontext_t fiber, home;
+    getcontext(&fiber);
+    fiber.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    fiber.uc_link = &home;
+    makecontext(&fiber, (void (*)(void))work, 0);
+    return swapcontext(&home, &fiber);
 }
 
 int main(int argc, char **argv)
@@ -58,6 +70,8 @@ int main(int argc, char **argv)
     ms = atof(argv[2]);
     if (argc == 3)
         return work(NULL) != NULL;
+    if (strcmp(argv[3], "fiber") == 0)
+        return run_fiber();
     pthread_t thread;
     return pthread_create(&thread, NULL, work, NULL) || pthread_join(thread, NULL);
 }

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -82,15 +83,23 @@ static void run_among_idle_threads(void)
     run_threads();
 }
 
-/* Each is over before most samplers would notice it. */
-static void run_brief_children(void)
+static double children_ms(void)
 {
+    struct rusage used;
+    getrusage(RUSAGE_CHILDREN, &used);
+    return (used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1e3 + (used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e3;
+}
+
+/* Each is over before most samplers would notice it, and much of its time goes on starting and ending. */
+FRAME void run_brief_children(void)
+{
+    double start = cpu_ms();
     for (int i = 0; i < count; i++) {
         if (fork() == 0)
-            _exit(first((void *)(50L)) != NULL);
+            _exit(burn(ms / 2) < 0);
         wait(NULL);
     }
-    second((void *)(50L * count));
+    dprintf(1, "run_brief_children %f\n", cpu_ms() - start + children_ms());
 }
 
 int main(int argc, char **argv)
@@ -109,7 +118,7 @@ int main(int argc, char **argv)
     else if (!strcmp(mode, "family"))
         run_family();
     else if (!strcmp(mode, "brief"))
-        run_brief_children();
+        run_brief_children(), second((void *)(50L * count));
     else
         (strcmp(mode, "second") ? fourth : second)((void *)25);
     return 0;
