@@ -62,11 +62,10 @@ def compare_with_speedscope() -> None:
         f"{SPEEDSCOPE.as_uri()}#localProfilePath={loader}"]))
     compare(f"{job} ({page.stat().st_size / 1e6:.1f} MB page, written in {export_seconds:.2f} s)", "speedscope",
             seconds["speedscope"], seconds["load"], 2)
-    allowed = seconds["speedscope"] / 2 / 10
     for action in ("zoom", "search"):
+        share = seconds[action] / seconds["load"]
         check(f"redraw after a {action}",
-              f"{seconds[action]:.3f} s, {seconds[action] / seconds['load']:.2f} of the page's own first drawing "
-              f"(target: a tenth of the time allowed for that, {allowed:.3f} s)", seconds[action] <= allowed)
+              f"{seconds[action]:.3f} s, {share:.3f} of the page's own first drawing (target: a tenth)", share <= 0.1)
 
 
 def measure_python_page() -> None:

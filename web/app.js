@@ -1,7 +1,8 @@
 // What every view is given: the profile, the state, and the figures that follow from both, computed once.
 import { Context } from './data/contexts.js';
 import { sumByFunction } from './data/flat.js';
-import { matchFunctions, stacksHolding } from './data/patterns.js';
+import { matchFunctions } from './data/patterns.js';
+import { Search } from './data/search.js';
 import { FILTER_KEYS, NO_FILTERS, Selection, readFilters } from './data/selection.js';
 
 /** @import {Report} from './data/report.js' */
@@ -12,12 +13,6 @@ import { FILTER_KEYS, NO_FILTERS, Selection, readFilters } from './data/selectio
  * @property {HTMLElement} element
  * @property {() => void} update Called after every change of the state, while the view is shown.
  * @property {() => void} [focus]
- *
- * @typedef {object} Search
- * @property {Uint8Array} functions For each function, whether it matches.
- * @property {Uint8Array} holds For each node, whether its stack holds a match.
- * @property {Float64Array} costs For each other node, the part of its total that lies in matches below it.
- * @property {number} cost That part of the whole.
  */
 
 /**
@@ -36,24 +31,6 @@ export function remember(compute) {
   };
 }
 
-/**
- * @param {Selection} selection
- * @param {string} text
- * @returns {Search}
- */
-function search({ report, shape, costs: { total } }, text) {
-  const functions = matchFunctions(report, [`/${text}`]);
-  const holds = stacksHolding(shape, functions);
-  const { parent } = shape;
-  const costs = new Float64Array(holds.length);
-  for (let node = holds.length - 1; node > 0; node--) {
-    if (parent[node] < 0 || holds[parent[node]]) continue;
-    const cost = holds[node] ? total[node] : costs[node];
-    if (cost) costs[parent[node]] += cost;
-  }
-  return { functions, holds, costs, cost: costs[0] };
-}
-
 export class App {
   #selection = remember(
     (/** @type {string} */ _signature) => new Selection(this.report, readFilters(this.report, this.state)),
@@ -61,7 +38,7 @@ export class App {
 
   #flat = remember(sumByFunction);
   #tree = remember(Context.root);
-  #search = remember(search);
+  #search = remember((/** @type {Selection} */ selection, /** @type {string} */ text) => new Search(selection, text));
 
   /**
    * @param {Report} report

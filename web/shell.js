@@ -70,12 +70,7 @@ const TABS = [
     showsOverview: true,
     hasData: ({ modules }) => modules.some(({ name }) => name),
   },
-  {
-    id: 'mix',
-    label: 'Instructions',
-    create: mixView,
-    hasData: ({ metrics }) => metrics.some(({ mix }) => mix?.class),
-  },
+  { id: 'mix', label: 'Instructions', create: mixView, hasData: ({ metrics }) => metrics.some(({ mix }) => mix) },
 ];
 
 const PREFERS_DARK = matchMedia('(prefers-color-scheme: dark)');

@@ -112,6 +112,24 @@ pageTest('filters give the figures that they give in the terminal', 'tangled.htm
   }
 });
 
+pageTest(
+  'a search matches the cost that a focus would keep, however the tree is reshaped',
+  'tangled.html',
+  async (page) => {
+    for (const [fragment, ...flags] of [[''], ['fold=1', '--fold-recursion'], ['hide=/[ad]', '--hide', '[ad]']]) {
+      await go(page, `view=flame&search=[bc]&${fragment}`);
+      const stacks = sonde('export', 'tangled.folded', '--to', 'folded', ...flags).matchAll(
+        /(?:^|;)[bc][; ](?:.* )?(\d+)$/gm,
+      );
+      const cost = [...stacks].reduce((sum, [, weight]) => sum + Number(weight), 0);
+      assert.match(
+        await page.locator('.search output').innerText(),
+        new RegExp(`\\(${cost.toLocaleString('en-US')}\\)`),
+      );
+    }
+  },
+);
+
 pageTest('a damaged address shows the page all the same', 'small.html', async (page) => {
   for (const view of ['flame', 'functions', 'tree', 'constructor']) {
     await go(
@@ -281,6 +299,7 @@ pageTest('a comparison colours what changed', 'diff.html#view=flame', async (pag
 });
 
 pageTest('a stack 10,000 frames deep can be followed to its end', 'deep.html#view=flame', async (page) => {
+  await page.waitForFunction(() => (document.querySelector('main .scrolling-canvas')?.scrollHeight ?? 0) >= 10000 * 20);
   await page.locator('main .scrolling-canvas').evaluate((area) => {
     area.scrollTop = 10000 * 20;
     area.dispatchEvent(new Event('scroll'));

@@ -6,7 +6,8 @@ import { KIND_LABELS, kindOf } from '../ui/kinds.js';
 import { attachTooltip } from '../ui/tooltip.js';
 import { beginDrawing, colour } from './canvas.js';
 
-/** @import {App, Search} from '../app.js' */
+/** @import {App} from '../app.js' */
+/** @import {Search} from '../data/search.js' */
 /** @import {Selection} from '../data/selection.js' */
 
 /**

@@ -46,16 +46,18 @@ export function forgetColours() {
 export function beginDrawing(canvas, width, height) {
   const pixelWidth = Math.round(width * devicePixelRatio);
   const pixelHeight = Math.round(height * devicePixelRatio);
-  if (canvas.width !== pixelWidth || canvas.height !== pixelHeight) {
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
+  // New pixels are costly, so a canvas that gets lower keeps them, and the style sheet shows only its top.
+  if (!canvas.style.width || canvas.width !== pixelWidth || canvas.height < pixelHeight) {
     canvas.width = pixelWidth;
     canvas.height = pixelHeight;
+    pen.font = `12px ${getComputedStyle(document.body).fontFamily}`;
+    pen.textBaseline = 'middle';
   }
   styled(canvas, { width: `${width}px`, height: `${height}px` });
-  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
-  pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
-  pen.clearRect(0, 0, width, height);
-  pen.font = `12px ${getComputedStyle(document.body).fontFamily}`;
-  pen.textBaseline = 'middle';
+  pen.resetTransform();
+  pen.clearRect(0, 0, canvas.width, canvas.height);
+  pen.scale(devicePixelRatio, devicePixelRatio);
   return pen;
 }
 
@@ -174,12 +176,17 @@ export class ScrollingCanvas {
     return Math.ceil((this.element.scrollTop + this.element.clientHeight) / BOX_HEIGHT);
   }
 
+  /** @param {number} rowCount */
+  setRowCount(rowCount) {
+    styled(this.spacer, { height: `${rowCount * BOX_HEIGHT}px` });
+  }
+
   /**
    * Returns a pen for which row N starts at N * BOX_HEIGHT.
    * @param {number} rowCount
    */
   begin(rowCount) {
-    styled(this.spacer, { height: `${rowCount * BOX_HEIGHT}px` });
+    this.setRowCount(rowCount);
     const { clientWidth, clientHeight, scrollTop } = this.element;
     const pen = beginDrawing(this.canvas, clientWidth, clientHeight);
     pen.translate(0, -Math.round(scrollTop));

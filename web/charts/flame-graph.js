@@ -1,11 +1,13 @@
 // A tree of contexts as nested boxes, the root on top.
+import { remember } from '../app.js';
 import { formatAmount, formatChange, formatCount, formatGrowth, formatShare } from '../ui/format.js';
 import { KIND_LABELS, changeOf, kindOf } from '../ui/kinds.js';
 import { attachTooltip, hideTooltip, showTooltip, tooltipFigures } from '../ui/tooltip.js';
 import { clamp, h } from '../ui/dom.js';
 import { BOX_HEIGHT, ScrollingCanvas, colour, drawBox, outlineBox, shadeOf } from './canvas.js';
 
-/** @import {App, Search} from '../app.js' */
+/** @import {App} from '../app.js' */
+/** @import {Search} from '../data/search.js' */
 /** @import {Context} from '../data/contexts.js' */
 /** @import {Place} from './canvas.js' */
 
@@ -22,9 +24,9 @@ import { BOX_HEIGHT, ScrollingCanvas, colour, drawBox, outlineBox, shadeOf } fro
  */
 
 const NARROWEST_BOX = 1;
-/** How far the layout goes past what is in sight, to tell the scroll bar how much there is. */
-const LOOKAHEAD_BOXES = 12000;
-const LOOKAHEAD_INVERTED_ROWS = 12;
+/** The scroll bar learns how much is out of sight only after the drawing. */
+const LOOKAHEAD_DELAY_MS = 80;
+const LOOKAHEAD_ROWS = 12;
 
 /**
  * What a chart says of a function before its figures.
@@ -42,6 +44,11 @@ export function describeFunction({ report }, fn, inlined = false) {
 export class FlameGraph {
   /** @type {Row[]} */
   #rows = [];
+  /** Rows are added to its result as they are needed, and kept while the arguments stay. */
+  #firstRows = remember(firstRows);
+  /** With those that are not laid out yet. */
+  #rowCount = 0;
+  #timer = 0;
   /** @type {Scene | undefined} */
   #scene;
   /** @type {Context | undefined} Under the pointer, or reached with the keyboard. */
@@ -92,43 +99,50 @@ export class FlameGraph {
   }
 
   #refresh() {
-    if (!this.#scene || !this.element.clientWidth) return;
-    const { clientWidth } = this.element;
-    this.#layOut(this.#scene);
+    const { clientWidth, clientHeight } = this.element;
+    if (!this.#scene || !clientWidth) return;
+    const { zoomed, window, byBefore } = this.#scene;
+    const rows = this.#firstRows(zoomed, window.start, window.end, clientWidth, byBefore);
+    if (rows !== this.#rows) this.#rowCount = 0;
+    this.#rows = rows;
+    const needed = Math.max(this.#area.endRow(), zoomed.depth + clientHeight / BOX_HEIGHT);
+    this.#addRows(needed + 1);
     this.#draw();
-    if (clientWidth === this.element.clientWidth) return;
-    this.#layOut(this.#scene); // A scroll bar came or went.
-    this.#draw();
+    clearTimeout(this.#timer);
+    this.#timer = setTimeout(() => this.#lookAhead(needed + LOOKAHEAD_ROWS), LOOKAHEAD_DELAY_MS);
   }
 
-  /** @param {Scene} scene */
-  #layOut({ zoomed, window: { start, end }, byBefore }) {
+  /** @param {number} rowCount */
+  #lookAhead(rowCount) {
+    this.#addRows(rowCount);
+    const byBefore = Boolean(this.#scene?.byBefore);
+    let levels = 0;
+    for (const { context, left, right } of this.#rows[this.#rows.length - 1].boxes) {
+      const least = ((byBefore ? context.totalBefore : context.total) * NARROWEST_BOX) / (right - left);
+      if (!context.inverted && least > 0) levels = Math.max(levels, context.levelsBelow(least, byBefore));
+    }
+    this.#area.setRowCount((this.#rowCount = Math.min(this.#rows.length + levels, this.rowLimit)));
+  }
+
+  /** @param {number} rowCount */
+  #addRows(rowCount) {
+    const rows = this.#rows;
     const width = this.element.clientWidth;
-    const scale = width / (end - start);
-    /** @type {Row[]} */
-    const rows = [{ boxes: [{ context: zoomed, left: -start * scale, right: (1 - start) * scale }], crowds: [] }];
-    for (let above = zoomed.parent; above; above = above.parent)
-      rows.push({ boxes: [{ context: above, left: 0, right: width }], crowds: [] });
-    rows.reverse();
-    const needed = Math.max(this.#area.endRow(), zoomed.depth + this.element.clientHeight / BOX_HEIGHT);
-    const limit = Math.min(this.rowLimit, zoomed.inverted ? needed + LOOKAHEAD_INVERTED_ROWS : Infinity);
-    for (let spare = LOOKAHEAD_BOXES; rows.length < limit && spare > 0;) {
+    while (width && rows.length < Math.min(rowCount, this.rowLimit)) {
       /** @type {Row} */
       const row = { boxes: [], crowds: [] };
       for (const box of rows[rows.length - 1].boxes)
-        layOutChildren(box, byBefore ? 'totalBefore' : 'total', width, row);
+        layOutChildren(box, this.#scene?.byBefore ? 'totalBefore' : 'total', width, row);
       if (!row.boxes.length && !row.crowds.length) break;
       rows.push(row);
-      if (rows.length > needed) spare -= row.boxes.length;
     }
-    this.#rows = rows;
   }
 
   #draw() {
     const scene = /** @type {Scene} */ (this.#scene);
-    const { pen, firstRow, endRow } = this.#area.begin(this.#rows.length);
+    const { pen, firstRow, endRow } = this.#area.begin(Math.max(this.#rows.length, this.#rowCount));
     const width = this.element.clientWidth;
-    for (let depth = firstRow; depth < endRow; depth++) {
+    for (let depth = firstRow; depth < Math.min(endRow, this.#rows.length); depth++) {
       const top = depth * BOX_HEIGHT;
       pen.fillStyle = colour('faded');
       for (const { left, right } of this.#rows[depth].crowds) pen.fillRect(left, top, right - left, BOX_HEIGHT - 1);
@@ -155,14 +169,10 @@ export class FlameGraph {
     drawBox(pen, place, faded ? null : fill, report.functions[fn]);
     const width = place.right - place.left;
     // Matches may be too small or too deep to see, so the frames that lead to them say how much lies below.
-    if (faded && !context.inverted && !context.sum(search.holds)) {
+    const below = faded && !context.inverted && context.sum((node) => search.costBelow(node));
+    if (below) {
       pen.fillStyle = colour('accent');
-      pen.fillRect(
-        place.left,
-        place.top + BOX_HEIGHT - 3,
-        ((width - 1) * context.sum(search.costs)) / context.total,
-        2,
-      );
+      pen.fillRect(place.left, place.top + BOX_HEIGHT - 3, ((width - 1) * below) / context.total, 2);
     }
     if (context === this.#cursor) outlineBox(pen, place, 2);
     else if ((fn === this.#cursor?.fn || fn === selected) && width > 4) outlineBox(pen, place, 1);
@@ -232,6 +242,22 @@ export class FlameGraph {
 }
 
 /**
+ * The zoomed context, below its ancestors.
+ * @param {Context} zoomed
+ * @param {number} start
+ * @param {number} end
+ * @param {number} width
+ * @param {boolean | undefined} _byBefore The later rows depend on it.
+ * @returns {Row[]}
+ */
+function firstRows(zoomed, start, end, width, _byBefore) {
+  const scale = width / (end - start);
+  const boxes = [{ context: zoomed, left: -start * scale, right: (1 - start) * scale }];
+  for (let above = zoomed.parent; above; above = above.parent) boxes.push({ context: above, left: 0, right: width });
+  return boxes.reverse().map((box) => ({ boxes: [box], crowds: [] }));
+}
+
+/**
  * @param {Box} box
  * @param {'total' | 'totalBefore'} measure
  * @param {number} width Of the chart.
@@ -240,10 +266,9 @@ export class FlameGraph {
 function layOutChildren({ context, left, right }, measure, width, row) {
   const children = context.children();
   // Some sources hold negative cost, which has no width, so children may add up to more than their parent.
-  const whole = Math.max(
-    context[measure],
-    children.reduce((sum, child) => sum + Math.max(child[measure], 0), 0),
-  );
+  let sum = 0;
+  for (const child of children) sum += Math.max(child[measure], 0);
+  const whole = Math.max(context[measure], sum);
   let x = left;
   for (const child of children) {
     if (child[measure] <= 0) continue;

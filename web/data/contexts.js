@@ -5,6 +5,23 @@ import { FN_ROOT } from './report.js';
 
 /** @import {Selection} from './selection.js' */
 
+/** @type {number[]} */
+const NONE = [];
+
+/**
+ * Most lists get one item, and an array that was pushed to has room for many.
+ * @param {number[]} list
+ * @param {number} item
+ */
+function withItem(list, item) {
+  if (list === NONE) return [item];
+  list.push(item);
+  return list;
+}
+
+/** @type {(a: Context, b: Context) => number} */
+const costliestFirst = (a, b) => b.total - a.total || a.fn - b.fn;
+
 export class Context {
   self = 0;
   total = 0;
@@ -14,11 +31,13 @@ export class Context {
   /** Every frame merged into it was inlined. */
   inlined = true;
   /** @type {number[]} The nodes merged into it. */
-  #nodes = [];
+  #nodes = NONE;
   /** @type {number[]} Bottom-up: for each of them, the node whose own cost it carries. */
-  #origins = [];
+  #origins = NONE;
   /** @type {Context[] | null} */
   #children = null;
+  /** @type {Context[]} By function, the tree's latest context. It spares each context a map of its children. */
+  #latest;
   #selection;
 
   /**
@@ -29,6 +48,7 @@ export class Context {
    */
   constructor(selection, inverted, parent, fn) {
     this.#selection = selection;
+    this.#latest = parent ? parent.#latest : new Array(selection.report.functions.length);
     this.inverted = inverted;
     this.parent = parent;
     this.fn = fn;
@@ -63,25 +83,45 @@ export class Context {
     const nodes = [];
     /** @type {number[]} */
     const origins = [];
-    this.#nodes.forEach((node, index) => {
+    for (let index = 0; index < this.#nodes.length; index++) {
+      const node = this.#nodes[index];
       if (!this.inverted) {
         for (let child = firstChild[node]; child; child = nextSibling[child]) nodes.push(child);
       } else if (parent[node] > 0) {
         nodes.push(parent[node]);
         origins.push(this.#origins[index]);
       }
-    });
+    }
     // Kept, these lists would add up to the square of the depth.
-    if (this.inverted) this.#nodes = this.#origins = [];
+    if (this.inverted) this.#nodes = this.#origins = NONE;
     return (this.#children = this.#merge(nodes, origins));
   }
 
   /**
    * Adds up a figure of each node. For top-down trees only.
-   * @param {Float64Array | Uint8Array} figures
+   * @param {(node: number) => number} figureOf
    */
-  sum(figures) {
-    return this.#nodes.reduce((sum, node) => sum + figures[node], 0);
+  sum(figureOf) {
+    return this.#nodes.reduce((sum, node) => sum + figureOf(node), 0);
+  }
+
+  /**
+   * How many levels below it have a node of at least this cost, found without making them. For top-down trees only.
+   * @param {number} least
+   * @param {boolean} byBefore
+   */
+  levelsBelow(least, byBefore) {
+    const { firstChild, nextSibling, costs, before } = this.#selection;
+    const { total } = (byBefore && before) || costs;
+    const pending = this.#nodes.flatMap((node) => [node, 0]);
+    let deepest = 0;
+    while (pending.length) {
+      const level = /** @type {number} */ (pending.pop());
+      deepest = Math.max(deepest, level);
+      for (let child = firstChild[/** @type {number} */ (pending.pop())]; child; child = nextSibling[child])
+        if (total[child] >= least) pending.push(child, level + 1);
+    }
+    return deepest;
   }
 
   /** The functions that lead from the root to it, as text for the state. */
@@ -112,14 +152,16 @@ export class Context {
    */
   #merge(nodes, origins) {
     const { fn } = this.#selection.shape;
-    /** @type {Map<number, Context>} */
-    const byFunction = new Map();
-    nodes.forEach((node, index) => {
-      let child = byFunction.get(fn[node]);
-      if (!child) byFunction.set(fn[node], (child = new Context(this.#selection, this.inverted, this, fn[node])));
-      child.#add(node, origins[index]);
-    });
-    return [...byFunction.values()].sort((a, b) => b.total - a.total || a.fn - b.fn);
+    const childOfFunction = this.#latest;
+    /** @type {Context[]} */
+    const children = [];
+    for (let index = 0; index < nodes.length; index++) {
+      const id = fn[nodes[index]];
+      if (childOfFunction[id]?.parent !== this)
+        children.push((childOfFunction[id] = new Context(this.#selection, this.inverted, this, id)));
+      childOfFunction[id].#add(nodes[index], origins[index]);
+    }
+    return children.length > 1 ? children.sort(costliestFirst) : children;
   }
 
   /**
@@ -128,10 +170,10 @@ export class Context {
    */
   #add(node, origin) {
     const { report, costs, before, calls } = this.#selection;
-    this.#nodes.push(node);
+    this.#nodes = withItem(this.#nodes, node);
     this.inlined &&= report.nodes.inlined[node] === 1;
     if (this.inverted) {
-      this.#origins.push(origin);
+      this.#origins = withItem(this.#origins, origin);
       this.total += costs.self[origin];
       this.totalBefore += before ? before.self[origin] : 0;
       if (node !== origin) return;

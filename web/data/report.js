@@ -55,7 +55,8 @@ import { hasBlock, readColumns, readJson } from './payload.js';
  * @property {Quality} quality
  * @property {string[]} notes
  * @property {Record<string, Table | undefined>} tables
- * @property {Record<string, {name: string, self: number}[]>} [mix] For each grouping.
+ * @property {{name: string, self: number}[]} [mix] A name is a mnemonic, class and extension with tabs between, or
+ *   the reason why there are none.
  *
  * @typedef {object} Description
  * @property {string} title
@@ -85,6 +86,8 @@ import { hasBlock, readColumns, readJson } from './payload.js';
  * @property {Int32Array} parent
  * @property {Int32Array} fn
  * @property {Uint8Array} inlined
+ * @property {Int32Array} lastOfFunction By function. With the next, a list of its nodes that ends with 0.
+ * @property {Int32Array} previousOfFunction
  *
  * @typedef {Description & {nodes: Nodes, costs: Columns, calls: Columns | null, stated: Columns | null,
  *   timed: Columns | null, isTimed: boolean, hasSpans: boolean}} Report
@@ -101,20 +104,25 @@ export const FIXED_NODES = 4;
 
 /**
  * @param {Columns} columns
+ * @param {number} functionCount
  * @returns {Nodes}
  */
-function linkNodes({ rise, key }) {
+function linkNodes({ rise, key }, functionCount) {
   const nodes = {
     parent: new Int32Array(key.length),
     fn: new Int32Array(key.length),
     inlined: new Uint8Array(key.length),
+    lastOfFunction: new Int32Array(functionCount),
+    previousOfFunction: new Int32Array(key.length),
   };
   nodes.parent[0] = -1;
   for (let node = 1; node < key.length; node++) {
     let parent = node - 1;
     for (let steps = rise[node]; steps > 0; steps--) parent = nodes.parent[parent];
     nodes.parent[node] = parent;
-    nodes.fn[node] = key[node] >> 1;
+    const fn = (nodes.fn[node] = key[node] >> 1);
+    nodes.previousOfFunction[node] = nodes.lastOfFunction[fn];
+    nodes.lastOfFunction[fn] = node;
     nodes.inlined[node] = key[node] & 1;
   }
   return nodes;
@@ -129,7 +137,7 @@ export async function loadReport() {
   const optional = (id) => (hasBlock(id) ? readColumns(id) : null);
   const [description, nodes, costs, calls, stated] = await Promise.all([
     readJson('description'),
-    readColumns('nodes').then(linkNodes),
+    readColumns('nodes'),
     readColumns('costs'),
     optional('calls'),
     optional('stated'),
@@ -137,7 +145,7 @@ export async function loadReport() {
   /** @type {Mark[]} */ (description.marks).sort((a, b) => a.time - b.time);
   return {
     ...description,
-    nodes,
+    nodes: linkNodes(nodes, description.functions.length),
     costs,
     calls,
     stated,

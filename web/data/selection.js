@@ -95,6 +95,24 @@ export function rowsWithin(timed, start, end) {
   return Object.fromEntries(Object.entries(timed).map(([name, column]) => [name, column.subarray(first, last)]));
 }
 
+/**
+ * Ranks the nodes so that each one's subtree is the `size` ranks from its own.
+ * @param {Int32Array} parent
+ */
+function preorderOf(parent) {
+  const size = new Int32Array(parent.length).fill(1);
+  const rank = new Int32Array(parent.length);
+  const nodeAt = new Int32Array(parent.length);
+  for (let node = parent.length - 1; node > 0; node--) {
+    if (parent[node] < 0) continue;
+    rank[node] = size[parent[node]];
+    size[parent[node]] += size[node];
+  }
+  for (let node = 1; node < parent.length; node++)
+    if (parent[node] >= 0) nodeAt[(rank[node] += rank[parent[node]])] = node;
+  return { rank, size, nodeAt };
+}
+
 export class Selection {
   /**
    * @param {Report} report
@@ -126,6 +144,7 @@ export class Selection {
     this.firstChild = new Int32Array(this.keptStacks.length);
     this.nextSibling = new Int32Array(this.keptStacks.length);
     this.#link();
+    this.order = preorderOf(this.shape.parent);
   }
 
   /**

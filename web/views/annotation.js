@@ -222,7 +222,7 @@ export async function annotate(app, fn) {
   const hasLines = annotation.listings.some(({ lines }) => lines.some(({ line }) => line));
   const notes = [
     annotation.metric !== filters.metric && `Cost here is in ${app.report.metrics[annotation.metric].name}.`,
-    !isWhole && 'Cost here is for the whole profile, whatever the filters.',
+    !isWhole && 'Cost here is for the whole profile; `sonde annotate` takes the filters as options.',
     hasLines && !withSource && 'This page holds no source text; export it with --source, or use `sonde view`.',
     ...annotation.notes,
   ].filter((note) => note !== false);

@@ -10,6 +10,16 @@ import { Grid } from '../ui/grid.js';
 /** @import {Column} from '../ui/grid.js' */
 
 /**
+ * A forked child adds time to the calls that it inherits, which is part of no single call.
+ * @param {number} sum
+ * @param {FlatRow} row
+ * @param {number} longest
+ */
+function mean(sum, { calls }, longest) {
+  return Math.min(Math.trunc(sum / calls), longest);
+}
+
+/**
  * Calls to and from, and the shortest, mean and longest call on the stack and on top of it.
  * @param {Selection} selection
  * @param {Flat} flat
@@ -30,12 +40,12 @@ export function callColumns({ metric, total }, { rows, hasCalls, hasExtremes, ha
     hasCalls && count('calls', 'Calls', 'Calls to it', (row) => row.calls),
     hasCalls && count('calls_made', 'Calls made', 'Calls from it', (row) => row.callsMade),
     hasExtremes && time('total_min', 'Min', 'The shortest call', (row) => row.totalMin),
-    hasExtremes && time('total_mean', 'Mean', 'The mean call', (row) => Math.trunc(row.sumOfCalls / row.calls)),
+    hasExtremes && time('total_mean', 'Mean', 'The mean call', (row) => mean(row.sumOfCalls, row, row.totalMax)),
     hasExtremes && time('total_max', 'Max', 'The longest call', (row) => row.totalMax),
     hasSelfExtremes && time('self_min', 'Self min', 'The least on top of the stack in a call', (row) => row.selfMin),
     hasExtremes &&
       time('self_mean', 'Self mean', 'The mean on top of the stack in a call', (row) =>
-        Math.trunc(row.self / row.calls),
+        mean(row.self, row, hasSelfExtremes ? row.selfMax : Infinity),
       ),
     hasSelfExtremes && time('self_max', 'Self max', 'The most on top of the stack in a call', (row) => row.selfMax),
   ].filter((column) => column !== false);

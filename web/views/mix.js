@@ -1,17 +1,35 @@
 // The instruction mix, as a bar chart for each grouping.
 import { remember } from '../app.js';
 import { bar } from '../ui/columns.js';
-import { fill, h } from '../ui/dom.js';
+import { fill, h, prose } from '../ui/dom.js';
 import { formatAmount, formatShare } from '../ui/format.js';
 
 /** @import {App, View} from '../app.js' */
 /** @import {Metric} from '../data/report.js' */
 
+/** @type {[string, number][]} Each with its place in a row's name. */
 const GROUPINGS = [
-  ['class', 'By class'],
-  ['extension', 'By extension'],
-  ['mnemonic', 'By mnemonic'],
+  ['By class', 1],
+  ['By extension', 2],
+  ['By mnemonic', 0],
 ];
+
+/**
+ * The costliest first.
+ * @param {NonNullable<Metric['mix']>} mix
+ * @param {number} place
+ */
+function group(mix, place) {
+  /** @type {Map<string, number>} */
+  const sums = new Map();
+  for (const { name, self } of mix) {
+    const key = (name.split('\t')[place] ?? name) || '[not decoded]';
+    sums.set(key, (sums.get(key) ?? 0) + self);
+  }
+  return [...sums]
+    .map(([name, self]) => ({ name, self }))
+    .sort((a, b) => b.self - a.self || (a.name < b.name ? -1 : 1));
+}
 
 /**
  * @param {string} title
@@ -54,21 +72,22 @@ export function mixView(app) {
   const show = remember((/** @type {Metric} */ metric) =>
     fill(
       charts,
-      GROUPINGS.map(([key, title]) => metric.mix?.[key] && chart(title, metric.mix[key], metric)),
+      GROUPINGS.map(([title, place]) => metric.mix && chart(title, group(metric.mix, place), metric)),
     ),
   );
   return {
     element: h('section', { class: 'view page' }, h('div', {}, note, charts)),
     update() {
       const { metric, isWhole } = app.selection;
-      note.textContent = !metric.mix?.class
+      const text = !metric.mix
         ? `No instructions are known for ${metric.name}.`
         : [
             metric.exact
               ? `Exact ${metric.name}, by the kind of instruction.`
               : 'Samples by the instruction that they stopped at, which is often just after a slow one.',
-            isWhole ? '' : 'This is for the whole profile, whatever the filters.',
+            isWhole ? '' : 'This is for the whole profile; `sonde mix` takes the filters as options.',
           ].join(' ');
+      fill(note, prose(text));
       show(metric);
     },
   };

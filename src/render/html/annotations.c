@@ -161,11 +161,13 @@ void page_write_annotations(struct page *page, const struct annotator_options *o
     struct profile *profile = page->sources[0].profile;
     if (!has_lines_or_code(profile))
         return;
+    struct annotator_options quick = *options;
+    quick.without_cold_text = true;
     struct annotator *annotators[MOST_METRICS] = {0};
     AUTO_VECTOR candidate_vector candidates = {0};
     for (uint32_t i = 0; i < MIN(page->metric_count, MOST_METRICS); i++) {
         uint32_t metric = i == MOST_METRICS - 1 ? MAX(i, page->first_shown_metric) : i;
-        annotators[i] = annotator_create(profile, page->metrics[metric].metric, options);
+        annotators[i] = annotator_create(profile, page->metrics[metric].metric, &quick);
         add_candidates(page, annotators[i], metric, &candidates);
     }
     vector_sort(&candidates, compare_by_falling_rank);

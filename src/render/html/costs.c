@@ -10,9 +10,9 @@ static void write_node_costs(const struct page *page)
         vector_for_each (cost, &source->profile->costs)
             if (source->metric_ids[cost->metric] != NO_ID)
                 cost_rows_add(&sums,
-                              (struct cost_row){0, source->metric_ids[cost->metric], page_thread_id(page, cost->thread),
-                                                source->node_of_stack[cost->stack], page_scaled(source, cost->value),
-                                                cost->samples});
+                              &(struct cost_row){0, source->metric_ids[cost->metric],
+                                                 page_thread_id(page, cost->thread), source->node_of_stack[cost->stack],
+                                                 page_scaled(source, cost->value), cost->samples});
     AUTO_VECTOR struct buffer block = {0};
     cost_rows_write(&sums, &block);
     payload_write_block(page->out, "costs", buffer_bytes(&block));

@@ -5,7 +5,7 @@
 #include "render/report_tables.h"
 #include "render/summary.h"
 
-enum { SHORT_NAME_WIDTH = 80, BRIEF_NAME_WIDTH = 26, MOST_MARKS = 20000, MOST_MIX_ROWS = 2000 };
+enum { SHORT_NAME_WIDTH = 80, BRIEF_NAME_WIDTH = 26, MOST_MARKS = 20000 };
 /* Module 0 holds the made-up functions. Outside a comparison, the profile's modules follow it in order. */
 enum { FIRST_MODULE = 1 };
 
@@ -40,26 +40,21 @@ static void write_table(struct json *json, const char *key, const struct page_me
     json_end_object(json);
 }
 
+/* The page sums these by mnemonic, class and extension. */
 static void write_mix(struct json *json, const struct page_metric *metric)
 {
-    static const char *const names[] = {
-        [MIX_BY_MNEMONIC] = "mnemonic", [MIX_BY_CLASS] = "class", [MIX_BY_EXTENSION] = "extension"};
-    json_begin_object(json, "mix");
-    for (enum mix_grouping grouping = 0; grouping < ARRAY_COUNT(names); grouping++) {
-        CLEANUP(mix_deinit) struct mix mix = {0};
-        mix_init(&mix, metric->source->profile, metric->metric, grouping, MIX_PER_PROFILE);
-        if (mix.gaps[MIX_GAP_NONE] == 0)
-            break;
-        json_begin_array(json, names[grouping]);
-        for (size_t i = 0; i < MIN(mix.rows.count, MOST_MIX_ROWS); i++) {
-            json_begin_object(json, NULL);
-            json_string(json, "name", mix.rows.items[i].name);
-            json_integer(json, "self", mix.rows.items[i].self);
-            json_end_object(json);
-        }
-        json_end_array(json);
+    CLEANUP(mix_deinit) struct mix mix = {0};
+    mix_init(&mix, metric->source->profile, metric->metric, MIX_BY_ALL_KINDS, MIX_PER_PROFILE);
+    if (mix.gaps[MIX_GAP_NONE] == 0)
+        return;
+    json_begin_array(json, "mix");
+    vector_for_each (row, &mix.rows) {
+        json_begin_object(json, NULL);
+        json_string(json, "name", row->name);
+        json_integer(json, "self", row->self);
+        json_end_object(json);
     }
-    json_end_object(json);
+    json_end_array(json);
 }
 
 static void write_metric(struct json *json, const struct page *page, const struct page_metric *metric)

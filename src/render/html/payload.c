@@ -2,7 +2,7 @@
 
 #include <libdeflate.h>
 
-enum { COMPRESSION_LEVEL = 6 };
+enum { THOROUGH_LEVEL = 6, QUICK_LEVEL = 2, LARGE_BLOCK = 4 << 20 };
 
 void payload_write_base64(FILE *out, struct bytes bytes)
 {
@@ -19,7 +19,8 @@ void payload_write_base64(FILE *out, struct bytes bytes)
 
 void payload_write_block(FILE *out, const char *id, struct bytes content)
 {
-    struct libdeflate_compressor *compressor = memory_require(libdeflate_alloc_compressor(COMPRESSION_LEVEL));
+    int level = content.size < LARGE_BLOCK ? THOROUGH_LEVEL : QUICK_LEVEL;
+    struct libdeflate_compressor *compressor = memory_require(libdeflate_alloc_compressor(level));
     size_t size = libdeflate_zlib_compress_bound(compressor, content.size);
     AUTO_FREE uint8_t *packed = memory_resize(NULL, size, 1);
     size = libdeflate_zlib_compress(compressor, content.data, content.size, packed, size);

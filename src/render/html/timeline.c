@@ -8,8 +8,8 @@
 enum {
     LEAST_FINE_SLOTS = 2000,
     LEAST_COARSE_SLOTS = 150,
-    ROW_BUDGET = 250000,         /* Past this, slots double in length. */
-    SPAN_SLOT_VISITS = 16000000, /* A span is charged to each slot that it covers. */
+    ROW_BUDGET = 250000,        /* Past this, slots double in length. */
+    MOST_SLOT_VISITS = 4000000, /* A stretch is charged to each slot that it covers. */
     SPAN_BUDGET = 400000,
 };
 
@@ -24,14 +24,10 @@ static uint64_t start_of(const struct span *span)
 }
 
 /* A power of ten, so that the ends of a range read well. */
-static uint64_t first_step(const struct profile *profile, uint64_t duration)
+static uint64_t finest_step(uint64_t duration)
 {
-    double covered = 0;
-    vector_for_each (span, &profile->spans)
-        covered += (double)(span->end_time - start_of(span));
     uint64_t step = 1;
-    while (step <= duration / LEAST_FINE_SLOTS / 10 ||
-           (step <= duration / 10 && covered / (double)step > SPAN_SLOT_VISITS))
+    while (step <= duration / LEAST_FINE_SLOTS / 10)
         step *= 10;
     return step;
 }
@@ -44,26 +40,82 @@ static void keep_within_budget(struct slots *slots)
         slots->step *= 2;
         vector_for_each (row, &fine.rows) {
             row->slot /= 2;
-            cost_rows_add(&slots->sums, *row);
+            cost_rows_add(&slots->sums, row);
         }
     }
 }
 
-/* As under --time: time in a call is time that its caller does not spend itself. */
-static void charge_span(struct slots *slots, const struct page_source *source, const struct span *span)
+/* Time that is charged to a node so many times over. */
+struct stretch {
+    uint64_t start, end;
+    uint32_t thread, node;
+    int64_t times;
+};
+
+typedef VECTOR(struct stretch) stretch_vector;
+
+static void charge_stretch(struct slots *slots, struct stretch stretch)
+{
+    for (uint64_t time = stretch.start, length; time < stretch.end; time += length) {
+        length = MIN(stretch.end - time, slots->step - time % slots->step);
+        cost_rows_add(&slots->sums, &(struct cost_row){time / slots->step, 0, stretch.thread, stretch.node,
+                                                       (int64_t)(length * (uint64_t)stretch.times)});
+    }
+    keep_within_budget(slots);
+}
+
+/* As under --time: time in a call is time that its caller does not spend itself. Returns how many it filled. */
+static size_t split_span(const struct page_source *source, const struct span *span, struct stretch parts[2])
 {
     uint32_t caller = source->profile->stacks.items[span->stack].parent;
-    for (uint64_t time = start_of(span); time < span->end_time;) {
-        uint64_t length = MIN(span->end_time - time, slots->step - time % slots->step);
-        struct cost_row row = {time / slots->step, 0, span->thread, source->node_of_stack[span->stack],
-                               (int64_t)(length & INT64_MAX)};
-        cost_rows_add(&slots->sums, row);
-        row.node = source->node_of_stack[caller];
-        row.value = -row.value;
-        if (!stack_is_root(caller))
-            cost_rows_add(&slots->sums, row);
-        time += length;
+    parts[0] = (struct stretch){start_of(span), span->end_time, span->thread, source->node_of_stack[span->stack], 1};
+    parts[1] = (struct stretch){start_of(span), span->end_time, span->thread, source->node_of_stack[caller], -1};
+    return stack_is_root(caller) ? 1 : 2;
+}
+
+static int compare_starts(const void *a, const void *b)
+{
+    const struct stretch *left = a, *right = b;
+    int order = COMPARE(id_pair(left->thread, left->node), id_pair(right->thread, right->node));
+    return order ? order : COMPARE(left->start, right->start);
+}
+
+/* The long calls of a deep stack cover every slot many times over, and nearly all of that cancels out. */
+static void net_long_spans(const struct page_source *source, uint64_t longest_short, stretch_vector *net)
+{
+    /* At first each is a change that lasts from its start for ever. */
+    vector_for_each (span, &source->profile->spans) {
+        struct stretch parts[2];
+        for (size_t i = span->duration > longest_short ? split_span(source, span, parts) : 0; i--;) {
+            vector_push(net, parts[i]);
+            vector_push(net, (struct stretch){parts[i].end, 0, parts[i].thread, parts[i].node, -parts[i].times});
+        }
     }
+    vector_sort(net, compare_starts);
+    for (size_t i = 1; i < net->count; i++) {
+        net->items[i].times += net->items[i - 1].times;
+        net->items[i - 1].end = net->items[i].start;
+    }
+    vector_keep_if(stretch, net, stretch->times && stretch->start < stretch->end);
+}
+
+static void charge_spans(struct slots *slots, const struct page_source *source)
+{
+    uint64_t longest_short = 4 * slots->step;
+    AUTO_VECTOR stretch_vector net = {0};
+    net_long_spans(source, longest_short, &net);
+    double covered = 0;
+    vector_for_each (stretch, &net)
+        covered += (double)(stretch->end - stretch->start);
+    while (slots->step <= slots->duration / 10 && covered / (double)slots->step > MOST_SLOT_VISITS)
+        slots->step *= 10;
+    vector_for_each (span, &source->profile->spans) {
+        struct stretch parts[2];
+        for (size_t i = span->duration <= longest_short ? split_span(source, span, parts) : 0; i--;)
+            charge_stretch(slots, parts[i]);
+    }
+    vector_for_each (stretch, &net)
+        charge_stretch(slots, *stretch);
 }
 
 static void write_slots(const struct page *page)
@@ -71,17 +123,14 @@ static void write_slots(const struct page *page)
     const struct page_source *source = &page->sources[0];
     const struct profile *profile = source->profile;
     uint64_t duration = page->timeline_end - page->timeline_start;
-    struct slots slots = {.step = first_step(profile, duration), .duration = duration};
+    struct slots slots = {.step = finest_step(duration), .duration = duration};
+    charge_spans(&slots, source);
     vector_for_each (sample, &profile->samples) {
         if (source->metric_ids[sample->metric] == NO_ID)
             continue;
-        cost_rows_add(&slots.sums, (struct cost_row){sample->time / slots.step, source->metric_ids[sample->metric],
-                                                     sample->thread, source->node_of_stack[sample->stack],
-                                                     sample->weight, !profile->metrics.items[sample->metric].exact});
-        keep_within_budget(&slots);
-    }
-    vector_for_each (span, &profile->spans) {
-        charge_span(&slots, source, span);
+        cost_rows_add(&slots.sums, &(struct cost_row){sample->time / slots.step, source->metric_ids[sample->metric],
+                                                      sample->thread, source->node_of_stack[sample->stack],
+                                                      sample->weight, !profile->metrics.items[sample->metric].exact});
         keep_within_budget(&slots);
     }
     AUTO_VECTOR struct buffer block = {0};
