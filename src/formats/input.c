@@ -94,7 +94,8 @@ static struct error *map_spooled(struct input_file *file, struct spool spool,
     if (fd < 0)
         return error_errno("cannot make the temporary file %s", path);
     unlink(path);
-    AUTO_FREE uint8_t *piece = spool.piece = memory_resize(NULL, 1, PIECE_SIZE);
+    AUTO_FREE uint8_t *piece = memory_resize(NULL, 1, PIECE_SIZE);
+    spool.piece = piece;
     TRY(fill(&spool, file));
     mapped_file_deinit(&file->mapping);
     return mapped_file_init_fd(&file->mapping, fd);

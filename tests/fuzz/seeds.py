@@ -29,8 +29,8 @@ FORMATS = {
 }
 
 
-def joined(*paths):
-    return SEPARATOR.join(path.read_bytes() if path.exists() else b"" for path in paths)
+def joined(*paths, size=None):
+    return SEPARATOR.join(path.read_bytes()[:size] if path.exists() else b"" for path in paths)
 
 
 def samples(*forms):
@@ -73,7 +73,8 @@ def sonde_blocks():
 
 def qtools():
     for trace in CORPUS.glob("qtools/*/trace"):
-        yield joined(*(trace / f"qtrace.{name}" for name in "static bb exc pid insn method load store dexlist".split()))
+        names = "static bb exc pid insn method load store dexlist".split()
+        yield joined(*(trace / f"qtrace.{name}" for name in names), size=1500)
 
 
 def watcom():
