@@ -265,6 +265,17 @@ def test_firmware_with_interrupts_and_tasks(firmware):
 
 
 @needs_firmware_tools
+def test_stripped_firmware_has_the_same_stacks(firmware):
+    run("arm-linux-gnueabihf-strip", "-o", "stripped", firmware[-1])
+    emulate("-o", "named", *firmware)
+    emulate(*firmware[:-1], "stripped")
+    names = {f"stripped+{row.get('address')}": name for name, row in rows("named", "--no-inline").items()}
+    stacks = {tuple(names.get(name, name) for name in stack): weight for stack, weight in folded(PROFILE).items()}
+    stacks["report_task", "exit_by_semihosting"] = stacks.pop(("exit_by_semihosting",))  # A tail call.
+    assert stacks == folded("named", "--no-inline")
+
+
+@needs_firmware_tools
 def test_firmware_stops_at_a_limit(firmware):
     emulate("--max-instructions", "12345", *firmware)
     assert total() == 12345

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from support import build, folded, info, needs, report, rows, sonde
+from support import build, folded, info, needs, report, rows, run, sonde
 
 # The compiler's prefix, QEMU's name for the CPU, and flags.
 TARGETS = {
@@ -140,3 +140,16 @@ def test_deep_recursion(target):
 def test_a_coroutine_that_begins_with_a_call(target):
     emulate(target, "emulate/scenarios.c", "coroutine")
     assert calls_by_context("scenarios", "after") == {"coroutine descend descend after": 3, "run_coroutine after": 3}
+
+
+@pytest.mark.parametrize("target", [pytest.param(name, marks=needs(f"qemu-{TARGETS[name][1]}"))
+                                    for name in ("x86-64", "thumb", "arm")])
+def test_stripped_code_without_unwind_tables_is_grouped_into_its_functions(target):
+    whole = compile_for(target, "emulate/scenarios.c", "-fno-asynchronous-unwind-tables")
+    run(f"{TARGETS[target][0]}-objcopy", "--strip-all", "-R", ".ARM.exidx", whole, "stripped")
+    for program in whole, "./stripped":
+        sonde("emulate", "-q", "--", program, "fib", "parts")
+    named, unnamed = rows("profile.sonde.old", "--no-inline"), rows("profile.sonde")
+    for row in named["fib"], named["work"], named["run_parts"]:
+        twin = unnamed[f"stripped+{row['address']}"]
+        assert [twin[key] for key in ("self", "total", "calls")] == [row[key] for key in ("self", "total", "calls")]

@@ -176,8 +176,7 @@ def test_ctrl_c_at_any_moment(mode):
                 time.sleep(0.002)
             recorder.communicate(timeout=30)
             wait_until(lambda: states_in_session(recorder.pid) == [])
-        # Sonde fails if the program is gone before it can attach.
-        assert recorder.returncode in (-signal.SIGINT, 128 + signal.SIGINT, 125), delay_ms
+        assert recorder.returncode in (-signal.SIGINT, 128 + signal.SIGINT), delay_ms
         if Path(PROFILE).read_bytes() != b"earlier":
             assert recorder.returncode == 128 + signal.SIGINT, delay_ms
             assert "incomplete" not in sonde("info").stdout, delay_ms

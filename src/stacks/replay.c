@@ -194,7 +194,7 @@ static bool transfer(struct replay_thread *thread, const struct replay_block *bl
     if (!last) {
         struct replay_frame frame = {.entry = block, .entry_sp = sp, .kind = FRAME_ROOT};
         frames_append(thread, frame);
-        return fiber->root == STACK_WHOLE && block->starts_function;
+        return fiber->root == STACK_WHOLE && (block->starts_function || replay_is_inferred_entry(block));
     }
     if (interrupted) {
         push_callee(thread, block, sp, true);

@@ -46,8 +46,9 @@ struct replay_block {
     uint32_t instruction_count;
     uint64_t address, end, target;
     struct replay_function *function;
-    uint32_t site; /* Shared by blocks that end at the same place. */
-    uint8_t flow;  /* enum flow_kind */
+    uint32_t callee_key; /* The same for blocks of one function, and finer than `function` in stripped code. */
+    uint32_t site;       /* Shared by blocks that end at the same place. */
+    uint8_t flow;        /* enum flow_kind */
     bool direct, conditional;
     bool starts_function, starts_program;
     uint32_t id;

@@ -16,6 +16,7 @@ struct replay *replay_create(struct profile *profile, const struct replay_option
         replay->options.max_contexts = DEFAULT_MAX_CONTEXTS;
     replay->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     profile->run.has_calls = true;
+    profile->inferred_entries = &replay->inferred_entries;
     profile->defers_lines = false; /* Frames are copied, lines included. */
     return replay;
 }
@@ -39,6 +40,9 @@ void replay_destroy(struct replay *replay)
     id_map_deinit(&replay->functions_by_address);
     id_map_deinit(&replay->functions_by_name);
     id_map_deinit(&replay->sites);
+    id_map_deinit(&replay->inferred_blocks);
+    id_map_deinit(&replay->inferred_entries);
+    replay->profile->inferred_entries = NULL;
     id_map_deinit(&replay->lineless_sites);
     arena_deinit(&replay->arena);
     free(replay);
@@ -52,11 +56,6 @@ void replay_lock(struct replay *replay)
 void replay_unlock(struct replay *replay)
 {
     pthread_mutex_unlock(&replay->lock);
-}
-
-static uint64_t module_base(uint32_t module)
-{
-    return ((uint64_t)module + 1) << 48;
 }
 
 /* Stubs that the symbol table calls functions. */
@@ -217,6 +216,10 @@ static struct replay_block *add_block(struct replay *replay, const struct replay
     block->leave_key = may_recurse_or_return(block) ? NO_ID : function->id;
     block->site = id_map_intern(&replay->sites, code->bytes.size ? block->end : ~block->end, replay->site_count);
     replay->site_count += block->site == replay->site_count;
+    block->callee_key =
+        binary && !function->has_entry ? replay_infer_function(replay, block, flow.conditional) : function->id;
+    if (block->flow == FLOW_CALL && block->direct)
+        replay_infer_callee(replay, block);
     vector_push(&function->blocks, block->id);
     vector_push(&replay->blocks, block);
     return block;
@@ -272,7 +275,7 @@ uint64_t replay_function_class(struct replay *replay, const struct replay_block 
         symbolize(replay, block, block->function->address, &names);
     const char *linked = names.addresses.count ? names.addresses.items[0].symbol.name : NULL;
     if (!linked)
-        return block->function->id;
+        return block->callee_key;
     struct bytes base = symbol_base_name(linked);
     AUTO_FREE char *name = memory_printf("%.*s", (int)base.size, base.data), *shown = demangle(name);
     const char *file = names.frames.count ? names.frames.items[0].declaration_file : NULL;

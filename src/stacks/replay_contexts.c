@@ -53,7 +53,7 @@ static uint32_t find_activity(struct context_table *table, uint32_t from, uint32
 
 static uint32_t function_activity(struct context_table *table, const struct replay_block *block)
 {
-    return find_activity(table, ~(uint32_t)ACTIVITY_FUNCTION, block->function->id);
+    return find_activity(table, ~(uint32_t)ACTIVITY_FUNCTION, block->callee_key);
 }
 
 static uint32_t function_family(struct replay_thread *thread, const struct replay_block *block)

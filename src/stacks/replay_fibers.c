@@ -187,8 +187,9 @@ void replay_switch_task(struct replay_thread *thread, const struct replay_block 
 {
     if (!thread->fiber.last)
         return;
+    bool may_be_new = block->starts_function || replay_is_inferred_entry(block);
     /* Tasks may run the same code, so the one whose stack pointer was nearest is the one. */
-    uint32_t reach = block->starts_function ? SMALLEST_TASK_STACK : BLOCK_SP_REACH;
+    uint32_t reach = may_be_new ? SMALLEST_TASK_STACK : BLOCK_SP_REACH;
     uint32_t own_distance = sp_distance(thread->fiber.last_sp, sp);
     uint32_t nearest = fiber_can_reach(&thread->fiber, block, sp) ? MIN(own_distance, reach) : reach;
     struct fiber *best = NULL;
@@ -201,7 +202,7 @@ void replay_switch_task(struct replay_thread *thread, const struct replay_block 
     if (best) {
         switch_to(thread, best);
         frames_settle(thread, false);
-    } else if (nearest == reach && block->starts_function) {
+    } else if (nearest == reach && may_be_new) {
         frames_detach(thread, 0);
         store_fiber(thread, thread->fiber);
         thread->fiber = (struct fiber){.root = STACK_WHOLE};

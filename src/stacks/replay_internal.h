@@ -26,6 +26,8 @@ struct replay {
     VECTOR(struct replay_thread *) threads;
     struct hash_index block_index;
     struct id_map functions_by_address, functions_by_name, sites, lineless_sites;
+    struct id_map inferred_blocks;  /* In stripped code, from an address to the first block of its function. */
+    struct id_map inferred_entries; /* The profile's. */
     uint32_t site_count;
     id_vector instructions; /* The locations of the first `located_blocks` blocks' instructions, in order. */
     size_t located_blocks, blocks_at_last_look;
@@ -141,6 +143,17 @@ void context_keep_totals(struct replay_thread *thread);
 void context_table_init(struct context_table *table);
 void context_table_deinit(struct context_table *table);
 
+/* replay_stripped.c. These need the lock, and take a block that is being added. */
+
+/* Its `callee_key`. */
+uint32_t replay_infer_function(struct replay *replay, const struct replay_block *block, bool is_conditional);
+void replay_infer_callee(struct replay *replay, const struct replay_block *call);
+
+static inline bool replay_is_inferred_entry(const struct replay_block *block)
+{
+    return block->callee_key == ~block->id;
+}
+
 /* replay_never_ran.c */
 
 /* Every instruction that ran must have a named location. */
@@ -165,6 +178,11 @@ bool fibers_land(struct replay_thread *thread, const struct replay_block *block,
 /* Starts a stack with this block, setting the current one aside. */
 void fibers_begin(struct replay_thread *thread, const struct replay_block *block, uint32_t sp);
 void fibers_deinit(struct replay_thread *thread);
+
+static inline uint64_t module_base(uint32_t module)
+{
+    return ((uint64_t)module + 1) << 48;
+}
 
 static inline struct replay_frame *top_frame(const struct fiber *fiber)
 {
@@ -193,7 +211,7 @@ static inline uint32_t sp_distance(uint32_t a, uint32_t b)
 static inline uint64_t edge_key(const struct replay_frame *frame)
 {
     uint32_t from = frame->site ? frame->site->site : frame->kind == FRAME_METHOD ? ~frame->method - 1 : NO_ID;
-    return id_pair(from, frame->entry->enter_key);
+    return id_pair(from, frame->entry->callee_key);
 }
 
 static inline bool recent_call_is(const struct recent_call *call, uint32_t parent, uint64_t key)

@@ -26,7 +26,7 @@ static inline void leave(struct context_table *table, const struct position *at,
 static inline bool enter(struct context_table *table, struct position *at, struct replay_frame *frame,
                          const struct replay_block *site, const struct replay_block *block, uint32_t parent)
 {
-    uint64_t key = id_pair(site->site, block->enter_key);
+    uint64_t key = id_pair(site->site, block->callee_key);
     const struct recent_call *call = recent_call_slot(table, parent, key);
     if (UNLIKELY(!recent_call_is(call, parent, key)))
         return false;

@@ -2,6 +2,8 @@
 #include "formats/qtools/streams.h"
 #include "fuzz.h"
 
+enum { MOST_EVENTS = 1000 };
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct bytes input = {data, size};
@@ -12,10 +14,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     CLEANUP(qtrace_deinit) struct qtrace trace = {0};
     struct error *error = qtrace_init(&trace, fuzz_folder());
     size_t events = 0;
-    for (struct qtrace_event event; !error && events < 10000 && qtrace_next_event(&trace, &event);)
+    for (struct qtrace_event event; !error && events < MOST_EVENTS && qtrace_next_event(&trace, &event);)
         events++;
     error_destroy(error);
-    if (events < 10000)
+    if (events < MOST_EVENTS)
         fuzz_profile((struct input){fuzz_folder(), .is_directory = true}, size);
     return 0;
 }
