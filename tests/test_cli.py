@@ -32,6 +32,7 @@ def test_each_help_fits_a_screen_and_has_an_example():
 
 def test_mistyped_words_get_suggestions():
     assert "`sonde report`" in one_line(sonde("reprot", status=2))
+    assert "`sonde record`" in one_line(sonde("/bin/true", status=2))
     assert "--no-system" in one_line(sonde("report", "--no-sytem", status=2))
     assert "--output" in one_line(sonde("record", "--otuput", "x", "true", status=125))
     assert "function|module" in one_line(sonde("report", "--by", "colour", status=2))

@@ -85,6 +85,34 @@ def test_a_prefix_opens_with_a_warning_or_is_refused_in_one_line(path):
             assert sonde(*command, "cut", status=None).returncode in (0, 1), (command, size)
 
 
+def varint(value):
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7f | 0x80]) + varint(value >> 7)
+
+
+def chunk(table, first, count, *values):
+    """A chunk of one block, whose rows all have these coded values."""
+    columns = [varint(value) * count for value in values]
+    block = b"".join([*map(varint, (table, first, count, len(columns))), *(varint(len(c)) + c for c in columns)])
+    packed = run("zstd", "-c", f"--stream-size={len(block)}", input=block, text=False).stdout
+    return struct.pack("<I", len(packed)) + packed
+
+
+@needs("zstd")
+def test_a_timeline_is_not_refused_for_compressing_well():
+    spans = chunk(17, 0, 250_000, 2, 1, 0, 32)
+    Path("loop").write_bytes((ROOT / "tests" / "fixtures" / "v1-trace.sonde").read_bytes() + spans * 100)
+    assert info("loop")["timeline_calls"] > 25_000_000
+    assert sonde("dump", "loop", "--calls", "--time", "10ns:11ns").stdout.count(" 1 ns ") >= 100
+
+
+@needs("zstd")
+def test_a_long_chain_of_frames_that_many_rows_share_is_refused():
+    tables = [chunk(3, 0, 1, 0), chunk(6, 0, 1, 0), chunk(8, 0, 1, 0, 0), chunk(9, 0, 100_000, 0),
+              chunk(10, 0, 100_000, 0, 0, 0, 0, 100_000), chunk(0, 0, 0)]
+    Path("bomb").write_bytes(b"SONDE\r\n\x1a\1\0\0\0" + b"".join(tables))
+    assert "expands to more" in sonde("report", "bomb", status=1).stderr
+
+
 def compile_named(*flags):
     shutil.copy(PROGRAMS / "faults" / "named.c", "named.c")
     run("gcc", "-O1", "-g", "named.c", "-o", "app", *flags)

@@ -287,6 +287,22 @@ static void place_in_preorder(const uint32_t *order, const id_vector *parents, u
         place[id] += parents->items[id] == NO_ID ? 0 : place[parents->items[id]] + 1;
 }
 
+/* Within the one array, since rows are large. Uses `place` up. */
+static void move_rows(struct diff_row *rows, size_t count, uint32_t *place)
+{
+    for (uint32_t start = 0; start < count; start++) {
+        struct diff_row carried = rows[start];
+        for (uint32_t to = place[start], next; to != start; to = next) {
+            struct diff_row displaced = rows[to];
+            rows[to] = carried;
+            carried = displaced;
+            next = place[to];
+            place[to] = to;
+        }
+        rows[start] = carried;
+    }
+}
+
 static void order_rows(struct diff *diff, const id_vector *parents)
 {
     size_t count = diff->rows.count;
@@ -300,15 +316,11 @@ static void order_rows(struct diff *diff, const id_vector *parents)
     if (diff->grouping == DIFF_BY_CONTEXT)
         place_in_preorder(order, parents, place);
 
-    AUTO_FREE struct diff_row *unordered = diff->rows.items;
-    diff->rows.items = memory_zeroed(count, sizeof *diff->rows.items);
-    diff->rows.capacity = count;
-    for (size_t id = 0; id < count; id++)
-        diff->rows.items[place[id]] = unordered[id];
     for (int side = 0; side < DIFF_SIDES && diff->grouping == DIFF_BY_FUNCTION; side++)
         for (size_t id = 0; id < diff->inputs[side].profile->functions.count; id++)
             if (diff->row_of_function[side][id] != NO_ID)
                 diff->row_of_function[side][id] = place[diff->row_of_function[side][id]];
+    move_rows(diff->rows.items, count, place);
 }
 
 struct error *diff_compute(struct diff *diff)

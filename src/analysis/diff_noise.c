@@ -2,9 +2,11 @@
 
 #include <math.h>
 
-/* The chances of any false alarm among self costs and among totals. Each row takes its share of them. */
-#define SELF_ALARM_RATE 0.05
+/* The chance of a false alarm in a row's self cost or total is this, times its share of the cost to the power 1.5. A
+ * long tail of small rows then adds little, and in the large ones the tolerance stops most. */
+#define SELF_ALARM_RATE 0.09
 #define TOTAL_ALARM_RATE 0.01
+#define LARGEST_ALARM_RATE 0.05
 #define INDEPENDENT_LEVELS 5.0 /* Totals along a stack move together, so only a deeper profile pays for its depth. */
 
 /* Drift is the logarithm of a factor, and losses are negative logarithms of likelihood. */
@@ -15,7 +17,7 @@
 #define UNUSUAL_DRIFT_LOSS (1.5 * CHANGED_ROW_LOSS) /* One row that moves has changed; two or more are drift. */
 #define LARGEST_VOTER_VARIANCE 0.1
 #define MEDIAN_OF_SQUARED_NORMAL 0.455
-enum { VOTERS_FOR_DISPERSION = 12 };
+enum { VOTERS_FOR_DISPERSION = 12, ENOUGH_VOTERS = 10000 };
 
 /* The time of traced calls is taken to be as uncertain as if it were sampled this finely. */
 #define MEASURED_GRAINS 10000.0
@@ -35,6 +37,7 @@ struct noise {
     double dispersion;        /* How many times its expected variance the typical row shows. */
     double drift, drift_centre;
     double precision, weighted_sum; /* Over the rows that follow the drift. */
+    double whole;                   /* The cost of both sides together. */
     double total_levels;
 };
 
@@ -143,11 +146,12 @@ static void collect_voters(const struct noise *noise, voter_vector *voters)
 /* The drift that explains most rows, where any row may instead have changed. */
 static double likeliest_drift(const voter_vector *voters)
 {
+    size_t stride = 1 + voters->count / ENOUGH_VOTERS;
     double best = 0, least_loss = INFINITY;
     for (int step = -(int)(LARGEST_DRIFT / DRIFT_STEP); step * DRIFT_STEP <= LARGEST_DRIFT; step++) {
         double drift = step * DRIFT_STEP, loss = fmin(loss_of_drift(drift), UNUSUAL_DRIFT_LOSS);
-        vector_for_each (voter, voters)
-            loss += fmin(loss_of(voter, drift), CHANGED_ROW_LOSS);
+        for (size_t i = 0; i < voters->count; i += stride)
+            loss += fmin(loss_of(&voters->items[i], drift), CHANGED_ROW_LOSS);
         if (loss < least_loss) {
             least_loss = loss;
             best = drift;
@@ -196,7 +200,7 @@ static struct voter drift_without(const struct noise *noise, const struct diff_r
 /* The number of standard deviations that is passed with this chance, either way; within 2% for small chances. */
 static double critical_deviations(double chance)
 {
-    double surprise = -log(fmax(fmin(chance, SELF_ALARM_RATE), 1e-300));
+    double surprise = -log(fmax(fmin(chance, LARGEST_ALARM_RATE), 1e-300));
     return sqrt(2 * surprise - log(M_PI * surprise));
 }
 
@@ -218,10 +222,12 @@ static double departure(const struct noise *noise, const struct observation *see
 /* A change is real if it stands out both as it is and after the drift is taken off. */
 static double evidence_of(const struct noise *noise, const struct diff_row *row, bool total)
 {
-    struct observation seen = observe(noise, row->sides, total), whole = observe(noise, noise->diff->whole, false);
-    double share =
-        (seen.value[DIFF_BEFORE] + seen.value[DIFF_AFTER]) / (whole.value[DIFF_BEFORE] + whole.value[DIFF_AFTER]);
-    double critical = critical_deviations(share * (total ? TOTAL_ALARM_RATE / noise->total_levels : SELF_ALARM_RATE));
+    struct observation seen = observe(noise, row->sides, total);
+    if (fabs(seen.value[DIFF_AFTER] - seen.value[DIFF_BEFORE]) <= MIN(seen.grain[DIFF_BEFORE], seen.grain[DIFF_AFTER]))
+        return 0;
+    double share = (seen.value[DIFF_BEFORE] + seen.value[DIFF_AFTER]) / noise->whole;
+    double critical =
+        critical_deviations(share * sqrt(share) * (total ? TOTAL_ALARM_RATE / noise->total_levels : SELF_ALARM_RATE));
     double plain = departure(noise, &seen, (struct voter){0}, critical);
     double relative = departure(noise, &seen, drift_without(noise, row), critical);
     return plain * relative > 0 ? fmin(fabs(plain), fabs(relative)) : 0;
@@ -232,10 +238,11 @@ static void judge_noisy(struct diff *diff)
     struct noise noise = {diff, {grain_of_side(diff, DIFF_BEFORE), grain_of_side(diff, DIFF_AFTER)}};
     fit_drift(&noise);
     diff->drift = exp(noise.drift);
-    double totals = 0, whole = (double)diff->whole[DIFF_BEFORE].self + (double)diff->whole[DIFF_AFTER].self;
+    noise.whole = fabs((double)diff->whole[DIFF_BEFORE].self) + fabs((double)diff->whole[DIFF_AFTER].self);
+    double totals = 0;
     vector_for_each (row, &diff->rows)
         totals += (double)row->sides[DIFF_BEFORE].total + (double)row->sides[DIFF_AFTER].total;
-    noise.total_levels = fmax(1, totals / whole / INDEPENDENT_LEVELS);
+    noise.total_levels = fmax(1, totals / noise.whole / INDEPENDENT_LEVELS);
     vector_for_each (row, &diff->rows) {
         double of_self = evidence_of(&noise, row, false),
                of_total = row->has_total ? evidence_of(&noise, row, true) : 0;

@@ -10,8 +10,8 @@ struct summing {
     struct location_sum {
         int64_t self;
         uint64_t samples;
-        bool is_used;
     } * locations;
+    bool *is_used;   /* For each location. */
     struct key_sum { /* Apart from the rows, to be kinder to the cache. */
         int64_t total;
         uint32_t times_on_stack;
@@ -120,7 +120,7 @@ static void sum_totals(struct summing *summing)
     CLEANUP(stack_walk_deinit) struct stack_walk walk;
     for (start_walk(&walk, flat); stack_walk_next(&walk);) {
         if (walk.entering) {
-            summing->locations[walk.location].is_used = true;
+            summing->is_used[walk.location] = true;
             vector_push(&shared, share_among_parts(summing, walk.location, walk.total));
             enter_location(summing, walk.location);
             continue;
@@ -160,9 +160,9 @@ static void sum_self_costs(struct summing *summing)
         flat->samples += cost->samples;
     }
     for (uint32_t location = 0; location < summing->profile->locations.count; location++) {
-        struct location_sum sum = summing->locations[location];
-        if (!sum.is_used)
+        if (!summing->is_used[location])
             continue;
+        struct location_sum sum = summing->locations[location];
         struct parts parts = parts_of(summing, location, sum.self);
         if (parts.count == 0)
             add_to_rows(summing, location, sum.self, sum.samples);
@@ -215,14 +215,18 @@ void flat_profile_init(struct flat_profile *flat, const struct profile *profile,
     flat->count = flat->keys.count;
     flat->rows = memory_zeroed(flat->count, sizeof *flat->rows);
 
-    struct summing summing = {flat, profile, .splits_runs = grouping >= GROUP_FILE && profile->run_parts.count,
+    struct summing summing = {flat,
+                              profile,
+                              .splits_runs = grouping >= GROUP_FILE && profile->run_parts.count,
                               .locations = memory_zeroed(profile->locations.count, sizeof *summing.locations),
+                              .is_used = memory_zeroed(profile->locations.count, sizeof *summing.is_used),
                               .keys = memory_zeroed(flat->count, sizeof *summing.keys)};
     if (counts_calls_in_context(&flat->keys))
         sum_calls(&summing);
     sum_totals(&summing);
     sum_self_costs(&summing);
     free(summing.locations);
+    free(summing.is_used);
     free(summing.keys);
     free(summing.is_call);
     if (profile->totals.count && grouping < GROUP_FILE)

@@ -17,8 +17,8 @@ struct call_site {
 };
 
 struct keyed_frame {
-    uint32_t key;
-    bool inlined;
+    uint32_t key : 31;
+    bool inlined : 1;
 };
 
 struct frame_keys {

@@ -110,8 +110,10 @@ static struct error *dispatch(int argc, char **argv, struct invocation *invocati
         return NULL;
     }
     /* A measured program has the terminal to itself. */
-    if (!current->runs_program)
+    if (!current->runs_program) {
         console_show_progress();
+        memory_prefer_speed();
+    }
     return current->run(invocation);
 }
 

@@ -6,6 +6,11 @@
 
 /* Real files expand to about twenty times their size. */
 enum { LARGEST_CHUNK = 256 << 20, FREE_MEMORY = 512 << 20, MOST_EXPANSION = 500 };
+/* A loop's timeline compresses to nearly nothing, so a file's size is no measure of its events. */
+enum { MOST_KEPT_EVENTS = 100000000 };
+enum { BATCH_ROWS = 1024 }; /* Few enough to stay in the cache from the first column to the last. */
+enum { NODE_SIZE = 32 };    /* About what a view spends on one frame of one stack. */
+enum { FREE_NODES = 128 };  /* For each location: more frames, or instructions in a run, are rare. */
 
 struct block {
     uint64_t table, first, count, column_count;
@@ -18,13 +23,15 @@ struct reader {
     size_t chunk_offset;
     ZSTD_DCtx *decompressor;
     struct buffer payload, rows;
+    VECTOR(struct sonde_decoder) decoders;
     uint64_t allowance; /* Bytes of memory that rows may still take. */
     bool complete;
     const char *fault; /* Why reading stopped early. */
 };
 
 static const char CUT_SHORT[] = "is cut short", DAMAGED[] = "is damaged",
-                  TOO_LARGE[] = "expands to more than any real profile of its size";
+                  TOO_LARGE[] = "expands to more than any real profile of its size",
+                  TOO_MANY_EVENTS[] = "has more samples and calls than this view can hold";
 
 bool sonde_file_recognize(struct bytes file)
 {
@@ -50,11 +57,12 @@ static void reader_deinit(struct reader *reader)
     ZSTD_freeDCtx(reader->decompressor);
     vector_deinit(&reader->payload);
     vector_deinit(&reader->rows);
+    vector_deinit(&reader->decoders);
 }
 
 static bool fail(struct reader *reader, const char *fault)
 {
-    reader->fault = reader->fault ? reader->fault : fault;
+    reader->fault = reader->fault && fault != TOO_LARGE ? reader->fault : fault;
     return false;
 }
 
@@ -120,22 +128,44 @@ static bool read_strings(struct reader *reader, struct block *block)
     return true;
 }
 
-static bool decode_rows(struct reader *reader, struct block *block, void *rows)
+/* Makes a decoder for each column that the block has. */
+static bool begin_rows(struct reader *reader, struct block *block)
 {
     const struct sonde_schema *schema = &sonde_schemas[block->table];
-    memset(rows, 0, block->count * schema->row_size);
+    reader->decoders.count = 0;
     for (size_t i = 0; i < schema->column_count; i++) {
         const struct sonde_column *column = &schema->columns[i];
-        /* A column that is newer than the file is all zeros, which only a reference may not be. */
-        if (i >= block->column_count && (!column->refers || column->refers == SONDE_STRINGS))
-            continue;
         uint64_t limit = column->refers  ? sonde_table_rows(reader->profile, column->refers).count
                          : column->limit ? column->limit
                                          : UINT64_MAX;
-        if (i >= block->column_count || !sonde_column_decode(column, rows, schema->row_size, block->first, block->count,
-                                                             next_column(&block->columns), limit))
+        /* A column that is newer than the file is all zeros, which only a reference may not be. */
+        if (i < block->column_count)
+            vector_push(&reader->decoders,
+                        (struct sonde_decoder){column, {.input = next_column(&block->columns)}, limit});
+        else if (column->refers && column->refers != SONDE_STRINGS)
             return false;
     }
+    return true;
+}
+
+/* Decodes at most BATCH_ROWS, starting with row `done` of the block, and returns how many; 0 if they are damaged. */
+static size_t decode_batch(struct reader *reader, const struct block *block, size_t done, void *rows)
+{
+    size_t row_size = sonde_schemas[block->table].row_size, count = MIN(block->count - done, BATCH_ROWS);
+    memset(rows, 0, count * row_size);
+    vector_for_each (decoder, &reader->decoders)
+        if (!sonde_column_decode(decoder, rows, row_size, block->first + done, count))
+            return 0;
+    return count;
+}
+
+static bool decode_rows(struct reader *reader, struct block *block, void *rows)
+{
+    if (!begin_rows(reader, block))
+        return false;
+    for (size_t done = 0; done < block->count; done += BATCH_ROWS)
+        if (!decode_batch(reader, block, done, (char *)rows + done * sonde_schemas[block->table].row_size))
+            return false;
     for (size_t i = 0; block->table == SONDE_LOCATIONS && i < block->count; i++) {
         const struct location *location = (const struct location *)rows + i;
         if (location->frame_count == 0 ||
@@ -149,23 +179,28 @@ static bool decode_rows(struct reader *reader, struct block *block, void *rows)
 static bool read_cost_rows(struct reader *reader, struct block *block)
 {
     struct profile *profile = reader->profile;
-    size_t size = block->count * sonde_schemas[block->table].row_size;
-    if ((profile->keep_events || block->table == SONDE_COSTS) && !spend(reader, size))
+    size_t row_size = sonde_schemas[block->table].row_size;
+    if (profile->metrics.count == 0 || !begin_rows(reader, block))
         return false;
-    if (size > LARGEST_CHUNK || profile->metrics.count == 0)
-        return false;
-    vector_reserve(&reader->rows, size);
+    vector_reserve(&reader->rows, BATCH_ROWS * row_size);
     const void *rows = reader->rows.items;
-    block->first = 0;
-    if (!decode_rows(reader, block, reader->rows.items))
-        return false;
-    for (size_t i = 0; i < block->count; i++) {
-        if (block->table == SONDE_SAMPLES)
-            profile_add_sample(profile, (const struct sample *)rows + i);
-        else if (block->table == SONDE_SPANS)
-            profile_add_span(profile, (const struct span *)rows + i);
-        else
-            profile_add_cost(profile, ((const struct cost *)rows)[i]);
+    for (size_t done = 0, count; done < block->count; done += count) {
+        count = decode_batch(reader, block, done, reader->rows.items);
+        if (count == 0)
+            return false;
+        size_t known_costs = profile->costs.count;
+        for (size_t i = 0; i < count; i++) {
+            if (block->table == SONDE_SAMPLES)
+                profile_add_sample(profile, (const struct sample *)rows + i);
+            else if (block->table == SONDE_SPANS)
+                profile_add_span(profile, (const struct span *)rows + i);
+            else
+                profile_add_cost(profile, ((const struct cost *)rows)[i]);
+        }
+        if (!spend(reader, (profile->costs.count - known_costs) * sizeof(struct cost)))
+            return false;
+        if (profile->samples.count + profile->spans.count > MOST_KEPT_EVENTS + reader->file.input.size)
+            return fail(reader, TOO_MANY_EVENTS);
     }
     return true;
 }
@@ -220,6 +255,21 @@ static void drop_dangling_references(struct profile *profile)
     vector_keep_if(figure, &profile->figures, figure->owner < owner_counts[figure->owner_kind]);
 }
 
+/* Many rows may share one long chain of frames, or one long run, which views then go through for each. */
+static void spend_on_shared_rows(struct reader *reader)
+{
+    const struct profile *profile = reader->profile;
+    AUTO_FREE uint64_t *sizes = memory_zeroed(profile->locations.count, sizeof *sizes);
+    for (size_t id = 0; id < profile->locations.count; id++) {
+        const struct location *location = &profile->locations.items[id];
+        uint64_t nodes = (uint64_t)location->frame_count + location->part_count;
+        sizes[id] = (nodes - MIN(nodes, FREE_NODES)) * NODE_SIZE;
+        spend(reader, sizes[id]);
+    }
+    for (size_t id = STACK_ROOT_COUNT; id < profile->stacks.count; id++)
+        spend(reader, sizes[profile->stacks.items[id].location]);
+}
+
 struct error *sonde_file_read(struct profile *profile, struct bytes file)
 {
     CLEANUP(reader_deinit) struct reader reader = {0};
@@ -231,9 +281,14 @@ struct error *sonde_file_read(struct profile *profile, struct bytes file)
             if (!read_block(&reader, &block))
                 fail(&reader, DAMAGED);
     drop_dangling_references(profile);
+    spend_on_shared_rows(&reader);
 
     bool has_cost = profile->costs.count || profile->samples_seen || profile->spans_seen;
-    if (reader.fault == TOO_LARGE || (reader.fault && !has_cost))
+    if (reader.fault == TOO_LARGE)
+        return error_create("the file %s; record or copy it again", reader.fault);
+    if (reader.fault == TOO_MANY_EVENTS)
+        return error_create("the file %s; choose a part with --time", reader.fault);
+    if (reader.fault && !has_cost)
         return error_create("the file %s at byte %zu, and nothing before that can be used; record or copy it again",
                             reader.fault, reader.chunk_offset);
     if (profile->metrics.count == 0)

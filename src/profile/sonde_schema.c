@@ -178,7 +178,12 @@ static inline uint64_t unzigzag(uint64_t code)
     return code >> 1 ^ -(code & 1);
 }
 
-/* Always inlined with a constant `coding` and `size`: a timeline has tens of millions of rows. */
+/* The codings and sizes of the tables that run to tens of millions of rows. Each gets loops of its own. */
+#define COMMON_COLUMNS(X) \
+    X(CODING_PLAIN, 2) \
+    X(CODING_PLAIN, 4) X(CODING_PLAIN, 8) X(CODING_SIGNED, 8) X(CODING_DELTA, 8) X(CODING_NEWEST, 4) \
+        X(CODING_EARLIER, 4)
+
 static inline __attribute__((always_inline)) uint8_t *encode_values(enum sonde_coding coding, const uint8_t *field,
                                                                     size_t size, size_t row_size, size_t row,
                                                                     size_t end, uint8_t *out)
@@ -214,35 +219,37 @@ static inline __attribute__((always_inline)) uint8_t *encode_values(enum sonde_c
     return out;
 }
 
+static uint8_t *encode_column(const struct sonde_column *column, const uint8_t *field, size_t row_size, size_t first,
+                              size_t end, uint8_t *out)
+{
+#define SPECIALIZE(CODING, SIZE) \
+    if (column->coding == (CODING) && column->size == (SIZE)) \
+        return encode_values(CODING, field, SIZE, row_size, first, end, out);
+    COMMON_COLUMNS(SPECIALIZE)
+#undef SPECIALIZE
+    return encode_values(column->coding, field, column->size, row_size, first, end, out);
+}
+
 void sonde_column_encode(const struct sonde_column *column, const void *rows, size_t row_size, size_t first,
                          size_t count, struct buffer *out)
 {
     vector_reserve(out, count * VARINT_MAX_SIZE);
-    const uint8_t *field = (const uint8_t *)rows + column->offset;
-    uint8_t *end = out->items + out->count;
-    enum sonde_coding coding = column->coding;
-    if (coding == CODING_PLAIN && column->size == 4)
-        end = encode_values(CODING_PLAIN, field, 4, row_size, first, first + count, end);
-    else if (coding == CODING_PLAIN && column->size == 8)
-        end = encode_values(CODING_PLAIN, field, 8, row_size, first, first + count, end);
-    else if (coding == CODING_DELTA && column->size == 8)
-        end = encode_values(CODING_DELTA, field, 8, row_size, first, first + count, end);
-    else if (coding == CODING_NEWEST && column->size == 4)
-        end = encode_values(CODING_NEWEST, field, 4, row_size, first, first + count, end);
-    else
-        end = encode_values(coding, field, column->size, row_size, first, first + count, end);
+    uint8_t *end = encode_column(column, (const uint8_t *)rows + column->offset, row_size, first, first + count,
+                                 out->items + out->count);
     out->count = (size_t)(end - out->items);
 }
 
-bool sonde_column_decode(const struct sonde_column *column, void *rows, size_t row_size, size_t first, size_t count,
-                         struct bytes coded, uint64_t limit)
+static inline __attribute__((always_inline)) bool decode_values(enum sonde_coding coding, struct sonde_decoder *decoder,
+                                                                uint8_t *field, size_t size, size_t row_size,
+                                                                size_t row, size_t end)
 {
-    struct cursor cursor = {.input = coded};
-    uint8_t *field = (uint8_t *)rows + column->offset;
-    uint64_t state = 0, lowest = column->skips_roots ? STACK_ROOT_COUNT : 0;
-    for (size_t row = first; row < first + count; row++, field += row_size) {
+    struct cursor cursor = decoder->coded;
+    uint64_t state = decoder->state, lowest = UINT64_MAX, highest = 0;
+    for (; row < end; row++, field += row_size) {
         uint64_t code = cursor_varint(&cursor), value = code;
-        switch (column->coding) {
+        switch (coding) {
+        case CODING_PLAIN:
+            break;
         case CODING_SIGNED:
             value = unzigzag(code);
             break;
@@ -253,7 +260,8 @@ bool sonde_column_decode(const struct sonde_column *column, void *rows, size_t r
             value = load_field(field - 8, 8) + unzigzag(code);
             break;
         case CODING_NEWEST:
-            value = code & 1 ? state += code >> 1 : code >> 1;
+            state += code & 1 ? code >> 1 : 0;
+            value = code & 1 ? state : code >> 1;
             break;
         case CODING_OPTIONAL:
             value = code - 1;
@@ -263,13 +271,28 @@ bool sonde_column_decode(const struct sonde_column *column, void *rows, size_t r
                 return false;
             value = row - 1 - code;
             break;
-        default:
-            break;
         }
-        bool is_absent = column->coding == CODING_OPTIONAL && code == 0;
-        if (limit != UINT64_MAX && (value >= limit || value < lowest) && !is_absent)
-            return false;
-        store_field(field, column->size, value);
+        store_field(field, size, value);
+        if (coding == CODING_OPTIONAL && code == 0)
+            continue;
+        lowest = MIN(lowest, value);
+        highest = MAX(highest, value);
     }
-    return !cursor.failed;
+    decoder->coded = cursor;
+    decoder->state = state;
+    bool is_too_high = decoder->limit != UINT64_MAX && lowest <= highest && highest >= decoder->limit;
+    return !cursor.failed && !is_too_high && !(decoder->column->skips_roots && lowest < STACK_ROOT_COUNT);
+}
+
+bool sonde_column_decode(struct sonde_decoder *decoder, void *rows, size_t row_size, size_t first, size_t count)
+{
+    uint8_t *field = (uint8_t *)rows + decoder->column->offset;
+    enum sonde_coding coding = decoder->column->coding;
+    size_t size = decoder->column->size, end = first + count;
+#define SPECIALIZE(CODING, SIZE) \
+    if (coding == (CODING) && size == (SIZE)) \
+        return decode_values(CODING, decoder, field, SIZE, row_size, first, end);
+    COMMON_COLUMNS(SPECIALIZE)
+#undef SPECIALIZE
+    return decode_values(coding, decoder, field, size, row_size, first, end);
 }

@@ -84,6 +84,15 @@ struct any_vector sonde_table_rows(struct profile *profile, enum sonde_table tab
 /* `first` is the number of the first of these rows. */
 void sonde_column_encode(const struct sonde_column *column, const void *rows, size_t row_size, size_t first,
                          size_t count, struct buffer *out);
-/* False unless there are `count` values, each below `limit` or, where that is allowed, NO_ID. */
-bool sonde_column_decode(const struct sonde_column *column, void *rows, size_t row_size, size_t first, size_t count,
-                         struct bytes coded, uint64_t limit);
+
+/* One column of a block, on its way into rows. */
+struct sonde_decoder {
+    const struct sonde_column *column;
+    struct cursor coded;
+    uint64_t limit; /* Values are below this, unless it is UINT64_MAX. */
+    uint64_t state;
+};
+
+/* Fills the column's field in the next `count` rows. False unless there are that many values, each within the limit or,
+ * where that is allowed, NO_ID. */
+bool sonde_column_decode(struct sonde_decoder *decoder, void *rows, size_t row_size, size_t first, size_t count);

@@ -68,7 +68,13 @@ def sonde_blocks():
         while offset < len(file):
             [size] = struct.unpack_from("<I", file, offset)
             frames, offset = frames + file[offset + 4:offset + 4 + size], offset + 4 + size
-        yield piped(frames, "zstd", "-dc")
+        blocks = piped(frames, "zstd", "-dc")
+        if len(blocks) < 8000:  # Larger ones add only time.
+            yield blocks
+
+
+def views():
+    yield from (random.Random(seed).randbytes(2000) for seed in range(200))
 
 
 def qtools():
