@@ -148,8 +148,8 @@ def test_stripped_code_without_unwind_tables_is_grouped_into_its_functions(targe
     whole = compile_for(target, "emulate/scenarios.c", "-fno-asynchronous-unwind-tables")
     run(f"{TARGETS[target][0]}-objcopy", "--strip-all", "-R", ".ARM.exidx", whole, "stripped")
     for program in whole, "./stripped":
-        sonde("emulate", "-q", "--", program, "fib", "parts")
+        sonde("emulate", "-q", "--", program, "fib", "parts", "fibers")
     named, unnamed = rows("profile.sonde.old", "--no-inline"), rows("profile.sonde")
-    for row in named["fib"], named["work"], named["run_parts"]:
+    for row in named["fib"], named["work"], named["run_parts"], named["run_fibers"], named["second_fiber"]:
         twin = unnamed[f"stripped+{row['address']}"]
         assert [twin[key] for key in ("self", "total", "calls")] == [row[key] for key in ("self", "total", "calls")]

@@ -166,7 +166,8 @@ static bool jump_far(struct replay_thread *thread, const struct replay_block *bl
     }
     if (in_stub(top) || is_stub(block) || block->function->role == ROLE_LABEL)
         return jump(thread, block, sp);
-    if (!block->starts_function)
+    bool is_far = sp_distance(sp, top->entry_sp) >= MOVED_ARGUMENTS;
+    if (!block->starts_function && !(is_far && may_start_function(block)))
         return land(thread, block, sp, is_return);
     if (is_tail_call(fiber, block, sp, is_return))
         return jump(thread, block, sp);
@@ -194,7 +195,7 @@ static bool transfer(struct replay_thread *thread, const struct replay_block *bl
     if (!last) {
         struct replay_frame frame = {.entry = block, .entry_sp = sp, .kind = FRAME_ROOT};
         frames_append(thread, frame);
-        return fiber->root == STACK_WHOLE && (block->starts_function || replay_is_inferred_entry(block));
+        return fiber->root == STACK_WHOLE && may_start_function(block);
     }
     if (interrupted) {
         push_callee(thread, block, sp, true);

@@ -143,7 +143,7 @@ void fibers_begin(struct replay_thread *thread, const struct replay_block *block
         vector_deinit(&thread->fiber.frames);
     /* With a stack pointer, a frame that is not found is on a stack that has moved, or come from another thread. */
     enum stack_end unknown = has_sp ? STACK_BAD_FRAME : STACK_BEGAN_EARLIER;
-    thread->fiber = (struct fiber){.root = block->starts_function ? STACK_WHOLE : unknown};
+    thread->fiber = (struct fiber){.root = may_start_function(block) ? STACK_WHOLE : unknown};
     frames_append(thread, (struct replay_frame){.entry = block, .entry_sp = sp, .kind = FRAME_ROOT});
 }
 
@@ -187,7 +187,7 @@ void replay_switch_task(struct replay_thread *thread, const struct replay_block 
 {
     if (!thread->fiber.last)
         return;
-    bool may_be_new = block->starts_function || replay_is_inferred_entry(block);
+    bool may_be_new = may_start_function(block);
     /* Tasks may run the same code, so the one whose stack pointer was nearest is the one. */
     uint32_t reach = may_be_new ? SMALLEST_TASK_STACK : BLOCK_SP_REACH;
     uint32_t own_distance = sp_distance(thread->fiber.last_sp, sp);

@@ -149,9 +149,10 @@ void context_table_deinit(struct context_table *table);
 uint32_t replay_infer_function(struct replay *replay, const struct replay_block *block, bool is_conditional);
 void replay_infer_callee(struct replay *replay, const struct replay_block *call);
 
-static inline bool replay_is_inferred_entry(const struct replay_block *block)
+/* It does, or nothing known leads to it in stripped code. */
+static inline bool may_start_function(const struct replay_block *block)
 {
-    return block->callee_key == ~block->id;
+    return block->starts_function || block->callee_key == ~block->id;
 }
 
 /* replay_never_ran.c */
