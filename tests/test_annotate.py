@@ -183,3 +183,10 @@ def test_lines_that_are_looked_up_late_are_those_of_a_stored_profile(flags):
     sonde("export", path, "--to", "sonde", "-o", "profile.sonde")
     late, stored = annotate("outer", *flags, path=path), annotate("outer", *flags)
     assert late == stored and any(line["total"] for line in late["lines"] if "line" in line)
+
+
+def test_cost_that_is_spread_thinly_is_not_all_folded():
+    costs = "".join(f"{line} {12 if line == 500 else 10}\n" for line in range(1, 1001))
+    Path("graph").write_text(f"# callgrind format\nevents: Ir\nfl=a.c\nfn=flat\n{costs}")
+    text = sonde("annotate", "graph", "flat").stdout
+    assert re.search(r" 12 +500\n", text) and "cold lines" in text

@@ -2,7 +2,7 @@
 #include "analysis/annotator.h"
 
 #define HOT_SHARE 0.005
-enum { LINE_CONTEXT = 2, INSTRUCTION_CONTEXT = 3, SHORTEST_FOLD = 5 };
+enum { LINE_CONTEXT = 2, INSTRUCTION_CONTEXT = 3, SHORTEST_FOLD = 5, ROWS_OF_THIN_SPREAD = 20 };
 
 /* Judged against the function's own instructions too, which a costly call would otherwise put in the shade. */
 static bool is_hot(const struct annotation *annotation, struct annotated_cost cost)
@@ -11,6 +11,28 @@ static bool is_hot(const struct annotation *annotation, struct annotated_cost co
     return annotation->is_whole_only ||
            (cost.total && (double)cost.total >= HOT_SHARE * (double)annotation->cost.total) ||
            (own && (double)own >= HOT_SHARE * (double)annotated_cost_own(annotation->cost));
+}
+
+/* Where the cost is spread so thinly that hot rows have under half of it, the costliest rows count as hot too. */
+static void mark_hot(const struct annotation *annotation, const struct annotated_cost *costs, bool *flags, size_t count)
+{
+    int64_t all = 0, hot = 0;
+    size_t hot_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        flags[i] = is_hot(annotation, costs[i]);
+        all = cost_add(all, costs[i].total);
+        hot = cost_add(hot, flags[i] ? costs[i].total : 0);
+        hot_count += flags[i];
+    }
+    for (; hot < all / 2 && hot_count < ROWS_OF_THIN_SPREAD; hot_count++) {
+        size_t next = count;
+        for (size_t i = 0; i < count; i++)
+            if (!flags[i] && costs[i].total > (next < count ? costs[next].total : 0))
+                next = i;
+        if (next == count)
+            return;
+        flags[next] = true;
+    }
 }
 
 /* Turns "is hot" into "is cold": far from anything hot, in a stretch that is worth folding. */
@@ -30,8 +52,10 @@ static void mark_cold(bool *flags, size_t count, size_t context)
 void annotation_fold_lines(struct annotation *annotation)
 {
     AUTO_FREE bool *flags = memory_zeroed(annotation->lines.count, sizeof *flags);
+    AUTO_FREE struct annotated_cost *costs = memory_resize(NULL, annotation->lines.count, sizeof *costs);
     for (size_t i = 0; i < annotation->lines.count; i++)
-        flags[i] = is_hot(annotation, annotation->lines.items[i].cost);
+        costs[i] = annotation->lines.items[i].cost;
+    mark_hot(annotation, costs, flags, annotation->lines.count);
     vector_for_each (listing, &annotation->listings)
         mark_cold(flags + listing->first_line, listing->line_count, LINE_CONTEXT);
     for (size_t i = 0; i < annotation->lines.count; i++)
@@ -41,8 +65,10 @@ void annotation_fold_lines(struct annotation *annotation)
 void annotation_fold_instructions(struct annotation *annotation)
 {
     AUTO_FREE bool *flags = memory_zeroed(annotation->instructions.count, sizeof *flags);
+    AUTO_FREE struct annotated_cost *costs = memory_resize(NULL, annotation->instructions.count, sizeof *costs);
     for (size_t i = 0; i < annotation->instructions.count; i++)
-        flags[i] = is_hot(annotation, annotation->instructions.items[i].cost);
+        costs[i] = annotation->instructions.items[i].cost;
+    mark_hot(annotation, costs, flags, annotation->instructions.count);
     mark_cold(flags, annotation->instructions.count, INSTRUCTION_CONTEXT);
     for (size_t i = 0; i < annotation->instructions.count; i++)
         annotation->instructions.items[i].cold = flags[i];

@@ -110,7 +110,7 @@ static void print_listing(struct page *page, const struct annotated_listing *lis
     const char *path = file->found_path ? file->found_path : *file->path ? file->path : "no source file";
     if (listing->function != page->annotation->function) {
         text_append_symbol(&page->text, profile_function_name(page->report->profile, listing->function),
-                           page->terminal->width ? NAME_WIDTH : SIZE_MAX);
+                           page->terminal->width ? NAME_WIDTH : WIDEST_REMARK);
         buffer_append_string(&page->text, ", inlined above, in ");
     }
     buffer_printf(&page->text, "%s%s", path, file->state == SOURCE_NEWER ? " (newer than the program)" : "");
