@@ -312,3 +312,14 @@ def test_inlined_frames_need_no_other_program():
     assert any(line.count(";") > 1 for line in stacks.stdout.splitlines())
     calls = Path("calls").read_text()
     assert calls.count("execve(") == 1 and "fork(" not in calls and "SIGCHLD" not in calls
+
+
+@needs("zstd")
+def test_records_that_expand_without_end_are_given_up_on():
+    file = two_events()
+    file.compress(81, piece_size=60000)
+    kept, file.records = file.records, [file.record(68, b"") * 1_000_000]
+    file.compress(81, piece_size=60000)
+    file.records = kept + file.records * 1000
+    assert "expand more than any recording" in sonde("report", file.write()).stdout.replace("\n", " ")
+    assert metrics("perf.data") == TWO_EVENTS

@@ -241,3 +241,17 @@ def test_the_cache_changes_no_answer():
         contents = path.read_bytes()
         path.write_bytes(contents[:i] if i % 2 else bytes(len(contents) - 8) + contents[-8:])
     assert sonde(*arguments).stdout == expected
+
+
+def test_entries_that_share_one_long_list_are_given_up_on():
+    Path("bomb.s").write_text("""
+        .text; .globl work; .type work, %function; work: .skip 64; .size work, 64
+        .section .debug_abbrev; .byte 1, 0x11, 1, 0x11, 1, 0x12, 0x0b, 0, 0,  2, 0x2e, 0, 0x55, 0x17, 0, 0,  0
+        .section .debug_ranges; .rept 20000; .quad 0, 1; .endr; .quad 0, 0
+        .section .debug_info; .long 2f - 1f
+        1: .short 4; .long 0; .byte 8, 1; .quad work; .byte 64
+        .rept 100000; .byte 2; .long 0; .endr; .byte 0
+        2:""")
+    run("gcc", "-nostdlib", "-static", "-Wl,-e,work", "bomb.s", "-o", "bomb")
+    result = sonde("symbolize", "-f", "-e", "bomb", "work+8")
+    assert result.stdout.startswith("work\n") and "repeats its tables" in result.stderr

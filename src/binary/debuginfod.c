@@ -105,6 +105,7 @@ static struct error *download_debug_file(struct binary_finder *finder, struct by
     better->shares_image = *binary != NULL;
     better->debug_file = *binary ? debug_file : NULL;
     better->downloaded = true;
+    better->rights = *binary ? (*binary)->rights : better->rights;
     *binary = better;
     return NULL;
 }

@@ -3,6 +3,9 @@
 
 #include <dwarf.h>
 
+/* Shorter lists are not worth the threads' contention for the allowance. */
+enum { FREE_LIST_LENGTH = 16 };
+
 /* Row `index` of a table of numbers; NO_OFFSET if there is none. */
 static uint64_t read_table_row(const struct dwarf_file *file, enum dwarf_section section, uint64_t base, uint64_t index,
                                uint8_t size)
@@ -105,16 +108,17 @@ static void add_relative_range(const struct dwarf_unit *unit, struct range_index
         add_range(out, base + start, base + end, id);
 }
 
-/* The form before DWARF 5. */
-static void add_address_pairs(struct dwarf_unit *unit, uint64_t offset, uint32_t id, struct range_index *out)
+/* These two return how long the list was. The first is for the form before DWARF 5. */
+
+static size_t add_address_pairs(struct dwarf_unit *unit, uint64_t offset, uint32_t id, struct range_index *out)
 {
     const struct dwarf_unit *home = unit_or_skeleton(unit);
     offset += home == unit ? 0 : home->root.split_ranges_base;
     struct cursor cursor = dwarf_cursor(home->file, DWARF_RANGES, offset);
-    for (uint64_t base = home->root.base_address;;) {
+    for (uint64_t base = home->root.base_address, count = 0;; count++) {
         uint64_t start = read_unsigned(&cursor, unit->address_size), end = read_unsigned(&cursor, unit->address_size);
         if (cursor.failed || (start == 0 && end == 0))
-            return;
+            return count;
         if (start == highest_address(unit))
             base = end;
         else
@@ -128,13 +132,14 @@ static uint64_t read_list_address(struct dwarf_unit *unit, struct cursor *cursor
                                      : read_unsigned(cursor, unit->address_size);
 }
 
-static void add_range_list(struct dwarf_unit *unit, struct attribute list, uint32_t id, struct range_index *out)
+static size_t add_range_list(struct dwarf_unit *unit, struct attribute list, uint32_t id, struct range_index *out)
 {
     uint64_t table = unit->root.rnglists_base, base = unit_or_skeleton(unit)->root.base_address;
     if (list.form == DW_FORM_rnglistx)
         list.value = table + read_table_row(unit->file, DWARF_RNGLISTS, table, list.value, unit->offset_size);
     struct cursor cursor = dwarf_cursor(unit->file, DWARF_RNGLISTS, list.value);
-    for (uint8_t kind; (kind = cursor_u8(&cursor)) != DW_RLE_end_of_list && kind <= DW_RLE_start_length;) {
+    size_t count = 0;
+    for (uint8_t kind; (kind = cursor_u8(&cursor)) != DW_RLE_end_of_list && kind <= DW_RLE_start_length; count++) {
         uint64_t first = kind == DW_RLE_offset_pair ? cursor_varint(&cursor) : read_list_address(unit, &cursor, kind);
         if (kind == DW_RLE_offset_pair)
             add_relative_range(unit, out, base, first, cursor_varint(&cursor), id);
@@ -145,15 +150,18 @@ static void add_range_list(struct dwarf_unit *unit, struct attribute list, uint3
         else
             add_range(out, first, read_list_address(unit, &cursor, kind), id);
     }
+    return count;
 }
 
 void entry_add_ranges(struct dwarf_unit *unit, const struct entry *entry, uint32_t id, struct range_index *out)
 {
     if (entry_has(entry, FIELD_RANGES)) {
-        if (unit->version >= 5)
-            add_range_list(unit, entry->attributes[FIELD_RANGES], id, out);
-        else
-            add_address_pairs(unit, entry->attributes[FIELD_RANGES].value, id, out);
+        if (!dwarf_spend(unit->file->dwarf, 0))
+            return;
+        size_t count = unit->version >= 5 ? add_range_list(unit, entry->attributes[FIELD_RANGES], id, out)
+                                          : add_address_pairs(unit, entry->attributes[FIELD_RANGES].value, id, out);
+        if (count > FREE_LIST_LENGTH)
+            dwarf_spend(unit->file->dwarf, count * sizeof *out->items);
     } else if (entry_has(entry, FIELD_LOW_PC) && entry_has(entry, FIELD_HIGH_PC)) {
         uint64_t start = attribute_address(unit, entry->attributes[FIELD_LOW_PC]);
         /* Assemblers leave the Thumb bit in. */

@@ -6,7 +6,7 @@
 #include <dwarf.h>
 #include <stdio.h>
 
-enum { MOST_PROBLEMS_TOLD = 2, MOST_UNITS_TRIED = 16 };
+enum { MOST_PROBLEMS_TOLD = 2, MOST_UNITS_TRIED = 16, FREE_ALLOWANCE = 64 << 20 };
 /* Units of this size in all are decoded in less time than it takes to start a thread. */
 enum { SMALL_UNITS_SIZE = 64 << 10 };
 
@@ -29,6 +29,14 @@ char *dwarf_describe_problems(struct dwarf *dwarf)
         buffer_printf(&text, "; and %zu more", dwarf->problem_count - MOST_PROBLEMS_TOLD);
     pthread_mutex_unlock(&dwarf->problems_lock);
     return text.count ? buffer_string(&text) : NULL;
+}
+
+bool dwarf_spend(struct dwarf *dwarf, size_t size)
+{
+    int64_t before = size ? atomic_fetch_sub(&dwarf->allowance, (int64_t)size) : dwarf->allowance;
+    if (before >= 0 && before < (int64_t)size)
+        dwarf_add_problem(dwarf, "%s repeats its tables more than any compiler does", dwarf->main->image->path);
+    return before >= (int64_t)size;
 }
 
 static bool starts_in_code(const struct dwarf *dwarf, uint64_t start)
@@ -127,6 +135,7 @@ struct dwarf *dwarf_create(struct binary *binary, const struct image *image)
 {
     struct dwarf *dwarf = memory_zeroed(1, sizeof *dwarf);
     dwarf->binary = binary;
+    dwarf->allowance = FREE_ALLOWANCE;
     pthread_mutex_init(&dwarf->lookup_lock, NULL);
     pthread_mutex_init(&dwarf->problems_lock, NULL);
     dwarf->main = dwarf_file_create(dwarf, image, false);

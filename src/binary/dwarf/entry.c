@@ -176,7 +176,8 @@ static void compile_abbreviation(const struct dwarf_unit *unit, struct cursor *c
         if (name == DW_AT_sibling && form == DW_FORM_ref4 && (is_needed || has_no_code_below(tag)))
             field = FIELD_SIBLING;
         uint8_t encoding = encoding_of_form(unit, form, unit->offset_size);
-        if (field == FIELD_IGNORED && encoding < ENCODING_UNSIGNED_LEB) {
+        bool repeats = compiled.fields >> field & 1;
+        if ((field == FIELD_IGNORED || repeats) && encoding < ENCODING_UNSIGNED_LEB) {
             compiled.skip_after += encoding;
             continue;
         }
@@ -195,11 +196,15 @@ static struct abbreviations *read_abbreviations(const struct dwarf_unit *unit, u
 {
     struct abbreviations *table = memory_zeroed(1, sizeof *table);
     struct cursor cursor = dwarf_cursor(unit->file, DWARF_ABBREV, unit->abbrev_offset);
+    cursor.failed |= !dwarf_spend(unit->file->dwarf, 0);
+    size_t start = cursor.offset;
     for (uint64_t code; (code = cursor_varint(&cursor)) != 0;) {
         compile_abbreviation(unit, &cursor, code, !only_code || code == only_code ? table : NULL);
         if (code == only_code)
             break;
     }
+    dwarf_spend(unit->file->dwarf, cursor.offset - start + table->items.count * sizeof *table->items.items +
+                                       table->steps.count * sizeof *table->steps.items);
     vector_sort_by_address(&table->items);
     return table;
 }

@@ -8,6 +8,7 @@
 
 /* Below this, inflating takes less time than starting a thread. */
 enum { SMALL_COMPRESSED_SIZE = 32 << 10 };
+enum { ALLOWANCE_PER_BYTE = 128 };
 
 static const char *const section_names[DWARF_SECTION_COUNT] = {
     [DWARF_INFO] = "info",         [DWARF_STR] = "str",
@@ -96,6 +97,8 @@ struct dwarf_file *dwarf_file_create(struct dwarf *dwarf, const struct image *im
     struct dwarf_file *file = memory_zeroed(1, sizeof *file);
     *file = (struct dwarf_file){dwarf, image, is_split};
     read_sections(file);
+    for (size_t which = 0; which < DWARF_SECTION_COUNT; which++)
+        dwarf->allowance += (int64_t)file->sections[which].bytes.size * ALLOWANCE_PER_BYTE;
     struct cursor info = dwarf_cursor(file, DWARF_INFO, 0);
     for (struct dwarf_unit unit; cursor_remaining(&info);)
         if (read_unit_header(file, &info, &unit))

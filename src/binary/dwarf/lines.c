@@ -82,7 +82,8 @@ static struct line_header read_header(struct dwarf_unit *unit)
     program->line_range = cursor_u8(&cursor);
     program->opcode_base = cursor_u8(&cursor);
     program->operand_counts = cursor_take(&cursor, program->opcode_base - 1U);
-    if (cursor.failed || header.version < 2 || header.version > 5 || program->line_range == 0)
+    if (cursor.failed || header.version < 2 || header.version > 5 || program->line_range == 0 ||
+        !dwarf_spend(unit->file->dwarf, record.input.size + cursor.input.size * sizeof(struct source_path)))
         return (struct line_header){0};
     program->code = cursor_split(&record, cursor_remaining(&record));
     header.paths = cursor;

@@ -77,6 +77,8 @@ struct dwarf {
     uint64_t code_start, code_end;
     struct range_index unit_ranges;
 
+    _Atomic int64_t allowance; /* See dwarf_spend. */
+
     pthread_mutex_t lookup_lock; /* Guards the next three, and what searching a unit changes. */
     VECTOR(struct dwarf_function) functions;
     struct id_map function_of_origin;
@@ -108,5 +110,8 @@ static inline struct dwarf_unit *unit_or_skeleton(struct dwarf_unit *unit)
 struct dwarf_unit *unit_with_entries(struct dwarf_unit *unit);
 
 void dwarf_add_problem(struct dwarf *dwarf, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Any number of units and entries may point at one table, so a small file could ask for endless work. Each file adds to
+ * an allowance, from which this takes the bytes that were just read or made. False once it has run out. */
+bool dwarf_spend(struct dwarf *dwarf, size_t size);
 /* Linkers leave the debug information of discarded code in place, with its address set to 0 or past the end. */
 bool dwarf_code_is_kept(const struct dwarf *dwarf, uint64_t start, uint64_t end);

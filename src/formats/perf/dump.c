@@ -96,9 +96,10 @@ static void print_line(struct buffer *line, FILE *out)
     line->count = 0;
 }
 
-static void dump_records(struct perf_file *file, struct bytes records, struct buffer *line, FILE *out)
+static void dump_records(struct perf_file *file, struct bytes records, bool is_mapped, struct buffer *line, FILE *out)
 {
-    CLEANUP(record_stream_deinit) struct record_stream stream = {{records, .big_endian = file->events.big_endian}};
+    CLEANUP(record_stream_deinit)
+    struct record_stream stream = {{records, .big_endian = file->events.big_endian}, is_mapped};
     for (struct stream_record next; !ferror(out) && record_stream_next(&stream, &next); print_line(line, out)) {
         struct perf_record record = perf_record_open(&file->events, next.bytes);
         perf_file_take_record(file, &record);
@@ -112,7 +113,7 @@ static void dump_records(struct perf_file *file, struct bytes records, struct bu
         describe_body(line, &file->events, &record);
     }
     if (stream.fault || file->missing_data)
-        fprintf(out, "# %s after %zu bytes of records\n", stream.fault == STREAM_DAMAGED ? "damaged" : "cut short",
+        fprintf(out, "# %s after %zu bytes of records\n", stream.fault >= STREAM_DAMAGED ? "damaged" : "cut short",
                 stream.record_offset);
 }
 
@@ -148,9 +149,9 @@ struct error *perf_file_dump(const struct input *input, FILE *out)
     AUTO_VECTOR struct buffer line = {0};
     if (!file.is_pipe)
         dump_description(&file, &line, out);
-    dump_records(&file, file.data, &line, out);
+    dump_records(&file, file.data, file.is_mapped, &line, out);
     vector_for_each (part, &file.parts)
-        dump_records(&file, part->bytes, &line, out);
+        dump_records(&file, part->bytes, true, &line, out);
     if (file.is_pipe)
         dump_description(&file, &line, out);
     return NULL;

@@ -159,7 +159,7 @@ static void map_parts(struct perf_file *file)
 
 struct error *perf_file_init(struct perf_file *file, const struct input *input)
 {
-    *file = (struct perf_file){0};
+    *file = (struct perf_file){.is_mapped = input->is_mapped || input->is_directory};
     if (strcmp(input->path, "-") != 0) {
         file->path = memory_printf(input->is_directory ? "%s/data" : "%s", input->path);
         file->directory = path_directory(file->path);

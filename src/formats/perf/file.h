@@ -48,6 +48,7 @@ struct perf_file {
     struct mapped_file header_file;   /* When the input is that recording's directory. */
     char *path, *directory;           /* NULL for standard input. */
     struct arena arena;
+    bool is_mapped; /* Of `data`, as of an input. */
     bool is_pipe;
     bool is_unfinished;      /* perf was killed before it wrote the size of the data. */
     uint64_t missing_data;   /* Bytes of records that the header promises and the file lacks. */

@@ -12,18 +12,16 @@
 
 /* A file that never says which records may be released is still read in bounded memory. */
 enum { MOST_QUEUED_RECORDS = 1 << 20, MOST_QUEUED_BYTES = 256 << 20 };
-enum { PROGRESS_STEP = 8 << 20, LAST_KNOWN_KERNEL_RECORD = 21, LAST_KNOWN_TOOL_RECORD = 84 };
+enum { LAST_KNOWN_KERNEL_RECORD = 21, LAST_KNOWN_TOOL_RECORD = 84 };
 
 struct source {
     struct record_stream stream;
     uint64_t latest_ns;
-    size_t released_size; /* Of its start, whose pages have been given back. */
     bool has_ended;
 };
 
 struct reader {
     struct profile *profile;
-    const struct input *input;
     struct perf_file file;
     struct process_table processes;
     struct unwinder *unwinder;
@@ -123,8 +121,9 @@ static uint32_t first_sampled_event(const struct reader *reader)
     while (wanted + 1 < events->list.count && is_dummy(&events->list.items[wanted].attr))
         wanted++;
     for (size_t i = 0; i < reader->sources.count && first > wanted && wanted + 1 < events->list.count; i++) {
+        const struct record_stream *source = &reader->sources.items[i].stream;
         CLEANUP(record_stream_deinit)
-        struct record_stream stream = {{reader->sources.items[i].stream.input.input, .big_endian = events->big_endian}};
+        struct record_stream stream = {{source->input.input, .big_endian = events->big_endian}, source->is_mapped};
         for (struct stream_record next; first > wanted && record_stream_next(&stream, &next);) {
             struct perf_record record = perf_record_open(events, next.bytes);
             struct perf_sample sample;
@@ -247,37 +246,28 @@ static struct source *next_source(struct reader *reader)
     return next;
 }
 
-/* Keeps the resident size small. A record that is still queued just faults its page in again. */
-static void release_pages(struct reader *reader, struct source *source)
+static void add_source(struct reader *reader, struct bytes records, bool is_mapped)
 {
-    const struct cursor *input = &source->stream.input;
-    if (input->offset - source->released_size < 2 * (size_t)PROGRESS_STEP)
-        return;
-    /* The parts of a recording are always mapped. */
-    const struct input *owner = source == reader->sources.items ? reader->input : &(struct input){.is_mapped = true};
-    input_release_pages(owner, bytes_slice(input->input, source->released_size, PROGRESS_STEP));
-    source->released_size += PROGRESS_STEP;
-    reader->done_size += PROGRESS_STEP;
-    progress_report("Reading", reader->done_size, reader->total_size);
-}
-
-static void add_source(struct reader *reader, struct bytes records)
-{
-    vector_push(&reader->sources, (struct source){{{records, .big_endian = reader->file.events.big_endian}}});
+    vector_push(&reader->sources,
+                (struct source){{{records, .big_endian = reader->file.events.big_endian}, .is_mapped = is_mapped}});
     reader->total_size += records.size;
 }
 
 static void read_records(struct reader *reader)
 {
-    add_source(reader, reader->file.data);
+    add_source(reader, reader->file.data, reader->file.is_mapped);
     vector_for_each (part, &reader->file.parts)
-        add_source(reader, part->bytes);
+        add_source(reader, part->bytes, true);
     for (struct source *source; (source = next_source(reader));) {
         struct stream_record record;
+        size_t released_size = source->stream.released_size;
         source->has_ended = !record_stream_next(&source->stream, &record);
         if (!source->has_ended)
             take_record(reader, source, &record);
-        release_pages(reader, source);
+        if (UNLIKELY(source->stream.released_size != released_size)) {
+            reader->done_size += source->stream.released_size - released_size;
+            progress_report("Reading", reader->done_size, reader->total_size);
+        }
     }
     begin(reader);
     add_metrics(reader);
@@ -295,6 +285,11 @@ static void note_losses(struct reader *reader)
             profile_add_note(profile, true,
                              "A record is damaged; the last %" PRIu64 " of %" PRIu64
                              " bytes of records were skipped. Copy or record the file again.",
+                             lost, size);
+        else if (stream->fault == STREAM_TOO_DENSE)
+            profile_add_note(profile, true,
+                             "The compressed records expand more than any recording's do; the last %" PRIu64
+                             " of %" PRIu64 " bytes were skipped. Record again without -z.",
                              lost, size);
         else if (file->missing_data)
             profile_add_note(profile, true,
@@ -325,7 +320,7 @@ static void note_losses(struct reader *reader)
 
 static struct error *read_perf_data(struct profile *profile, const struct input *input)
 {
-    CLEANUP(reader_deinit) struct reader reader = {profile, input};
+    CLEANUP(reader_deinit) struct reader reader = {profile};
     TRY(perf_file_init(&reader.file, input));
     process_table_init(&reader.processes, profile);
     reader.processes.update_jit = update_jit;

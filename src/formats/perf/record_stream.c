@@ -2,7 +2,9 @@
 
 #include "formats/perf/file.h"
 
-enum { UNPACK_SIZE = 1 << 18, LARGEST_RECORD = 1 << 27 };
+enum { UNPACK_SIZE = 1 << 18, LARGEST_RECORD = 1 << 27, RELEASE_SIZE = 8 << 20 };
+/* A record takes at least as long as this many bytes do. Stack dumps, which compress best, stay far below the limit. */
+enum { RECORD_WEIGHT = 256, FREE_WEIGHT = 1 << 30, MOST_EXPANSION = 10000 };
 
 void record_stream_deinit(struct record_stream *stream)
 {
@@ -62,6 +64,9 @@ static bool next_unpacked(struct record_stream *stream, struct stream_record *ou
         struct cursor cursor = {buffer_bytes(&stream->unpacked), stream->unpacked_offset, stream->input.big_endian};
         enum stream_fault fault = take_record(&cursor, out);
         stream->unpacked_offset = cursor.offset;
+        stream->unpacked_weight += fault == STREAM_SOUND ? MAX(out->bytes.size, RECORD_WEIGHT) : 0;
+        if (stream->unpacked_weight > FREE_WEIGHT + MOST_EXPANSION * (uint64_t)stream->input.offset)
+            fault = STREAM_TOO_DENSE;
         if (fault != STREAM_CUT_SHORT)
             return fault == STREAM_SOUND || stop(stream, fault);
     } while (unpack_more(stream));
@@ -97,12 +102,23 @@ static bool open_container(struct record_stream *stream, struct stream_record *r
     }
 }
 
+/* Keeps the resident size small. It lags, since the caller may still hold the latest records. */
+static void release_pages(struct record_stream *stream)
+{
+    if (stream->input.offset - stream->released_size < 2 * (size_t)RELEASE_SIZE)
+        return;
+    input_release_pages(&(struct input){.is_mapped = stream->is_mapped},
+                        bytes_slice(stream->input.input, stream->released_size, RELEASE_SIZE));
+    stream->released_size += RELEASE_SIZE;
+}
+
 bool record_stream_next(struct record_stream *stream, struct stream_record *out)
 {
     while (stream->fault == STREAM_SOUND) {
         out->is_unpacked = (stream->zstd || stream->packed.size) && next_unpacked(stream, out);
         if (out->is_unpacked || stream->fault)
             return out->is_unpacked;
+        release_pages(stream);
         stream->record_offset = stream->input.offset;
         if (cursor_remaining(&stream->input) == 0)
             return stop(stream, stream->unpacked_offset < stream->unpacked.count ? STREAM_CUT_SHORT : STREAM_SOUND);

@@ -13,7 +13,7 @@ __attribute__((used)) static void run(const long *words)
         continue;
     while (words[0] != AT_SYSINFO)
         words += 2;
-    for (int i = 0; i < 500000; i++)
+    for (int i = 0; i < 300000; i++)
         ask_kernel(words[1], CALL_GETPPID);
     ask_kernel(words[1], CALL_EXIT);
 }
