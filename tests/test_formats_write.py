@@ -204,6 +204,16 @@ def test_chrome_events_nest_and_add_up(sampled):
     assert chrome_stacks(sampled) == folded(sampled)
 
 
+@needs("node")
+@needs_speedscope
+def test_speedscope_reads_chrome(sampled):
+    found = Counter()
+    for profile in json.loads(run("node", ROOT / "tests/read_speedscope.mjs", export(sampled, "chrome")).stdout):
+        assert profile["unit"] == "microseconds"
+        found.update({tuple(stack.split(";")): round(weight * 1000) for stack, weight in profile["stacks"].items()})
+    assert found == folded(sampled)
+
+
 def test_chrome_keeps_the_clock_times_of_traced_calls(traced):
     """A time window is cut from the same calls, so it also has the overhead in it."""
     assert chrome_stacks(traced) == folded(traced, "--time", "0:1000")
@@ -235,6 +245,7 @@ def test_counted_instructions_keep_their_lines_and_their_timeline():
     sonde("emulate", "-q", "--timeline", "-o", "counted", build("formats/calls.c", "-O1", "-gdwarf-4"))
     keys = ("self", "total")
     assert folded(export("counted", "pprof")) == folded("counted")
+    assert self_costs("out.pprof", "--by", "line") == self_costs("counted", "--by", "line")
     assert figures(export("counted", "callgrind"), keys=keys) == figures("counted", keys=keys)
     assert self_costs("out.callgrind", "--by", "line") == self_costs("counted", "--by", "line")
     assert f"Total cycles: {report('counted')['total']}\n" in run("dmtracedump", export("counted", "dmtrace")).stdout

@@ -1,18 +1,14 @@
 #include "formats/callgrind/cost_lines.h"
 
+#include "analysis/stack_walk.h"
 #include "formats/interchange.h"
 
-/* A stack in one thread. A parent's id is below its children's, and the first stands above all others. */
-struct context {
-    uint32_t thread, stack, parent, first_child, next_sibling;
-};
-
-struct context_tree {
-    VECTOR(struct context) nodes;
-    VECTOR(int64_t) totals; /* A row of columns for each node. */
-    struct id_map ids;
-    id_vector unseen;
+/* Walks the stacks of one thread's costs in one metric. */
+struct walker {
+    struct stack_walk walk;
     struct id_map times_open; /* By caller and callee, or by function and LINE_TOTALS. */
+    uint32_t thread;
+    uint16_t metric;
 };
 
 /* The file of a line about a whole run of instructions. Its address is the run's id, and its line the frame's depth. */
@@ -81,95 +77,63 @@ static void add_value(struct cost_lines *lines, struct line_key key, uint16_t me
         costs_add(cost_line_values(lines, line_of(lines, key)) + lines->column_of_metric[metric], &value, 1);
 }
 
-static uint32_t add_context(const struct cost_lines *lines, struct context_tree *tree, struct context context)
-{
-    uint32_t id = (uint32_t)tree->nodes.count;
-    if (context.parent != NO_ID) {
-        context.next_sibling = tree->nodes.items[context.parent].first_child;
-        tree->nodes.items[context.parent].first_child = id;
-        id_map_intern(&tree->ids, id_pair(context.thread, context.stack), id);
-    }
-    vector_push(&tree->nodes, context);
-    vector_extend(&tree->totals, lines->metrics.count);
-    return id;
-}
-
-static uint32_t context_of(const struct cost_lines *lines, struct context_tree *tree, uint32_t thread, uint32_t stack)
-{
-    uint32_t id = NO_ID;
-    for (; !stack_is_root(stack) && (id = id_map_find(&tree->ids, id_pair(thread, stack))) == NO_ID;
-         stack = lines->profile->stacks.items[stack].parent)
-        vector_push(&tree->unseen, stack);
-    for (id = id == NO_ID ? 0 : id; tree->unseen.count; tree->unseen.count--)
-        id = add_context(lines, tree, (struct context){thread, *vector_last(&tree->unseen), id, NO_ID});
-    return id;
-}
-
 /* Cost goes only to the outermost of what is open several times, so that recursion does not repeat it. */
-static void pass_line(struct cost_lines *lines, struct context_tree *tree, struct line_key key, const int64_t *totals)
+static void pass_line(struct cost_lines *lines, struct walker *walker, struct line_key key)
 {
     uint64_t pair = id_pair(key.function, key.callee);
-    id_map_intern(&tree->times_open, pair, 0);
-    uint32_t times = id_map_probe(&tree->times_open, pair)->id += totals ? 1 : UINT32_MAX;
-    if (totals && times == 1)
-        costs_add(cost_line_values(lines, line_of(lines, key)), totals, lines->metrics.count);
+    id_map_intern(&walker->times_open, pair, 0);
+    if (walker->walk.entering)
+        id_map_probe(&walker->times_open, pair)->id++;
+    else if (--id_map_probe(&walker->times_open, pair)->id == 0)
+        add_value(lines, key, walker->metric, walker->walk.total);
 }
 
-/* Enters or leaves each of the context's frames, and the call that leads to it. */
-static void pass_context(struct cost_lines *lines, struct context_tree *tree, uint32_t id, bool entering)
+/* Enters or leaves each frame at the top of a stack, and the call that leads to it. */
+static void pass_stack(struct cost_lines *lines, struct walker *walker)
 {
     const struct profile *profile = lines->profile;
-    const struct context *context = &tree->nodes.items[id];
-    const int64_t *totals = entering ? tree->totals.items + id * lines->metrics.count : NULL;
-    struct stack stack = profile->stacks.items[context->stack];
+    struct stack stack = profile->stacks.items[walker->walk.stack];
     const struct location *location = &profile->locations.items[stack.location];
-    const struct frame *frames = profile_frames_of(profile, location);
-    for (uint32_t i = 0; i < location->frame_count; i++) {
-        pass_line(lines, tree, totals_key(context->thread, frames[i].function), totals);
-        if (profile->edges.count || (i == 0 && stack_is_root(stack.parent)))
+    for (uint32_t step = 0; step < location->frame_count; step++) {
+        uint32_t depth = walker->walk.entering ? step : location->frame_count - 1 - step;
+        uint32_t function = profile_frames_of(profile, location)[depth].function;
+        pass_line(lines, walker, totals_key(walker->thread, function));
+        if (profile->edges.count || (depth == 0 && stack_is_root(stack.parent)))
             continue;
-        pass_line(lines, tree,
-                  i ? key_at(profile, context->thread, stack.location, i - 1, frames[i].function)
-                    : innermost_key(profile, context->thread, profile->stacks.items[stack.parent].location,
-                                    frames[i].function),
-                  totals);
+        pass_line(lines, walker,
+                  depth
+                      ? key_at(profile, walker->thread, stack.location, depth - 1, function)
+                      : innermost_key(profile, walker->thread, profile->stacks.items[stack.parent].location, function));
     }
 }
 
-static void walk_contexts(struct cost_lines *lines, struct context_tree *tree)
+static int compare_owners(const void *left, const void *right)
 {
-    const struct context *nodes = tree->nodes.items;
-    for (uint32_t id = nodes->first_child; id != NO_ID;) {
-        pass_context(lines, tree, id, true);
-        uint32_t next = nodes[id].first_child;
-        for (; next == NO_ID && id != 0; id = nodes[id].parent) {
-            pass_context(lines, tree, id, false);
-            next = nodes[id].next_sibling;
-        }
-        id = next;
-    }
+    const struct cost *a = *(const struct cost *const *)left, *b = *(const struct cost *const *)right;
+    return COMPARE(id_pair(a->thread, a->metric), id_pair(b->thread, b->metric));
 }
 
 /* Totals, and calls unless the profile states them. */
 static void add_stacks(struct cost_lines *lines)
 {
-    size_t columns = lines->metrics.count;
-    struct context_tree tree = {0};
-    add_context(lines, &tree, (struct context){.parent = NO_ID, .first_child = NO_ID});
-    vector_for_each (cost, &lines->profile->costs) {
-        if (!is_written(lines, cost->metric, cost->value))
+    AUTO_VECTOR VECTOR(const struct cost *) costs = {0};
+    vector_for_each (cost, &lines->profile->costs)
+        if (is_written(lines, cost->metric, cost->value))
+            vector_push(&costs, cost);
+    vector_sort(&costs, compare_owners);
+    struct walker walker = {0};
+    stack_walk_init(&walker.walk, lines->profile);
+    vector_for_each (cost, &costs) {
+        stack_walk_add(&walker.walk, (*cost)->stack, (*cost)->value);
+        if (cost != vector_last(&costs) && compare_owners(cost, cost + 1) == 0)
             continue;
-        size_t id = context_of(lines, &tree, cost->thread, cost->stack);
-        costs_add(tree.totals.items + id * columns + lines->column_of_metric[cost->metric], &cost->value, 1);
+        walker.thread = (*cost)->thread;
+        walker.metric = (*cost)->metric;
+        while (stack_walk_next(&walker.walk))
+            pass_stack(lines, &walker);
     }
-    id_map_deinit(&tree.ids);
-    for (size_t id = tree.nodes.count - 1; id > 0; id--)
-        costs_add(tree.totals.items + tree.nodes.items[id].parent * columns, tree.totals.items + id * columns, columns);
-    walk_contexts(lines, &tree);
-    vector_deinit(&tree.nodes);
-    vector_deinit(&tree.totals);
-    vector_deinit(&tree.unseen);
-    id_map_deinit(&tree.times_open);
+    stack_walk_deinit(&walker.walk);
+    id_map_deinit(&walker.times_open);
 }
 
 /* A call from inlined code has its line there, but is made by the function that holds that code. */

@@ -17,9 +17,7 @@ struct writer {
 
 static const char *safe_text(struct writer *writer, const char *text)
 {
-    writer->text.count = 0;
-    text_append_safe(&writer->text, *text ? text : CALLGRIND_UNKNOWN);
-    return buffer_string(&writer->text);
+    return text_made_safe(*text ? text : CALLGRIND_UNKNOWN, &writer->text);
 }
 
 static void write_name(struct writer *writer, const char *key, bool *written, uint32_t id, const char *name)

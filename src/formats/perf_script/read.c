@@ -402,7 +402,9 @@ static bool is_extra_line(const struct reader *reader, struct bytes line, uint8_
 static struct error *read_line(struct reader *reader, struct text_lines *lines, struct bytes line)
 {
     uint8_t indent = text_lines_indent(lines, line);
-    if (indent == '\t' && reader->form == HEADER_NONE && (reader->follows_blank || !reader->in_sample))
+    if (indent == '\t' &&
+        (reader->in_sample ? reader->form <= HEADER_BARE && reader->follows_blank && reader->chain_indent
+                           : reader->form == HEADER_NONE))
         TRY(start_sample(reader, &(struct script_header){0}));
     if (indent == '\t' && read_frame(reader, lines, line))
         return NULL;

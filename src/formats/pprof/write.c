@@ -147,9 +147,7 @@ static uint32_t number_of(struct numbering *numbering, uint64_t key)
 /* Protocol Buffers allow only valid UTF-8. */
 static uint32_t string_of(struct message *message, const char *text)
 {
-    message->text.count = 0;
-    text_append_safe(&message->text, text);
-    return string_table_intern(&message->strings, buffer_bytes(&message->text));
+    return string_table_intern(&message->strings, bytes_of_string(text_made_safe(text, &message->text)));
 }
 
 static uint32_t copy_string(struct message *message, uint32_t string)
