@@ -31,6 +31,22 @@ def test_intervals_are_complete_and_leave_no_gap(busy, flags):
     assert whole["rows"][0]["name"] == "spin" and whole["quality"]["complete_stacks"] > 0.97
 
 
+def test_a_killed_recorder_leaves_the_open_interval(busy):
+    with subprocess.Popen([SONDE, "record", "--every", "100", "--", busy, "60000"], start_new_session=True) as recorder:
+        try:
+            wait_until(lambda: any(report(path)["samples"] > 20 for path in Path().glob("*.part")))
+        finally:
+            os.killpg(recorder.pid, signal.SIGKILL)
+    [partial] = Path().glob("profile-*-000001.sonde.part")
+    assert report(partial, "--no-system")["rows"][0]["name"] == "spin"
+
+
+def test_a_closed_interval_replaces_its_partial_file(busy):
+    used = int(sonde("record", "--every", "1.01", "--", "sh", "-c", f"sleep 0.9; {busy} 600").stdout)
+    assert sum(report(path)["total"] for path in intervals()) == pytest.approx(used, rel=0.1)
+    assert not list(Path().glob("*.part"))
+
+
 def test_keep_deletes_only_its_own_files():
     strangers = ["profile-19990101T000000Z-000001.sonde", "profile.sonde"]
     for name in strangers:

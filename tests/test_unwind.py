@@ -7,10 +7,11 @@ import socket
 import struct
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from perf_file import REGS_USER, STACK_USER, PerfFile, build_id, symbols
-from support import build, folded, needs
+from support import SONDE, build, folded, needs, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs compilers that make x86-64 code")
 
@@ -176,3 +177,21 @@ def test_only_sp_and_pc_are_known():
     whole, truncated = unwound_stacks()
     assert not whole - truth
     assert {stack[0] for stack in truncated} == {"variable_frame", "realigned"}
+
+
+@needs("readelf")
+@pytest.mark.parametrize("directives", [".cfi_offset 120000000, -16", ".cfi_register 16, 6"])
+@pytest.mark.parametrize("section", [".eh_frame", ".debug_frame"])
+def test_hostile_tables_cost_little_memory(directives, section):
+    """One names a register for which libdw would make room, and one a caller that never changes."""
+    Path("app.s").write_text(f""".cfi_sections {section}; .globl _start; _start: .skip 4096; f: .cfi_startproc
+                                 {directives}; call f; inside: ret; .cfi_endproc\n""")
+    run("gcc", "-nostdlib", "-static", "-Wl,--build-id,--eh-frame-hdr,-Ttext=0x401000", "app.s", "-o", "app")
+    inside = 0x402005
+    file = PerfFile(fields=REGS_USER | STACK_USER, registers=0x1c0)
+    file.mmap(1, 0x401000, 0x2000, os.path.abspath("app"), 0x1000, build_id("app"))
+    file.sample(1, [inside], registers=[2, inside, 0x7000, inside], stack=bytes(64))
+    with subprocess.Popen([SONDE, "export", file.write(), "--to", "folded"], stdout=subprocess.PIPE) as reader:
+        assert len(reader.stdout.read()) < 10_000
+        _, status, usage = os.wait4(reader.pid, 0)
+    assert status == 0 and usage.ru_maxrss < 1_000_000

@@ -1,6 +1,7 @@
 #include "binary/cfi.h"
 
 #include "binary/elf_image.h"
+#include "binary/frame_entries.h"
 #include "binary/internals.h"
 
 struct binary_cfi {
@@ -8,6 +9,8 @@ struct binary_cfi {
     bool tried_eh_frame, tried_debug_frame;
     Elf *elf, *frame_elf;
     Dwarf_CFI *eh_frame;
+    struct frame_table eh_entries;
+    const struct binary_section *index; /* With it, each entry of .eh_frame is checked only when it is needed. */
     Dwarf *frame_dwarf;
     struct buffer frame_file;
 };
@@ -31,13 +34,44 @@ void binary_cfi_destroy(struct binary_cfi *cfi)
     free(cfi);
 }
 
+static bool is_all_modest(const struct frame_table *table)
+{
+    struct frame_entry entry = {0};
+    for (uint64_t offset = 0; frame_table_next(table, &offset, &entry);)
+        if (!frame_entry_is_modest(table, &entry))
+            return false;
+    return true;
+}
+
+static void open_eh_frame(struct binary_cfi *cfi, const struct image *image)
+{
+    const struct binary_section *section = image_section(image, ".eh_frame");
+    if (!section || image->lacks_code)
+        return;
+    cfi->eh_entries = (struct frame_table){image, section->contents, section->elf_addr};
+    cfi->index = image_section(image, ".eh_frame_hdr");
+    if (cfi->index && !eh_frame_search_index(image, cfi->index, 0, &(uint64_t){0}))
+        cfi->index = NULL;
+    if ((cfi->index || is_all_modest(&cfi->eh_entries)) && (cfi->elf = elf_open_bytes(image->contents)))
+        cfi->eh_frame = dwarf_getcfi_elf(cfi->elf);
+}
+
 Dwarf_CFI *binary_cfi_eh_frame(struct binary_cfi *cfi)
 {
-    const struct image *image = cfi->binary->image;
-    if (!cfi->tried_eh_frame && !image->lacks_code && (cfi->elf = elf_open_bytes(image->contents)))
-        cfi->eh_frame = dwarf_getcfi_elf(cfi->elf);
+    if (!cfi->tried_eh_frame)
+        open_eh_frame(cfi, cfi->binary->image);
     cfi->tried_eh_frame = true;
     return cfi->eh_frame;
+}
+
+static bool is_indexed_entry_modest(const struct binary_cfi *cfi, uint64_t elf_addr)
+{
+    const struct frame_table *table = &cfi->eh_entries;
+    struct frame_entry entry = {0};
+    uint64_t entry_addr = 0;
+    eh_frame_search_index(table->image, cfi->index, elf_addr, &entry_addr);
+    return frame_table_next(table, &(uint64_t){entry_addr - table->elf_addr}, &entry) &&
+           frame_entry_is_modest(table, &entry);
 }
 
 /* Defines a function that writes an ELF file whose only contents are a .debug_frame. */
@@ -81,8 +115,9 @@ static void open_debug_frame(struct binary_cfi *cfi, const struct image *image, 
         write_frame_file64(&cfi->frame_file, cursor_u16(&header), frames.bytes);
     else
         write_frame_file32(&cfi->frame_file, cursor_u16(&header), frames.bytes);
+    if (is_all_modest(&(struct frame_table){image, frames.bytes, .is_debug_frame = true}))
+        cfi->frame_elf = elf_open_bytes(buffer_bytes(&cfi->frame_file));
     held_bytes_deinit(&frames);
-    cfi->frame_elf = elf_open_bytes(buffer_bytes(&cfi->frame_file));
     cfi->frame_dwarf = cfi->frame_elf ? dwarf_begin_elf(cfi->frame_elf, DWARF_C_READ, NULL) : NULL;
 }
 
@@ -102,4 +137,15 @@ Dwarf_CFI *binary_cfi_debug_frame(struct binary_cfi *cfi)
         open_debug_frame(cfi, image, image_section(image, ".debug_frame"));
     cfi->tried_debug_frame = true;
     return cfi->frame_dwarf ? dwarf_getcfi(cfi->frame_dwarf) : NULL;
+}
+
+Dwarf_Frame *binary_cfi_row(struct binary_cfi *cfi, uint64_t elf_addr)
+{
+    Dwarf_Frame *row = NULL;
+    Dwarf_CFI *table = binary_cfi_eh_frame(cfi);
+    if (table && (!cfi->index || is_indexed_entry_modest(cfi, elf_addr)) &&
+        dwarf_cfi_addrframe(table, elf_addr, &row) == 0)
+        return row;
+    table = binary_cfi_debug_frame(cfi);
+    return table && dwarf_cfi_addrframe(table, elf_addr, &row) == 0 ? row : NULL;
 }

@@ -2,7 +2,7 @@
  * process's memory, or stripped of its section table. */
 #include "binary/elf_image.h"
 #include "binary/encoding.h"
-#include "binary/unwind_ranges.h"
+#include "binary/frame_entries.h"
 
 static void add_section(struct image *image, const char *name, uint32_t type, uint64_t elf_addr, uint64_t size)
 {

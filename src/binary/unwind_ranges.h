@@ -5,5 +5,3 @@
 
 /* Fills and finishes the index, from .eh_frame and .ARM.exidx. */
 void unwind_ranges_read(const struct image *image, struct range_index *out);
-/* Follows the pointer at the start of .eh_frame_hdr. */
-bool eh_frame_address_from_index(const struct image *image, uint64_t index_addr, uint64_t *elf_addr);

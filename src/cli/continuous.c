@@ -35,7 +35,14 @@ struct written_file {
     struct stat identity;
 };
 
+/* What the open interval has so far. */
+struct partial_file {
+    struct output_file file;
+    struct sonde_writer *writer; /* NULL until the interval is first saved. */
+};
+
 struct continuous {
+    struct partial_file partial;
     const char *output_pattern;
     uint64_t closed, unsaved, unqueued;
     VECTOR(struct written_file) files; /* Oldest first; only the last unless --keep is given. */
@@ -47,12 +54,13 @@ struct continuous {
 };
 
 /* Each name has the time, so that a restart overwrites nothing, and a number, so that none is used twice. */
-static struct error *open_next_file(const struct continuous *continuous, struct output_file *file)
+static struct error *open_next_file(const struct continuous *continuous, const char *suffix, struct output_file *file)
 {
     const char *pattern = continuous->output_pattern, *name = path_base_name(pattern), *dot = strrchr(name, '.');
     const char *extension = dot && dot != name && !strpbrk(dot, "%}") ? dot : name + strlen(name);
-    AUTO_FREE char *numbered = memory_printf("%.*s%s-%06" PRIu64 "%s", (int)(extension - pattern), pattern,
-                                             strstr(pattern, "%t") ? "" : "-%t", continuous->closed + 1, extension);
+    AUTO_FREE char *numbered =
+        memory_printf("%.*s%s-%06" PRIu64 "%s%s", (int)(extension - pattern), pattern,
+                      strstr(pattern, "%t") ? "" : "-%t", continuous->closed + 1, extension, suffix);
     AUTO_VECTOR struct buffer path = {0};
     TRY(output_name_expand(numbered, &path));
     return output_file_init(file, buffer_string(&path), 0666);
@@ -90,7 +98,7 @@ struct error *continuous_create(const char *output_pattern, struct continuous **
     continuous->output_pattern = output_pattern;
     if (has_intervals && options.keep) {
         CLEANUP(output_file_deinit) struct output_file trial = {0};
-        TRY(open_next_file(continuous, &trial));
+        TRY(open_next_file(continuous, "", &trial));
     }
     return pushing_settings.url ? open_outbox(continuous) : NULL;
 }
@@ -115,7 +123,7 @@ static void forget_oldest_file(struct continuous *continuous)
 static struct error *save_interval(struct continuous *continuous, struct profile *interval)
 {
     CLEANUP(output_file_deinit) struct output_file file = {0};
-    TRY(open_next_file(continuous, &file));
+    TRY(open_next_file(continuous, "", &file));
     TRY(sonde_file_write(interval, file.fd, file.path));
     while (continuous->files.count >= (options.keep == NOT_GIVEN ? 1 : options.keep))
         forget_oldest_file(continuous);
@@ -124,6 +132,37 @@ static struct error *save_interval(struct continuous *continuous, struct profile
     fstat(file.fd, &written.identity);
     vector_push(&continuous->files, written);
     return NULL;
+}
+
+static struct error *begin_partial_file(struct continuous *continuous, struct profile *live)
+{
+    struct partial_file *partial = &continuous->partial;
+    output_file_deinit(&partial->file); /* An earlier attempt may have failed. */
+    TRY(open_next_file(continuous, ".part", &partial->file));
+    partial->writer = sonde_writer_create(live, partial->file.fd, partial->file.path);
+    vector_for_each (sample, &live->samples)
+        live->listener.sample(live->listener.context, sample);
+    TRY(sonde_writer_flush(partial->writer));
+    return output_file_publish(&partial->file, true);
+}
+
+static void remove_partial_file(struct partial_file *partial)
+{
+    sonde_writer_destroy(partial->writer);
+    if (partial->file.published)
+        unlink(partial->file.path);
+    output_file_deinit(&partial->file);
+    *partial = (struct partial_file){0};
+}
+
+void continuous_save_open_interval(void *context, struct profile *live)
+{
+    struct continuous *continuous = context;
+    /* Whatever is wrong with the disk is told when the interval closes. */
+    if (continuous->partial.writer)
+        error_destroy(sonde_writer_flush(continuous->partial.writer));
+    else if (options.keep && options.interval_ns > NS_PER_SECOND)
+        error_destroy(begin_partial_file(continuous, live));
 }
 
 static void tell_failure(struct error *error, uint64_t *counter)
@@ -181,6 +220,7 @@ void continuous_keep_interval(void *context, struct profile *interval)
     struct continuous *continuous = context;
     if (options.keep)
         tell_failure(save_interval(continuous, interval), &continuous->unsaved);
+    remove_partial_file(&continuous->partial);
     continuous->closed++;
     continuous_push(continuous, interval);
 }
@@ -189,6 +229,7 @@ struct error *continuous_finish(struct continuous *continuous, bool quiet)
 {
     if (!continuous)
         return NULL;
+    remove_partial_file(&continuous->partial);
     if (continuous->files.count && !quiet)
         console_message("closed %" PRIu64 " profile%s; the last is %s", continuous->closed,
                         continuous->closed == 1 ? "" : "s", vector_last(&continuous->files)->path);

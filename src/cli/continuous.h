@@ -15,6 +15,8 @@ uint64_t continuous_interval_ns(const struct continuous *continuous);
 /* Saves and sends one interval of the `struct continuous`. A failure is told at once and counted, and the run goes on.
  */
 void continuous_keep_interval(void *context, struct profile *interval);
+/* Appends what is new to a file that stands for the open interval, until that is closed. */
+void continuous_save_open_interval(void *context, struct profile *live);
 /* Queues a whole profile for the server, if there is one. */
 void continuous_push(struct continuous *continuous, struct profile *profile);
 /* Gives the server a few more seconds, and tells what became of the profiles: always if any were lost. Fails if any

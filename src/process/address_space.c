@@ -91,22 +91,20 @@ bool address_space_map(struct address_space *space, struct mapping mapping)
 
 bool address_space_unmap(struct address_space *space, uint64_t start, uint64_t end)
 {
-    if (!space->list || start >= end)
-        return false;
-    size_t first = first_ending_after(space->list, start);
-    if (first == space->list->mappings.count || space->list->mappings.items[first].start >= end)
-        return false;
-    return replace_range(space, start, end, NULL);
+    const struct mapping *next = address_space_next(space, start);
+    return start < end && next && next->start < end && replace_range(space, start, end, NULL);
 }
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t runtime_addr)
 {
-    if (!space->list)
-        return NULL;
-    size_t index = first_ending_after(space->list, runtime_addr);
-    if (index == space->list->mappings.count || space->list->mappings.items[index].start > runtime_addr)
-        return NULL;
-    return &space->list->mappings.items[index];
+    const struct mapping *next = address_space_next(space, runtime_addr);
+    return next && next->start <= runtime_addr ? next : NULL;
+}
+
+const struct mapping *address_space_next(const struct address_space *space, uint64_t runtime_addr)
+{
+    size_t index = space->list ? first_ending_after(space->list, runtime_addr) : 0;
+    return space->list && index < space->list->mappings.count ? &space->list->mappings.items[index] : NULL;
 }
 
 uint64_t address_space_end(const struct address_space *space)

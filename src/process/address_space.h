@@ -32,5 +32,7 @@ bool address_space_map(struct address_space *space, struct mapping mapping);
 bool address_space_unmap(struct address_space *space, uint64_t start, uint64_t end);
 /* NULL when nothing is mapped there. Valid until the space changes. */
 const struct mapping *address_space_find(const struct address_space *space, uint64_t runtime_addr);
+/* The mapping that holds the address, or else the first above it; NULL if there is none. Valid as long. */
+const struct mapping *address_space_next(const struct address_space *space, uint64_t runtime_addr);
 /* The end of the highest mapping, or 0. */
 uint64_t address_space_end(const struct address_space *space);

@@ -160,7 +160,7 @@ Dwarf_Frame *unwind_rules_row(struct unwind_rules *rules, const struct unwind_ru
     if (id == rules->rows.count) {
         struct unwind_site site;
         const struct unwind_module *module = open_site(rules, rule->location, &site);
-        vector_push(&rules->rows, module ? unwind_module_row(module, site.address - site.is_return) : NULL);
+        vector_push(&rules->rows, module ? binary_cfi_row(module->cfi, site.address - site.is_return) : NULL);
     }
     return rules->rows.items[id];
 }

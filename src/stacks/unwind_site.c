@@ -4,16 +4,6 @@
 
 enum { NEAR_ENTRY = 2048, LARGEST_STUB = 64, PROLOGUE_REACH = 8192, PROLOGUE_GAP = 16 };
 
-Dwarf_Frame *unwind_module_row(const struct unwind_module *module, uint64_t elf_addr)
-{
-    Dwarf_Frame *row = NULL;
-    Dwarf_CFI *table = binary_cfi_eh_frame(module->cfi);
-    if (table && dwarf_cfi_addrframe(table, elf_addr, &row) == 0)
-        return row;
-    table = binary_cfi_debug_frame(module->cfi);
-    return table && dwarf_cfi_addrframe(table, elf_addr, &row) == 0 ? row : NULL;
-}
-
 struct unwind_rule unwind_rule_stop(enum stack_end end)
 {
     return (struct unwind_rule){.kind = RULE_STOP, .end = (uint8_t)end};
@@ -160,7 +150,7 @@ static bool is_program_entry(const struct unwind_module *module, const struct un
         return (is_program || binary_section_named(binary, ".dynamic")) &&
                scan_is_in_entry_stub(site->cpu, site->code, layout->entry, instruction);
     /* Usually the tables mark the entry themselves, which saves waiting for the symbols. */
-    AUTO_FREE Dwarf_Frame *first = is_program ? unwind_module_row(module, layout->entry) : NULL;
+    AUTO_FREE Dwarf_Frame *first = is_program ? binary_cfi_row(module->cfi, layout->entry) : NULL;
     if (first && unwind_dwarf_compact(site->cpu, first).kind == RULE_STOP)
         return false;
     struct symbol function;
@@ -188,7 +178,7 @@ static struct unwind_rule mend_lazy_binder(const struct unwind_module *module, c
     if (rule.return_offset > 0 && CODE_MATCHES(site->code, site->address, "\x00\x02\x1f\xd6")) /* br x16 */
         return unwind_rule_frameless(site->cpu, 0);
     bool may_be_start = rule.kind == RULE_FROM_SP && rule.cfa_offset == 0 && !site->is_return;
-    AUTO_FREE Dwarf_Frame *next = may_be_start ? unwind_module_row(module, site->address + 4) : NULL;
+    AUTO_FREE Dwarf_Frame *next = may_be_start ? binary_cfi_row(module->cfi, site->address + 4) : NULL;
     if (rule.return_offset > 0 || (next && unwind_dwarf_compact(site->cpu, next).return_offset > 0))
         rule.flags |= RULE_LOOSE_SP;
     return rule;
@@ -232,7 +222,7 @@ struct unwind_rule unwind_site_rule(const struct unwind_module *module, const st
         return unwind_rule_stop(site->code.bytes.size ? STACK_UNKNOWN_CPU : STACK_MISSING_BINARY);
     }
 
-    AUTO_FREE Dwarf_Frame *row = unwind_module_row(module, instruction);
+    AUTO_FREE Dwarf_Frame *row = binary_cfi_row(module->cfi, instruction);
     struct unwind_rule rule = row ? unwind_dwarf_compact(site->cpu, row) : unwind_rule_stop(STACK_NO_UNWIND_INFO);
     /* On AArch64 a trampoline's tables may describe only a frame record, which leaves out the interrupted function. */
     if (rule.flags & RULE_INTERRUPTS && !site->cpu->has_link_register) {

@@ -19,9 +19,6 @@ struct unwind_site {
     bool is_return;
 };
 
-/* NULL when the tables do not cover the address. The caller frees it. */
-Dwarf_Frame *unwind_module_row(const struct unwind_module *module, uint64_t elf_addr);
-
 /* These leave the rule's location unset. `*shown_as_executing` is set for a return address that has nothing to do with
  * the code before it. */
 struct unwind_rule unwind_site_rule(const struct unwind_module *module, const struct unwind_site *site,

@@ -419,7 +419,11 @@ static void climb(struct walk *walk, const struct unwind_rule *rule)
     vector_push(&unwinder->frames,
                 (struct walk_frame){*rule, registers->pc, registers->values[cpu->sp], registers->values[cpu->fp],
                                     registers->known >> cpu->fp & 1, .interrupted = true});
-    while (unwinder->frames.count < UNWIND_MAX_FRAMES) {
+    /* Bad tables could lead on for ever with no need to read anything, but each real call takes a word of stack. */
+    size_t most_frames = MOST_STACK_SWITCHES;
+    for (const struct unwind_memory *copy = walk->memory; copy; copy = copy->other)
+        most_frames += copy->copy.size / cpu->word_size;
+    while (unwinder->frames.count < MIN(most_frames, UNWIND_MAX_FRAMES)) {
         vector_reserve(&unwinder->frames, 1);
         struct walk_frame *frame = vector_last(&unwinder->frames), *caller = frame + 1;
         caller->sp_is_loose = false;
@@ -434,7 +438,7 @@ static void climb(struct walk *walk, const struct unwind_rule *rule)
         vector_push(&unwinder->locations, rule->location);
         retrace_last_walk(walk);
     }
-    walk->end = STACK_DEPTH_LIMIT;
+    walk->end = most_frames < UNWIND_MAX_FRAMES ? STACK_BAD_FRAME : STACK_DEPTH_LIMIT;
 }
 
 /* Where the copy ends at a frame record that the chain of frame pointers also passed, the chain has the callers. */

@@ -235,7 +235,7 @@ static void walk(struct unwinder *unwinder, const struct profile *profile, struc
     for (size_t i = 0; i < ARRAY_COUNT(results); i++) {
         assert(profile_stack_locations(profile, results[i].stack, &locations) == results[i].end);
         /* A walk that goes round in circles must be noticed long before the limit on depth. */
-        assert(locations.count > 0 && locations.count < 1000 * STACK_WORDS);
+        assert(locations.count > 0 && locations.count < 4 * STACK_WORDS);
     }
 }
 

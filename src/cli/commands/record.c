@@ -3,7 +3,7 @@
 #include "cli/pushing.h"
 #include "collect/sampling/sampling.h"
 
-static struct sampling_options options = {.frequency = 1000};
+static struct sampling_options options = {.frequency = 1000, .save_open_interval = continuous_save_open_interval};
 static string_vector event_names;
 static uint64_t pid = UINT64_MAX;
 static int sampler;

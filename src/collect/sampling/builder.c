@@ -164,6 +164,7 @@ static struct error *take_message(struct builder *builder, const struct message 
     advance(builder, message->time_ns);
     switch (message->kind) {
     case MESSAGE_STARTED:
+        builder->has_started = true;
         if (!builder->perf && builder->options->sampler != SAMPLER_PTRACE)
             builder->recording->notify("perf events are not available here, so sampling through ptrace");
         return recording_begin(builder->recording);
@@ -210,6 +211,13 @@ static uint64_t watch_kernel_time(struct builder *builder, uint64_t now_ns)
     return now_ns + MAX(usual_ns, cost_ns * KERNEL_WATCH_PAUSE_FACTOR);
 }
 
+static struct error *flush(struct builder *builder)
+{
+    if (builder->recording->interval_ns && builder->has_started)
+        builder->options->save_open_interval(builder->recording->interval_context, builder->profile);
+    return recording_flush(builder->recording);
+}
+
 struct error *builder_run(struct builder *builder)
 {
     builder_init(builder);
@@ -237,7 +245,7 @@ struct error *builder_run(struct builder *builder)
             binary_finder_is_prefetching(builder->profile->finder)) {
             flush_ns = now_ns + FLUSH_RETRY_NS;
         } else if (now_ns >= flush_ns) {
-            take_result(builder, recording_flush(builder->recording), &error);
+            take_result(builder, flush(builder), &error);
             flushed_ns = now_ns;
             flush_ns = now_ns + flush_interval_ns;
         }

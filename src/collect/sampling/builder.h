@@ -33,6 +33,7 @@ struct builder {
     VECTOR(struct sampled_thread) threads;
     struct id_map first_counters; /* Where events may repeat: the one that counts for each thread, CPU and event. */
 
+    bool has_started;
     uint64_t time_limit; /* The end of the duration, or UINT64_MAX. */
     uint16_t cpu_metric;
     uint64_t cycle_fs;

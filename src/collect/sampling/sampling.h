@@ -21,6 +21,8 @@ struct sampling_options {
     uint64_t frequency;
     bool wall, paused;
     uint64_t delay_ns, duration_ns; /* The duration follows the delay; 0 is no limit. */
+    /* For a recording in intervals: makes what the open one has so far safe from a kill. */
+    void (*save_open_interval)(void *interval_context, struct profile *live);
 };
 
 /* Measures until the target ends, the time is up or the user interrupts. A program that it started is waited for. */
