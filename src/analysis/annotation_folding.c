@@ -4,6 +4,8 @@
 #define HOT_SHARE 0.005
 enum { LINE_CONTEXT = 2, INSTRUCTION_CONTEXT = 3, SHORTEST_FOLD = 5, ROWS_OF_THIN_SPREAD = 20 };
 
+typedef VECTOR(struct annotated_cost) cost_vector;
+
 /* Judged against the function's own instructions too, which a costly call would otherwise put in the shade. */
 static bool is_hot(const struct annotation *annotation, struct annotated_cost cost)
 {
@@ -13,11 +15,14 @@ static bool is_hot(const struct annotation *annotation, struct annotated_cost co
            (own && (double)own >= HOT_SHARE * (double)annotated_cost_own(annotation->cost));
 }
 
-/* Where the cost is spread so thinly that hot rows have under half of it, the costliest rows count as hot too. */
-static void mark_hot(const struct annotation *annotation, const struct annotated_cost *costs, bool *flags, size_t count)
+/* Where the cost is spread so thinly that hot rows have under half of it, the costliest rows count as hot too.
+ * The caller frees the flags. */
+static bool *find_hot(const struct annotation *annotation, const cost_vector *rows)
 {
+    const struct annotated_cost *costs = rows->items;
+    size_t count = rows->count, hot_count = 0;
+    bool *flags = memory_zeroed(count, sizeof *flags);
     int64_t all = 0, hot = 0;
-    size_t hot_count = 0;
     for (size_t i = 0; i < count; i++) {
         flags[i] = is_hot(annotation, costs[i]);
         all = cost_add(all, costs[i].total);
@@ -30,9 +35,10 @@ static void mark_hot(const struct annotation *annotation, const struct annotated
             if (!flags[i] && costs[i].total > (next < count ? costs[next].total : 0))
                 next = i;
         if (next == count)
-            return;
+            break;
         flags[next] = true;
     }
+    return flags;
 }
 
 /* Turns "is hot" into "is cold": far from anything hot, in a stretch that is worth folding. */
@@ -51,11 +57,10 @@ static void mark_cold(bool *flags, size_t count, size_t context)
 
 void annotation_fold_lines(struct annotation *annotation)
 {
-    AUTO_FREE bool *flags = memory_zeroed(annotation->lines.count, sizeof *flags);
-    AUTO_FREE struct annotated_cost *costs = memory_resize(NULL, annotation->lines.count, sizeof *costs);
-    for (size_t i = 0; i < annotation->lines.count; i++)
-        costs[i] = annotation->lines.items[i].cost;
-    mark_hot(annotation, costs, flags, annotation->lines.count);
+    AUTO_VECTOR cost_vector costs = {0};
+    vector_for_each (line, &annotation->lines)
+        vector_push(&costs, line->cost);
+    AUTO_FREE bool *flags = find_hot(annotation, &costs);
     vector_for_each (listing, &annotation->listings)
         mark_cold(flags + listing->first_line, listing->line_count, LINE_CONTEXT);
     for (size_t i = 0; i < annotation->lines.count; i++)
@@ -64,11 +69,10 @@ void annotation_fold_lines(struct annotation *annotation)
 
 void annotation_fold_instructions(struct annotation *annotation)
 {
-    AUTO_FREE bool *flags = memory_zeroed(annotation->instructions.count, sizeof *flags);
-    AUTO_FREE struct annotated_cost *costs = memory_resize(NULL, annotation->instructions.count, sizeof *costs);
-    for (size_t i = 0; i < annotation->instructions.count; i++)
-        costs[i] = annotation->instructions.items[i].cost;
-    mark_hot(annotation, costs, flags, annotation->instructions.count);
+    AUTO_VECTOR cost_vector costs = {0};
+    vector_for_each (instruction, &annotation->instructions)
+        vector_push(&costs, instruction->cost);
+    AUTO_FREE bool *flags = find_hot(annotation, &costs);
     mark_cold(flags, annotation->instructions.count, INSTRUCTION_CONTEXT);
     for (size_t i = 0; i < annotation->instructions.count; i++)
         annotation->instructions.items[i].cold = flags[i];

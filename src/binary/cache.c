@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -60,6 +61,8 @@ bool cache_find(uint64_t key, struct held_bytes *out)
     if (fd < 0 || fstat(fd, &status) != 0 || status.st_uid != geteuid())
         return false;
     error_destroy(mapped_file_init_fd(&out->mapping, fd));
+    /* Whatever must be read from the disk then comes in large pages, which later runs map in far less time. */
+    madvise((void *)out->mapping.bytes.data, out->mapping.bytes.size, MADV_HUGEPAGE);
     struct cursor cursor = {.input = out->mapping.bytes};
     out->bytes = cursor_take(&cursor, cursor.input.size - sizeof(uint64_t));
     struct timespec now = {time(NULL), stamp_of(key, &status)};

@@ -1,5 +1,6 @@
 /* What the flow decoders of each CPU share. They fill a zeroed `out`. */
 #pragma once
+#include "binary/encoding.h"
 #include "isa/isa.h"
 
 bool flow_decode_x86(enum isa isa, struct bytes code, uint64_t address, struct instruction_flow *out);
@@ -17,13 +18,6 @@ static inline uint32_t bit_field(uint32_t word, unsigned high, unsigned low)
 static inline uint32_t bit_at(uint32_t word, unsigned position)
 {
     return (word >> position) & 1;
-}
-
-/* A two's complement field of `width` bits, ready to be added to an address. */
-static inline uint64_t sign_extend(uint32_t value, unsigned width)
-{
-    uint64_t sign = UINT64_C(1) << (width - 1);
-    return (value ^ sign) - sign;
 }
 
 static inline void flow_set_direct(struct instruction_flow *out, enum flow_kind kind, uint64_t target)

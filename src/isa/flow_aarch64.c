@@ -23,9 +23,9 @@ bool flow_decode_aarch64(struct bytes code, uint64_t address, struct instruction
         return false;
     out->size = 4;
 
-    uint64_t near_target = address + sign_extend(bit_field(word, 23, 5) << 2, 21);
+    uint64_t near_target = address + extend_sign(bit_field(word, 23, 5) << 2, 21);
     if ((word & 0x7c000000) == 0x14000000) { /* b, bl */
-        uint64_t target = address + sign_extend(bit_field(word, 25, 0) << 2, 28);
+        uint64_t target = address + extend_sign(bit_field(word, 25, 0) << 2, 28);
         flow_set_direct(out, bit_at(word, 31) ? FLOW_CALL : FLOW_JUMP, target);
     } else if ((word & 0xff000000) == 0x54000000) { /* b.cond, bc.cond */
         flow_set_direct(out, FLOW_JUMP, near_target);
@@ -33,7 +33,7 @@ bool flow_decode_aarch64(struct bytes code, uint64_t address, struct instruction
     } else if ((word & 0x7e000000) == 0x34000000) { /* cbz, cbnz */
         flow_set_conditional_jump(out, near_target);
     } else if ((word & 0x7e000000) == 0x36000000) { /* tbz, tbnz */
-        flow_set_conditional_jump(out, address + sign_extend(bit_field(word, 18, 5) << 2, 16));
+        flow_set_conditional_jump(out, address + extend_sign(bit_field(word, 18, 5) << 2, 16));
     } else if ((word & 0xfe1f0000) == 0xd61f0000) {
         out->kind = register_branch_kind(word);
     } else if ((word & 0xff000000) == 0xd4000000) { /* svc, hvc, smc, brk, hlt */

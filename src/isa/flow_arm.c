@@ -56,7 +56,7 @@ bool flow_decode_arm(struct bytes code, uint64_t address, struct instruction_flo
 
     uint32_t condition = bit_field(word, 31, 28);
     bool is_branch = bit_field(word, 27, 25) == 5;
-    uint64_t target = address + 8 + sign_extend(bit_field(word, 23, 0) << 2, 26);
+    uint64_t target = address + 8 + extend_sign(bit_field(word, 23, 0) << 2, 26);
     if (condition == NO_CONDITION) {
         if (is_branch) /* blx */
             flow_set_direct(out, FLOW_CALL, target + (bit_at(word, 24) << 1));
@@ -81,9 +81,9 @@ static void decode_thumb_narrow(uint32_t half, uint64_t pc, struct instruction_f
     if ((half & 0xff00) == 0xdf00 || (half & 0xff00) == 0xbe00) /* svc, bkpt */
         out->kind = FLOW_SYSTEM_CALL;
     else if ((half & 0xf000) == 0xd000 && bit_field(half, 11, 8) < ALWAYS) /* b<cond> */
-        flow_set_conditional_jump(out, pc + sign_extend(bit_field(half, 7, 0) << 1, 9));
+        flow_set_conditional_jump(out, pc + extend_sign(bit_field(half, 7, 0) << 1, 9));
     else if ((half & 0xf800) == 0xe000) /* b */
-        flow_set_direct(out, FLOW_JUMP, pc + sign_extend(bit_field(half, 10, 0) << 1, 12));
+        flow_set_direct(out, FLOW_JUMP, pc + extend_sign(bit_field(half, 10, 0) << 1, 12));
     else if ((half & 0xf500) == 0xb100) /* cbz, cbnz */
         flow_set_conditional_jump(out, pc + (bit_at(half, 9) << 6 | bit_field(half, 7, 3) << 1));
     else if ((half & 0xff80) == 0x4780) /* blx register */
@@ -111,7 +111,7 @@ static void decode_thumb_branch(uint32_t first, uint32_t second, uint64_t pc, st
 {
     uint32_t sign = bit_at(first, 10), j1 = bit_at(second, 13), j2 = bit_at(second, 11);
     uint32_t low = bit_field(second, 10, 0) << 1;
-    uint64_t far = sign_extend(
+    uint64_t far = extend_sign(
         sign << 24 | (j1 ^ sign ^ 1) << 23 | (j2 ^ sign ^ 1) << 22 | bit_field(first, 9, 0) << 12 | low, 25);
     bool links = bit_at(second, 14);
     if (bit_at(second, 12)) { /* b.w, bl */
@@ -122,7 +122,7 @@ static void decode_thumb_branch(uint32_t first, uint32_t second, uint64_t pc, st
         flow_set_direct(out, FLOW_CALL, (pc & ~UINT64_C(3)) + far);
     } else if (bit_field(first, 9, 6) < ALWAYS) { /* b<cond>.w */
         uint32_t near = sign << 20 | j2 << 19 | j1 << 18 | bit_field(first, 5, 0) << 12 | low;
-        flow_set_conditional_jump(out, pc + sign_extend(near, 21));
+        flow_set_conditional_jump(out, pc + extend_sign(near, 21));
     } else if (first == 0xf3de) { /* subs pc, lr; eret */
         out->kind = FLOW_INTERRUPT_RETURN;
     } else if ((first & 0xfff0) == 0xf3c0) { /* bxj */

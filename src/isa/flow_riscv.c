@@ -25,11 +25,11 @@ static void decode_compressed(uint32_t half, uint64_t address, struct instructio
         uint32_t offset = bit_at(half, 12) << 11 | bit_at(half, 8) << 10 | bit_field(half, 10, 9) << 8 |
                           bit_at(half, 6) << 7 | bit_at(half, 7) << 6 | bit_at(half, 2) << 5 | bit_at(half, 11) << 4 |
                           bit_field(half, 5, 3) << 1;
-        flow_set_direct(out, FLOW_JUMP, address + sign_extend(offset, 12));
+        flow_set_direct(out, FLOW_JUMP, address + extend_sign(offset, 12));
     } else if ((half & 0xc003) == 0xc001) { /* c.beqz, c.bnez */
         uint32_t offset = bit_at(half, 12) << 8 | bit_field(half, 6, 5) << 6 | bit_at(half, 2) << 5 |
                           bit_field(half, 11, 10) << 3 | bit_field(half, 4, 3) << 1;
-        flow_set_conditional_jump(out, address + sign_extend(offset, 9));
+        flow_set_conditional_jump(out, address + extend_sign(offset, 9));
     } else if (half == COMPRESSED_EBREAK) {
         out->kind = FLOW_SYSTEM_CALL;
     } else if ((half & 0xe07f) == 0x8002 && source != ZERO) { /* c.jr, c.jalr */
@@ -44,12 +44,12 @@ static void decode_word(uint32_t word, uint64_t address, struct instruction_flow
     case OPCODE_BRANCH:
         offset =
             bit_at(word, 31) << 12 | bit_at(word, 7) << 11 | bit_field(word, 30, 25) << 5 | bit_field(word, 11, 8) << 1;
-        flow_set_conditional_jump(out, address + sign_extend(offset, 13));
+        flow_set_conditional_jump(out, address + extend_sign(offset, 13));
         break;
     case OPCODE_JAL:
         offset = bit_at(word, 31) << 20 | bit_field(word, 19, 12) << 12 | bit_at(word, 20) << 11 |
                  bit_field(word, 30, 21) << 1;
-        flow_set_direct(out, is_link(destination) ? FLOW_CALL : FLOW_JUMP, address + sign_extend(offset, 21));
+        flow_set_direct(out, is_link(destination) ? FLOW_CALL : FLOW_JUMP, address + extend_sign(offset, 21));
         break;
     case OPCODE_JALR:
         out->kind = register_jump_kind(destination, bit_field(word, 19, 15), bit_field(word, 31, 20));

@@ -30,12 +30,7 @@ static void name_addresses(struct binary *binary)
 static void read_unwind_tables(struct binary *binary)
 {
     struct binary_cfi *cfi = binary_cfi_create(binary);
-    Dwarf_CFI *tables[] = {binary_cfi_eh_frame(cfi), binary_cfi_debug_frame(cfi)};
-    for (size_t i = 0; i < ARRAY_COUNT(tables); i++) {
-        Dwarf_Frame *frame;
-        if (tables[i] && dwarf_cfi_addrframe(tables[i], binary_layout(binary)->entry, &frame) == 0)
-            free(frame);
-    }
+    free(binary_cfi_row(cfi, binary_layout(binary)->entry));
     binary_cfi_destroy(cfi);
 }
 

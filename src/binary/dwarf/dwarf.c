@@ -207,7 +207,7 @@ static void decode_hit_units(struct dwarf *dwarf, const struct query *queries, s
         const struct range *range = range_index_find(&dwarf->unit_ranges, queries[i].elf_addr);
         struct dwarf_unit *unit = range ? &dwarf->main->units.items[range->id] : NULL;
         bool needs_lines = unit && with_lines && !once_is_done(&unit->lines_once);
-        if (!unit || (!needs_lines && unit->is_hit))
+        if (!unit || (!needs_lines && unit_has_read_scopes_at(unit->split ? unit->split : unit, queries[i].elf_addr)))
             continue;
         uint32_t hit = id_map_intern(&hit_of_unit, range->id, (uint32_t)hits.count);
         if (hit == hits.count) {
@@ -217,12 +217,11 @@ static void decode_hit_units(struct dwarf *dwarf, const struct query *queries, s
         vector_push(&hits.items[hit].elf_addrs, queries[i].elf_addr);
     }
     vector_sort(&hits, compare_by_falling_size);
-    if (size > SMALL_UNITS_SIZE || hits.count > MOST_UNITS_TRIED)
+    bool has_several_tasks = hits.count > 1 || (hits.count && hits.items[0].needs_lines);
+    if (has_several_tasks && (size > SMALL_UNITS_SIZE || hits.count > MOST_UNITS_TRIED))
         parallel_for(hits.count * 2, decode_part, hits.items);
-    vector_for_each (hit, &hits) {
-        hit->unit->is_hit = true;
+    vector_for_each (hit, &hits)
         vector_deinit(&hit->elf_addrs);
-    }
     id_map_deinit(&hit_of_unit);
 }
 

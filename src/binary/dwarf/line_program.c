@@ -2,7 +2,7 @@
 
 #include <dwarf.h>
 
-enum { BYTES_PER_BOOKMARK = 192 };
+enum { BYTES_PER_BOOKMARK = 64 };
 
 /* The registers, and the offset of the next operation. */
 struct line_state {

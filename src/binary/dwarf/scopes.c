@@ -1,5 +1,7 @@
 #include "binary/dwarf/scopes.h"
 
+#include "binary/symbol_table.h"
+
 #include <dwarf.h>
 
 enum { DEEPEST_INLINING = 1024 };
@@ -208,27 +210,40 @@ static void read_scopes(struct dwarf_unit *unit, uint64_t entry_offset, struct s
     range_index_finish(&table->ranges);
 }
 
-/* NULL if no function can cover the address. */
-static const struct scope_table *table_at(struct dwarf_unit *unit, uint64_t elf_addr)
+/* NULL if no function can cover the address. Padding, which neither a symbol nor an unwind range covers, is not worth
+ * reading the whole unit for. */
+static struct scope_tree *tree_at(struct dwarf_unit *unit, uint64_t elf_addr)
 {
     struct unit_outline *outline = unit_outline(unit);
     const struct range *range = range_index_find(&outline->ranges, elf_addr);
-    struct scope_tree *tree = range ? &outline->functions.items[range->id] : &outline->whole;
-    if (!tree->table && (range || outline->may_lack_nested)) {
+    if (range)
+        return &outline->functions.items[range->id];
+    struct dwarf *dwarf = unit->file->dwarf;
+    bool may_be_code = !dwarf->symbols->complete || binary_find_function(dwarf->binary, elf_addr, &(struct symbol){0});
+    return outline->may_lack_nested && may_be_code ? &outline->whole : NULL;
+}
+
+bool unit_has_read_scopes_at(struct dwarf_unit *unit, uint64_t elf_addr)
+{
+    if (!once_is_done(&unit->outline_once))
+        return false;
+    const struct scope_tree *tree = tree_at(unit, elf_addr);
+    return !tree || tree->table;
+}
+
+const struct scope_table *unit_read_scopes_at(struct dwarf_unit *unit, uint64_t elf_addr)
+{
+    struct scope_tree *tree = tree_at(unit, elf_addr);
+    if (tree && !tree->table) {
         tree->table = memory_zeroed(1, sizeof *tree->table);
         read_scopes(unit, tree->entry_offset, tree->table);
     }
-    return tree->table;
-}
-
-void unit_read_scopes_at(struct dwarf_unit *unit, uint64_t elf_addr)
-{
-    table_at(unit, elf_addr);
+    return tree ? tree->table : NULL;
 }
 
 struct scope *unit_find_scope(struct dwarf_unit *unit, uint64_t elf_addr)
 {
-    const struct scope_table *table = table_at(unit, elf_addr);
+    const struct scope_table *table = unit_read_scopes_at(unit, elf_addr);
     struct scope *deepest = NULL;
     const struct range *range = table ? range_index_find(&table->ranges, elf_addr) : NULL;
     for (size_t i = 0; range && i < DEEPEST_INLINING; i++, range = range_index_next(&table->ranges, range, elf_addr))

@@ -34,8 +34,9 @@ bool unit_has_qualified_names(struct dwarf_unit *unit);
 struct unit_outline *unit_outline(struct dwarf_unit *unit);
 void unit_outline_destroy(struct unit_outline *outline); /* Accepts NULL. */
 
-/* One thread at a time may call these two for a unit. The first only does the reading that the second needs. */
-void unit_read_scopes_at(struct dwarf_unit *unit, uint64_t elf_addr);
+/* One thread at a time may call these three for a unit. The second only does the reading that the third needs. */
+bool unit_has_read_scopes_at(struct dwarf_unit *unit, uint64_t elf_addr);
+const struct scope_table *unit_read_scopes_at(struct dwarf_unit *unit, uint64_t elf_addr);
 /* The innermost; NULL if none covers the address. */
 struct scope *unit_find_scope(struct dwarf_unit *unit, uint64_t elf_addr);
 

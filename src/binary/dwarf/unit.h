@@ -39,7 +39,6 @@ struct dwarf_unit {
     uint64_t abbrev_offset, split_id;
     struct dwarf_file *file;
     uint8_t version, address_size, offset_size;
-    bool is_hit; /* By an address that was asked about. */
 
     struct once root_once, abbreviations_once, paths_once, lines_once, outline_once, split_once;
     struct unit_root root;
