@@ -118,6 +118,13 @@ def test_the_tree_shows_where_a_shared_function_grew():
     assert sorted(rows[3:]) == [(1, "left", 0), (1, "third", 0), (2, "leaf", 0)]
 
 
+def test_a_cut_tree_keeps_the_largest_changes_of_every_branch():
+    small = {f"main;left;f{number}": 1000 for number in range(20)}
+    write("a", {**small, "main;right;leaf": 1000, "main;same": 10 ** 6})
+    write("b", {**{stack: 2000 for stack in small}, "main;right;leaf": 9000, "main;same": 10 ** 6})
+    assert [row["name"] for row in diff("a", "b", "--tree", "-n", "4")["rows"]] == ["main", "left", "right", "leaf"]
+
+
 @pytest.mark.parametrize("limit, status", [("4.9", 1), ("5", 0), ("5%", 0), ("0", 1)])
 def test_fail_above(counted, limit, status):
     result = sonde("diff", *counted, "--fail-above", limit, status=status)

@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import SONDE, folded, info, report, rows, sonde
+from support import ROOT, SONDE, folded, info, report, rows, sonde
 
 STACKS = {
     ("main", "parse", "lex"): 40,
@@ -157,7 +157,14 @@ def test_selections_that_cannot_work_say_so():
     assert "matches no function" in sonde("report", path, "--focus", "zzz", "--format", "json").stderr
     assert "not a regular expression" in sonde("report", path, "--hide", "a(", status=2).stderr
     assert "has no times" in sonde("report", path, "--time", "1:2", status=1).stderr
+    assert report(ROOT / "tests" / "fixtures" / "v1-record.sonde", "--metric", "cpu")["metric"] == "cpu-time"
     assert "choose from" in sonde("report", path, "--metric", "joules", status=1).stderr
+
+
+@pytest.mark.parametrize("flags", ["--by thread --module a", "--by module --file a.c", "--max-depth 2",
+                                   "--never-run --by line"])
+def test_a_flag_that_would_do_nothing_is_refused(flags):
+    sonde("report", write(STACKS), *flags.split(), status=2)
 
 
 def test_names_stay_text():

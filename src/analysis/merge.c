@@ -39,6 +39,7 @@ void merge_deinit(struct merge *merge)
     string_table_deinit(&merge->module_keys);
     string_table_deinit(&merge->segment_keys);
     hash_index_deinit(&merge->locations);
+    id_map_deinit(&merge->properties);
 }
 
 void merge_restart(struct merge *merge)
@@ -121,15 +122,15 @@ static void add_run_facts(struct adding *adding)
 static void add_remarks(struct adding *adding)
 {
     struct profile *result = adding->result;
-    size_t earlier = result->properties.count;
+    CLEANUP(id_map_deinit) struct id_map last_rows = {0};
+    for (uint32_t id = (uint32_t)adding->input->properties.count; id-- > 0;) /* The last of one name wins. */
+        id_map_intern(&last_rows, adding->input->properties.items[id].name, id);
     vector_for_each (property, &adding->input->properties) {
-        uint32_t name = merge_string(&adding->ids, property->name);
-        size_t row = 0;
-        while (row < earlier && result->properties.items[row].name != name)
-            row++;
-        const char *last_value = profile_property(adding->input, profile_text(adding->input, property->name));
-        uint32_t value = profile_intern(result, last_value);
-        if (row == earlier)
+        if (property != &adding->input->properties.items[id_map_find(&last_rows, property->name)])
+            continue;
+        uint32_t name = merge_string(&adding->ids, property->name), value = merge_string(&adding->ids, property->value);
+        uint32_t row = id_map_intern(&adding->merge->properties, name, (uint32_t)result->properties.count);
+        if (row == result->properties.count)
             vector_push(&result->properties, (struct property){name, value});
         else if (result->properties.items[row].value != value)
             result->properties.items[row].value = profile_intern(result, VARIOUS);

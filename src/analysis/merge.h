@@ -20,6 +20,7 @@ struct merge {
     bool any_lacks_first_metric, any_lacks_calls, has_events;
     struct string_table module_keys, segment_keys; /* A key's id, less one, is its row. */
     struct hash_index locations;
+    struct id_map properties; /* By name. */
 };
 
 struct merge_input {

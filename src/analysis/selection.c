@@ -7,11 +7,12 @@
 
 #include <stdio.h>
 
-/* "cycles" also finds "cycles:u" and "cpu_core/cycles/". */
+/* "cycles" also finds "cycles:u" and "cpu_core/cycles/", and "wall" finds "wall-time". */
 static bool names_event(const char *typed, const char *name)
 {
     const char *found = strstr(name, typed);
-    return found && (found == name || found[-1] == '/') && strchr(":/", found[strlen(typed)]);
+    return found && (found == name || found[-1] == '/') &&
+           (strchr(":/", found[strlen(typed)]) || strcmp(found + strlen(typed), "-time") == 0);
 }
 
 struct error *selection_find_metric(const struct selection *selection, const struct profile *profile, uint16_t *out)
@@ -31,9 +32,10 @@ struct error *selection_find_metric(const struct selection *selection, const str
             return NULL;
         near_matches++;
     }
-    return near_matches == 1 ? NULL
-                             : error_create("no single metric is called '%s'; choose from %s", selection->metric,
-                                            buffer_string(&known));
+    if (near_matches == 1)
+        return NULL;
+    return error_create("%s metric is called '%s'; choose from %s", near_matches ? "more than one" : "no",
+                        selection->metric, buffer_string(&known));
 }
 
 static bool hides_functions(const struct selection *selection)

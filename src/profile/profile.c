@@ -295,9 +295,10 @@ void profile_add_property(struct profile *profile, const char *name, const char 
 void profile_add_note(struct profile *profile, bool is_loss, const char *format, ...)
 {
     FORMATTED_TEXT(formatted, format);
+    size_t known_strings = string_table_count(&profile->strings);
     uint32_t text = profile_intern(profile, formatted);
-    vector_for_each (note, &profile->notes)
-        if (note->text == text)
+    for (size_t i = 0; text < known_strings && i < profile->notes.count; i++)
+        if (profile->notes.items[i].text == text)
             return;
     vector_push(&profile->notes, (struct note){text, is_loss});
 }

@@ -195,19 +195,49 @@ static bool interests_people(const struct diff *diff, const struct diff_row *row
            (double)row->sides[DIFF_AFTER].total >= SMALLEST_BRANCH * (double)diff->whole[DIFF_AFTER].self;
 }
 
-static void fill_table(struct table *table, const struct diff *diff, bool for_people)
+/* Real changes outrank all else, and then the largest count most. 0 is of no interest to people. */
+static uint64_t importance_of(const struct diff *diff, const struct diff_row *row)
 {
-    add_columns(table, diff);
-    AUTO_FREE bool *shown = memory_zeroed(diff->rows.count, sizeof *shown);
-    uint32_t ancestors_wanted = 0; /* The depth of the next row that is shown. */
+    const struct diff_figures *before = &row->sides[DIFF_BEFORE], *after = &row->sides[DIFF_AFTER];
+    if (!interests_people(diff, row))
+        return 0;
+    uint64_t change = MAX(cost_distance(before->self, after->self), cost_distance(before->total, after->total));
+    return diff_row_changed(row) ? change | 1ULL << 63 : 1 + cost_distance(after->total, 0) / 2;
+}
+
+/* For each row, the greatest importance in it or below it. */
+static uint64_t *find_importances(const struct diff *diff)
+{
+    uint64_t *importances = memory_zeroed(diff->rows.count, sizeof *importances);
+    AUTO_FREE uint64_t *at_depth = memory_zeroed(diff->rows.count + 1, sizeof *at_depth);
     for (size_t id = diff->rows.count; id-- > 0;) {
-        const struct diff_row *row = &diff->rows.items[id];
-        shown[id] = !for_people || interests_people(diff, row) || row->depth < ancestors_wanted;
-        ancestors_wanted = shown[id] ? row->depth : ancestors_wanted;
+        uint64_t *siblings = &at_depth[diff->rows.items[id].depth], *children = siblings + 1;
+        uint64_t own = importance_of(diff, &diff->rows.items[id]);
+        importances[id] = MAX(own, *children);
+        *siblings = MAX(*siblings, importances[id]);
+        *children = 0;
     }
-    for (size_t id = 0; id < diff->rows.count; id++)
-        if (shown[id])
-            add_row(table, diff, &diff->rows.items[id]);
+    return importances;
+}
+
+static void fill_table(struct table *table, const struct diff_report *report, bool for_people)
+{
+    const struct diff *diff = report->diff;
+    add_columns(table, diff);
+    AUTO_FREE uint64_t *importances = find_importances(diff);
+    bool is_tree = diff->grouping == DIFF_BY_CONTEXT, takes_first = !is_tree && !report->sort && report->row_limit;
+    for (size_t id = 0; id < diff->rows.count; id++) {
+        if (for_people && importances[id] == 0)
+            continue;
+        if (takes_first && table->order.count == report->row_limit) {
+            table->omitted_rows++;
+            continue;
+        }
+        importances[table->order.count] = importances[id];
+        add_row(table, diff, &diff->rows.items[id]);
+    }
+    if (is_tree)
+        table_keep_heaviest(table, importances, report->row_limit);
 }
 
 static void append_amount(struct buffer *out, const struct diff *diff, enum diff_side side)
@@ -316,7 +346,7 @@ static void write_json(const struct diff_report *report, const struct table *tab
 struct error *diff_report_write(const struct diff_report *report, enum table_format format, FILE *out)
 {
     CLEANUP(table_deinit) struct table table = {.row_limit = report->row_limit};
-    fill_table(&table, report->diff, format == TABLE_TEXT || format == TABLE_MARKDOWN);
+    fill_table(&table, report, format == TABLE_TEXT || format == TABLE_MARKDOWN);
     if (report->sort)
         TRY(table_sort(&table, report->sort));
     if (format == TABLE_TEXT)

@@ -1,5 +1,6 @@
 #include "render/info.h"
 
+#include "analysis/cost_math.h"
 #include "render/report_columns.h"
 #include "render/summary.h"
 
@@ -74,13 +75,10 @@ static void fill_metrics(struct table *table, const struct profile *profile)
     }
     for (uint16_t id = 0; id < profile->metrics.count; id++) {
         const struct metric *metric = &profile->metrics.items[id];
-        uint64_t scaled = (uint64_t)sums[id].value;
-        for (unsigned digit = metric->decimals; digit < decimals; digit++)
-            scaled *= 10;
         size_t row = table_add_row(table);
         table_set_text(table, row, NAME, profile_text(profile, metric->name));
         table_set_text(table, row, UNIT, profile_text(profile, metric->unit));
-        table_set_number(table, row, TOTAL, (int64_t)scaled);
+        table_set_number(table, row, TOTAL, cost_add_decimals(sums[id].value, decimals - metric->decimals));
         table_set_text(
             table, row, SHOWN_TOTAL,
             arena_printf(&table->arena, "%s", format_amount(sums[id].value, unit_of_metric(profile, id)).text));

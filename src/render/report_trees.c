@@ -1,5 +1,7 @@
 #include "render/report_trees.h"
 
+#include "analysis/cost_math.h"
+
 #include <math.h>
 
 /* Turning a deep recursion upside down takes time in proportion to the levels shown. */
@@ -53,27 +55,15 @@ static bool is_shallow_enough(const struct tree_filler *filler, uint32_t depth)
     return !filler->options->max_depth || depth < filler->options->max_depth;
 }
 
-static int compare_falling(const void *a, const void *b)
-{
-    return COMPARE(*(const int64_t *)b, *(const int64_t *)a);
-}
-
-/* Keeps the costliest rows, in their order. A parent costs at least as much as its child, so it stays too. */
+/* A parent costs at least as much as its child, so it stays too. */
 static void keep_costliest(struct table *table, size_t count)
 {
-    if (count == 0 || table->order.count <= count)
+    if (count == 0)
         return;
-    const struct cell *totals = table->columns.items[REPORT_TOTAL].cells.items;
-    AUTO_FREE int64_t *sorted = memory_resize(NULL, table->order.count, sizeof *sorted);
+    AUTO_FREE uint64_t *weights = memory_resize(NULL, table->order.count, sizeof *weights);
     for (size_t row = 0; row < table->order.count; row++)
-        sorted[row] = totals[row].number;
-    qsort(sorted, table->order.count, sizeof *sorted, compare_falling);
-    size_t ties = 0;
-    while (ties < count && sorted[count - 1 - ties] == sorted[count - 1])
-        ties++;
-    vector_keep_if(row, &table->order,
-                   totals[*row].number > sorted[count - 1] ||
-                       (totals[*row].number == sorted[count - 1] && ties && ties--));
+        weights[row] = cost_distance(table_cell(table, row, REPORT_TOTAL)->number, 0);
+    table_keep_heaviest(table, weights, count);
 }
 
 /* The node's child if only one is shown, and otherwise NO_ID. */

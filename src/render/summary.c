@@ -11,11 +11,11 @@ void summary_print_heading(const struct terminal *terminal, const struct profile
     struct unit unit = unit_of_metric(profile, metric);
     const char *name = profile_text(profile, profile->metrics.items[metric].name);
     AUTO_VECTOR struct buffer totals = {0};
-    buffer_printf(&totals, "%s ", format_amount(quality->total, unit).text);
+    buffer_printf(&totals, "%s ", quality->total ? format_amount(quality->total, unit).text : "No");
     bool unit_is_shown = strcmp(unit.name, "ns") == 0 || strcmp(unit.name, "bytes") == 0;
     if (*unit.name && !unit_is_shown && strcmp(unit.name, "count") != 0 && strcmp(unit.name, name) != 0)
         buffer_printf(&totals, "%s of ", unit.name);
-    buffer_printf(&totals, "%s%s", unit_is_shown ? "of " : "", name);
+    buffer_printf(&totals, "%s%s", unit_is_shown && quality->total ? "of " : "", name);
     if (quality->samples)
         buffer_printf(&totals, " in %s sample%s", format_count(quality->samples).text,
                       quality->samples == 1 ? "" : "s");

@@ -140,6 +140,26 @@ struct error *table_sort(struct table *table, const char *key)
     return NULL;
 }
 
+static int compare_falling(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)b, *(const uint64_t *)a);
+}
+
+void table_keep_heaviest(struct table *table, const uint64_t *weights, size_t count)
+{
+    if (count == 0 || table->order.count <= count)
+        return;
+    AUTO_FREE uint64_t *sorted = memory_resize(NULL, table->order.count, sizeof *sorted);
+    memcpy(sorted, weights, table->order.count * sizeof *sorted);
+    qsort(sorted, table->order.count, sizeof *sorted, compare_falling);
+    uint64_t lightest = sorted[count - 1];
+    size_t ties = 0;
+    while (ties < count && sorted[count - 1 - ties] == lightest)
+        ties++;
+    table->omitted_rows += table->order.count - count;
+    vector_keep_if(row, &table->order, weights[*row] > lightest || (weights[*row] == lightest && ties && ties--));
+}
+
 static void write_json_cell(struct json *json, const struct column *spec, const struct cell *cell)
 {
     if (column_holds_text(spec->kind))

@@ -52,7 +52,7 @@ struct table {
     id_vector ids;       /* For rows that stand for something with an id: each row's. May be shorter than the table. */
     id_vector depths;    /* For a tree: each row's depth, by which text indents the first COLUMN_SYMBOL. */
     size_t row_limit;    /* 0 writes all. */
-    size_t omitted_rows; /* Those that would have come last, and were never added. */
+    size_t omitted_rows; /* Those that were never added, or were taken out. */
     bool is_excerpt;     /* Text need not say which columns did not fit. */
     struct arena arena;  /* For text that the table should own. */
     struct table_stream *stream; /* Set by table_stream_json and table_stream_csv. */
@@ -96,6 +96,8 @@ void table_append_rows(struct table *table, const struct table *other, const cha
 /* Stable. Numbers fall, while text, addresses and integers rise; unset cells go last. People get to see the column.
  * The error lists the keys. */
 struct error *table_sort(struct table *table, const char *key);
+/* Keeps `count` rows, unless that is 0, in their order: those of most weight, and of equals the first. */
+void table_keep_heaviest(struct table *table, const uint64_t *weights, size_t count);
 
 void table_write_text(const struct table *table, const struct terminal *terminal);
 /* One row, as a line for each cell. */

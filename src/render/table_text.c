@@ -7,9 +7,12 @@ enum {
     WIDEST_PADDING = 60,   /* With no terminal, longer text sticks out instead of widening every row. */
     WIDEST_NAME = 120,     /* With no terminal, longer names are shortened: a template can run to pages. */
     COMFORTABLE_NAME = 32, /* Optional columns give way until names have this much. */
+    COMFORTABLE_INDENT = 20,
     COMFORTABLE_TEXT = 16,
+    LEGIBLE_NAME = 20, /* Other text gives way too, until names have this much. */
     NARROWEST_TEXT = 6,
     DEEPEST_INDENT = 40,
+    WIDEST_LABEL = 24,
 };
 
 struct placed_column {
@@ -27,17 +30,21 @@ static const char *title_of(const struct column *spec)
 
 static struct short_text format_number(const struct column *spec, const struct cell *cell)
 {
-    struct short_text plain = spec->kind == COLUMN_SHARE     ? format_share(cell->real)
-                              : spec->kind == COLUMN_ADDRESS ? format_address((uint64_t)cell->number)
-                              : spec->kind == COLUMN_INTEGER ? format_fixed(cell->number, 0)
-                              : spec->kind == COLUMN_FLAG
-                                  ? (cell->number ? (struct short_text){"yes"} : (struct short_text){""})
-                                  : format_amount(cell->number, spec->unit);
-    if (spec->show_sign && (spec->kind == COLUMN_SHARE ? cell->real > 0 : cell->number > 0)) {
-        memmove(plain.text + 1, plain.text, sizeof plain.text - 1);
-        plain.text[0] = '+';
-    }
-    return plain;
+    struct short_text result = {""};
+    if (spec->kind == COLUMN_SHARE && spec->show_sign && cell->real != 0)
+        snprintf(result.text, sizeof result.text, "%+.1f%%", cell->real * 100);
+    else if (spec->kind == COLUMN_SHARE)
+        result = format_share(cell->real);
+    else if (spec->kind == COLUMN_ADDRESS)
+        result = format_address((uint64_t)cell->number);
+    else if (spec->kind == COLUMN_INTEGER)
+        result = format_fixed(cell->number, 0);
+    else if (spec->kind == COLUMN_AMOUNT)
+        snprintf(result.text, sizeof result.text, "%s%.46s", spec->show_sign && cell->number > 0 ? "+" : "",
+                 format_amount(cell->number, spec->unit).text);
+    else if (cell->number)
+        strcpy(result.text, "yes");
+    return result;
 }
 
 /* Past the room for indentation, the depth is written as a number. */
@@ -46,7 +53,7 @@ static void append_indent(struct buffer *out, size_t depth, size_t room)
     if (depth <= room)
         buffer_printf(out, "%*s", (int)depth, "");
     else
-        buffer_printf(out, "%*zu ", (int)room, depth);
+        buffer_printf(out, "%*s[%zu] ", (int)(room - MIN(room, 3)), "", depth);
 }
 
 static void format_cell(struct buffer *out, const struct table *table, const struct placed_column *placed, uint32_t row,
@@ -93,33 +100,48 @@ static void place_columns(const struct table *table, bool text_columns, layout *
     }
 }
 
-static size_t comfortable_width(const struct placed_column *placed)
+/* How much of its text each column is given. */
+enum fit { FIT_WHOLE, FIT_COMFORTABLE, FIT_LEGIBLE };
+
+static size_t width_for(const struct placed_column *placed, enum fit fit)
 {
-    size_t enough = placed->column->spec.kind == COLUMN_TEXT ? COMFORTABLE_TEXT : COMFORTABLE_NAME;
-    return placed->is_text ? MIN(placed->width, enough) : placed->width;
+    if (!placed->is_text || fit == FIT_WHOLE)
+        return placed->width;
+    if (placed->column->spec.kind == COLUMN_TEXT)
+        return MIN(placed->width, fit == FIT_LEGIBLE ? NARROWEST_TEXT : COMFORTABLE_TEXT);
+    size_t comfortable = placed->is_indented ? COMFORTABLE_NAME + COMFORTABLE_INDENT : COMFORTABLE_NAME;
+    return MIN(placed->width, fit == FIT_LEGIBLE ? LEGIBLE_NAME : comfortable);
 }
 
-static size_t line_width(const layout *placed, bool comfortable)
+static size_t line_width(const layout *placed, enum fit fit)
 {
     size_t width = 0;
     vector_for_each (column, placed)
-        width += (width ? GAP : 0) + (comfortable ? comfortable_width(column) : column->width);
+        width += (width ? GAP : 0) + width_for(column, fit);
     return width;
 }
 
-static void fit_columns(layout *placed, size_t width, struct buffer *dropped)
+static void drop_columns(layout *placed, size_t width, enum fit fit, struct buffer *dropped)
 {
-    for (size_t i = placed->count; i-- > 0 && line_width(placed, true) > width;) {
-        if (placed->items[i].column->spec.optional) {
-            buffer_printf(dropped, "%s%s", dropped->count ? ", " : "", placed->items[i].column->spec.key);
+    for (size_t i = placed->count; i-- > 0 && line_width(placed, fit) > width;) {
+        const struct column *spec = &placed->items[i].column->spec;
+        bool is_beside_name = spec->kind == COLUMN_TEXT && i > 0 && placed->items[i - 1].is_text;
+        if (spec->optional || (fit == FIT_LEGIBLE && is_beside_name)) {
+            buffer_printf(dropped, "%s%s", dropped->count ? ", " : "", spec->key);
             placed->count--;
             memmove(&placed->items[i], &placed->items[i + 1], (placed->count - i) * sizeof *placed->items);
         }
     }
+}
+
+static void fit_columns(layout *placed, size_t width, struct buffer *dropped)
+{
+    drop_columns(placed, width, FIT_COMFORTABLE, dropped);
+    drop_columns(placed, width, FIT_LEGIBLE, dropped);
     vector_for_each (column, placed)
         column->width = column->is_text ? MIN(column->width, width) : column->width;
     /* The widest text gives up a column at a time, with names counting half. */
-    while (line_width(placed, false) > width) {
+    while (line_width(placed, FIT_WHOLE) > width) {
         struct placed_column *widest = NULL;
         size_t most = 0;
         vector_for_each (column, placed) {
@@ -200,14 +222,25 @@ void table_write_text(const struct table *table, const struct terminal *terminal
         terminal_print_wrapped(terminal, STYLE_DIM, "Too narrow for: ", buffer_string(&dropped));
 }
 
+static bool is_for_people(const struct table_column *column)
+{
+    return column->spec.audience != FOR_SCRIPTS && column->cells.count;
+}
+
 void table_write_fields(const struct table *table, size_t row, const struct terminal *terminal)
 {
+    size_t label_width = 0;
+    vector_for_each (column, &table->columns)
+        if (is_for_people(column))
+            label_width = MAX(label_width, MIN(strlen(title_of(&column->spec)), WIDEST_LABEL));
     AUTO_VECTOR struct buffer cell = {0};
     vector_for_each (column, &table->columns) {
-        if (!column_cell(column, row) || column->spec.audience == FOR_SCRIPTS)
+        if (!is_for_people(column))
             continue;
         format_cell(&cell, table, &(struct placed_column){column}, (uint32_t)row, SIZE_MAX);
-        terminal_print_field(terminal, title_of(&column->spec), buffer_string(&cell));
+        AUTO_FREE char *label = memory_printf("%-*s  ", (int)label_width, title_of(&column->spec));
+        if (cell.count)
+            terminal_print_wrapped(terminal, STYLE_PLAIN, label, buffer_string(&cell));
     }
 }
 
@@ -232,11 +265,6 @@ void markdown_write_text(const char *text, FILE *out)
     fputs(fence > 1 ? " " : "", out);
     for (size_t i = 0; i < fence; i++)
         putc('`', out);
-}
-
-static bool is_for_people(const struct table_column *column)
-{
-    return column->spec.audience != FOR_SCRIPTS && column->cells.count;
 }
 
 void table_write_markdown(const struct table *table, FILE *out)

@@ -8,7 +8,7 @@
 #include <unistd.h>
 #include <wchar.h>
 
-enum { NARROWEST_TERMINAL = 40, USUAL_TERMINAL = 80, LABEL_WIDTH = 18 };
+enum { NARROWEST_TERMINAL = 40, USUAL_TERMINAL = 80 };
 
 static bool is_set(const char *variable)
 {
@@ -74,13 +74,6 @@ void terminal_print_wrapped(const struct terminal *terminal, enum text_style sty
         text += length + 1;
         fprintf(terminal->out, "%*s", (int)indent, "");
     }
-}
-
-void terminal_print_field(const struct terminal *terminal, const char *label, const char *text)
-{
-    AUTO_FREE char *prefix = memory_printf("%-*s ", LABEL_WIDTH, label);
-    if (*text)
-        terminal_print_wrapped(terminal, STYLE_PLAIN, prefix, text);
 }
 
 static locale_t utf8_locale;

@@ -24,9 +24,6 @@ void terminal_print(const struct terminal *terminal, enum text_style style, cons
 void terminal_print_wrapped(const struct terminal *terminal, enum text_style style, const char *prefix,
                             const char *text);
 
-/* Prints a line of a list of labelled values. Empty text prints nothing. */
-void terminal_print_field(const struct terminal *terminal, const char *label, const char *text);
-
 /* Decodes the character at the start of non-empty `text` and returns its size; 0 when it is not valid UTF-8. */
 size_t utf8_decode(struct bytes text, uint32_t *code_point);
 /* Appends with control characters and invalid UTF-8 as \xNN. */

@@ -60,6 +60,14 @@ static struct error *check_options(void)
         return error_usage("a tree is made of frames; for one thread's or process's tree, use --thread or --pid");
     if (is_tree && (options.sort || options.filter.module || options.filter.file))
         return error_usage("--sort, --module and --file are for flat tables; --focus narrows a tree");
+    if (options.never_run && options.by != BY_FUNCTION)
+        return error_usage("--never-run lists functions; leave out --by");
+    if (!is_tree && options.max_depth)
+        return error_usage("--max-depth goes with --tree or --callers");
+    if (!of_frames && (options.filter.file || (options.filter.module && options.by != BY_SEGMENT)))
+        return error_usage("--module and --file choose rows of code; --focus narrows the other tables");
+    if (options.by == BY_MODULE && options.filter.file)
+        return error_usage("--file cannot choose among modules; use --by file");
     if (options.function && options.by != BY_FUNCTION && options.by != BY_LINE && options.by != BY_ADDRESS)
         return error_usage("--function goes with --by line or --by address, or alone");
     return NULL;
@@ -146,6 +154,8 @@ static struct error *fill_report(struct report *report, struct loaded_profile *l
     }
     if (report->rows.order.count == 0)
         explain_empty_table(&loaded->profile);
+    if (options.by == BY_SEGMENT && loaded->profile.segments.count == 0)
+        profile_add_note(&loaded->profile, false, "This profile does not say where its modules lay; try --by module.");
     return options.sort ? table_sort(&report->rows, options.sort) : NULL;
 }
 
