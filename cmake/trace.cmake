@@ -8,7 +8,8 @@ list(FILTER trace_sources EXCLUDE REGEX "/interposed[^/]*$")
 
 add_library(trace_runtime OBJECT ${trace_sources} ${trace_dir}/entry.S ${trace_dir}/fast_path_x86_64.S
             src/stacks/context_tree.c)
-add_library(sonde-trace MODULE $<TARGET_OBJECTS:trace_runtime> ${trace_dir}/interposed.c ${trace_dir}/interposed.S)
+add_library(sonde-trace MODULE $<TARGET_OBJECTS:trace_runtime> ${trace_dir}/interposed.c ${trace_dir}/interposed.S
+            ${trace_dir}/interposed_locking.c)
 add_library(sonde-gcc-hooks STATIC ${trace_dir}/gcc_hooks.S)
 foreach(target trace_runtime sonde-trace)
   # No vector registers, and no call to the C library that the source does not show.

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from support import PROGRAMS, ROOT, SONDE, build, folded, info, needs, needs_root, report, rows, run, sonde
+from support import (NOBODY, PROGRAMS, PUBLIC_ENV, ROOT, SONDE, build, folded, info, needs, needs_root, report, rows,
+                     run, sonde)
 from test_trace_survival import archive, build_traced, contexts, under
 
 MS = 1000000
@@ -245,6 +246,15 @@ def test_root_reads_for_a_program_only_what_its_user_could(public, mode, is_name
     sonde("trace", "--counts", build_traced("drops_rights.c", "gcc -O2 flags"))
     found = rows("profile.sonde")
     assert found["main"]["calls_made"] == 1 and ("secret" in found) == is_named
+
+
+@pytest.mark.parametrize("user", [{}, pytest.param(NOBODY, marks=needs_root)])
+@pytest.mark.parametrize("limit", ["hard", "64"])
+def test_locking_all_memory_leaves_out_the_tracers(public, user, limit):
+    program = shutil.copy(build_traced("figures.c", "gcc -O2 flags"), public)
+    limited = ["bash", "-c", f'ulimit -l {limit}; exec "$@"', "-"]
+    traced = run(*limited, public / "sonde", "trace", "-o", "/dev/null", program, "locks_memory", env=PUBLIC_ENV, **user)
+    assert traced.stdout == run(*limited, program, "locks_memory", **user).stdout
 
 
 @needs_root

@@ -75,6 +75,12 @@ export class App {
     return text ? this.#search(this.selection, text) : null;
   }
 
+  /** The search, unless it found nothing: a chart that is all faded would be of no use. */
+  get highlight() {
+    const { search } = this;
+    return search?.functions.includes(1) ? search : null;
+  }
+
   /** The selected function, or -1. */
   get fn() {
     return this.state.index('fn', this.report.functions) || -1;

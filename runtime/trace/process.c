@@ -208,6 +208,7 @@ __attribute__((destructor(101))) void process_end(void)
     bool is_vfork_child = process && process->pid != system_call(SYS_getpid, 0, 0, 0, 0);
     if (!process || is_vfork_child || !process->has_threads)
         return;
+    event_catch_up();
     process->end_time = trace_read_clock(runtime.settings);
     channel_ask(ASK_WATCH_PROCESS, process, 0);
 }

@@ -23,7 +23,9 @@ static bool can_read_code(const uint8_t *code)
     for (uint64_t page = (uint64_t)code / SMALLEST_PAGE; page <= ((uint64_t)code + LONGEST_READ) / SMALLEST_PAGE;
          page++) {
         uint64_t *known = &readable_pages[page % ARRAY_COUNT(readable_pages)];
-        if (!page || (__atomic_load_n(known, __ATOMIC_RELAXED) != page && !is_readable(page * SMALLEST_PAGE)))
+        if (LIKELY(page && __atomic_load_n(known, __ATOMIC_RELAXED) == page))
+            continue;
+        if (!is_readable(page * SMALLEST_PAGE))
             return false;
         __atomic_store_n(known, page, __ATOMIC_RELAXED);
     }
@@ -67,30 +69,29 @@ static bool follow_operand(struct walk *walk, const uint8_t *code, unsigned rex)
         return false;
     value += (uint64_t)take_displacement(&code, mode == 1 ? 1 : mode == 2 || !has_base ? 4 : 0);
     value += has_base || has_index ? 0 : (uint64_t)code;
+    const uint8_t *target = mode == DIRECT ? (const uint8_t *)value : *(const uint8_t *const *)value;
+    if (!can_read_code(target))
+        return false;
     walk->slot = mode == DIRECT ? 0 : value;
-    walk->code = mode == DIRECT ? (const uint8_t *)value : *(const uint8_t *const *)value;
-    return can_read_code(walk->code);
+    walk->code = target;
+    return true;
 }
 
 /* Past endbr64, and the prefixes notrack, bnd and addr32, which a linker leaves when it makes a call direct. */
-static const uint8_t *skip_landing(const uint8_t *code)
+ALWAYS_INLINE const uint8_t *skip_landing(const uint8_t *code)
 {
     if (code[0] == 0xf3 && code[1] == 0x0f && code[2] == 0x1e && code[3] == 0xfa)
         code += 4;
-    return code + (*code == 0x3e || *code == 0xf2 || *code == 0x67);
+    return UNLIKELY(*code == 0x3e || *code == 0xf2 || *code == 0x67) ? code + 1 : code;
 }
 
 /* False, leaving the walk where it is, unless it is at a jump (or a call) whose target can be found. */
-static bool follow_branch(struct walk *walk, bool is_call)
+ALWAYS_INLINE bool follow_branch(struct walk *walk, bool is_call)
 {
     const uint8_t *code = skip_landing(walk->code);
     unsigned rex = (*code & 0xf0) == REX ? *code++ : 0, opcode = *code++;
-    if (opcode == INDIRECT && (*code >> 3 & 7) == (is_call ? INDIRECT_CALL : INDIRECT_JUMP)) {
-        struct walk next = *walk;
-        bool is_found = follow_operand(&next, code, rex);
-        *walk = is_found ? next : *walk;
-        return is_found;
-    }
+    if (opcode == INDIRECT && (*code >> 3 & 7) == (is_call ? INDIRECT_CALL : INDIRECT_JUMP))
+        return follow_operand(walk, code, rex);
     if (is_call ? opcode != CALL : opcode != JUMP && opcode != SHORT_JUMP)
         return false;
     int64_t displacement = take_displacement(&code, opcode == SHORT_JUMP ? 1 : 4);
@@ -104,9 +105,8 @@ static void follow_jumps(struct walk *walk)
         continue;
 }
 
-static bool leads_to_entry_hook(struct walk walk)
+static bool calls_entry_hook(struct walk walk)
 {
-    follow_jumps(&walk);
     walk.code = skip_landing(walk.code);
     walk.code += walk.code[0] == 0x41 && walk.code[1] == 0x52 ? 2 : 0; /* A nested function's push %r10. */
     if (!follow_branch(&walk, true))
@@ -115,14 +115,31 @@ static bool leads_to_entry_hook(struct walk walk)
     return walk.code == (const uint8_t *)hook_fentry;
 }
 
+/* A cache of the functions that begin with the entry hook. Unloading a library changes every key. */
+static uint64_t *traced_slot(const uint8_t *function)
+{
+    static uint64_t keys[4096];
+    return &keys[(uint64_t)function / 16 % ARRAY_COUNT(keys)];
+}
+
+static uint64_t traced_key(const uint8_t *function)
+{
+    return (uint64_t)function + ((uint64_t)__atomic_load_n(&runtime.unloads, __ATOMIC_RELAXED) << 48);
+}
+
 enum tail_call tail_call_find(uint64_t site, uint64_t sp, uint64_t *slot)
 {
     struct walk walk = {(const uint8_t *)site, sp};
-    if (!follow_branch(&walk, false))
+    int jumps = 0;
+    for (; jumps < MOST_JUMPS && follow_branch(&walk, false); jumps++)
+        if (__atomic_load_n(traced_slot(walk.code), __ATOMIC_RELAXED) == traced_key(walk.code))
+            return TAIL_CALL_TRACED;
+    if (!jumps)
         return TAIL_CALL_NONE;
-    follow_jumps(&walk);
-    if (leads_to_entry_hook(walk))
+    if (calls_entry_hook(walk)) {
+        __atomic_store_n(traced_slot(walk.code), traced_key(walk.code), __ATOMIC_RELAXED);
         return TAIL_CALL_TRACED;
+    }
     const uint8_t *code = skip_landing(walk.code);
     *slot = walk.slot;
     return walk.slot && code[0] == PUSH && *skip_landing(code + 5) == JUMP ? TAIL_CALL_UNBOUND : TAIL_CALL_NONE;
@@ -130,6 +147,9 @@ enum tail_call tail_call_find(uint64_t site, uint64_t sp, uint64_t *slot)
 
 bool tail_call_was_traced(uint64_t slot)
 {
-    const uint8_t *callee = is_readable(slot) ? *(const uint8_t *const *)slot : NULL;
-    return is_readable((uint64_t)callee) && leads_to_entry_hook((struct walk){callee});
+    struct walk walk = {is_readable(slot) ? *(const uint8_t *const *)slot : NULL};
+    if (!is_readable((uint64_t)walk.code))
+        return false;
+    follow_jumps(&walk);
+    return calls_entry_hook(walk);
 }

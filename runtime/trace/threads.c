@@ -235,6 +235,7 @@ static void end_thread(void *unused)
 
 static void on_thread_exit(void *unused)
 {
+    event_catch_up();
     run_guarded(end_thread, unused);
 }
 

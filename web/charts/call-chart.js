@@ -123,7 +123,7 @@ export class CallChart {
    * @param {number} top
    */
   #drawCalls(pen, spans, top) {
-    const { report, search, fn: selected } = this.#app;
+    const { report, highlight, fn: selected } = this.#app;
     const { start, end } = this.#period;
     const width = this.element.clientWidth;
     const pixel = (end - start) / width;
@@ -136,7 +136,7 @@ export class CallChart {
       drawBox(
         pen,
         { left, right, top },
-        search?.functions[fn] === 0 ? null : shadeOf(kindOf(report, fn, this.#isInlined(span)), fn),
+        highlight?.functions[fn] === 0 ? null : shadeOf(kindOf(report, fn, this.#isInlined(span)), fn),
         report.functions[fn],
       );
       if (fn === selected && right - left > 4) outlineBox(pen, { left, right, top }, 1);

@@ -127,7 +127,12 @@ export function detailsPanel(app) {
   );
   const header = h('header');
   const code = h('div', { class: 'code' });
-  const neighbours = h('div', { class: 'neighbours' }, callers.element, callees.element);
+  const neighbours = h(
+    'div',
+    { class: report.hasCalls ? 'neighbours with-calls' : 'neighbours' },
+    callers.element,
+    callees.element,
+  );
   const body = h('div', { class: 'body' }, neighbours, code);
   const handle = h('div', { class: 'handle' });
   const element = h('aside', { class: 'details', 'aria-label': 'Selected function' }, handle, header, body);

@@ -22,7 +22,7 @@ export function flameView(app) {
     graph.show({
       zoomed: zoomed(),
       window: viewport,
-      search: app.search,
+      search: app.highlight,
       selected: app.fn,
       byBefore: widths.value() === 'before',
     });

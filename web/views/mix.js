@@ -83,7 +83,7 @@ export function mixView(app) {
         ? `No instructions are known for ${metric.name}.`
         : [
             metric.exact
-              ? `Exact ${metric.name}, by the kind of instruction.`
+              ? `Exact counts of ${metric.name}.`
               : 'Samples by the instruction that they stopped at, which is often just after a slow one.',
             isWhole ? '' : 'This is for the whole profile; `sonde mix` takes the filters as options.',
           ].join(' ');

@@ -41,7 +41,7 @@ export function overviewStrip(app) {
     const width = area.clientWidth;
     if (!width) return;
     drawAxis(axis, period, width, app.report.timeUnit);
-    if (app.report.timed) track.draw(period, width, measure(app.selection, app.search, period, width, trackOf), 0);
+    if (app.report.timed) track.draw(period, width, measure(app.selection, app.highlight, period, width, trackOf), 0);
   };
   let timer = 0;
   const update = () => {
@@ -74,13 +74,17 @@ function listedThreads({ report: { costs, threads }, selection: { filters } }) {
  * @param {Report} report
  * @param {Columns} spans
  */
-function chartCaption({ hasSpans, metrics }, spans) {
+function chartCaption({ hasSpans, metrics, facts, threads }, spans) {
   const [dropped, shortest] = spans.dropped ?? [];
   const remarks = [
     !hasSpans && 'A box lasts while samples keep finding its function, so it may be many calls.',
+    hasSpans &&
+      facts.overhead &&
+      'These times are on the clock. Totals leave out the cost of tracing, so they are less.',
     dropped > 0 &&
       `${formatCount(dropped)} more, shorter than ${formatAmount(shortest, metrics[0])}, are in every ` +
         'figure but not drawn. A page made with --time has room for them.',
+    threads.length > 1 && "Click a track's name to see only that thread.",
     'Drag to pan. Double-click a box to zoom to it.',
   ];
   return h(
@@ -252,7 +256,7 @@ class TimelineView {
   }
 
   #draw() {
-    const { report, selection, search } = this.#app;
+    const { report, selection, highlight } = this.#app;
     const width = this.#ruler.clientWidth;
     if (!width) return;
     const period = this.#visible();
@@ -260,7 +264,7 @@ class TimelineView {
     this.#lanes.forEach(({ thread }, index) => {
       trackOf[thread] = index;
     });
-    const activity = measureActivity(selection, search, period, width, trackOf);
+    const activity = measureActivity(selection, highlight, period, width, trackOf);
     drawAxis(this.#axis, period, width, report.timeUnit);
     this.#lanes.forEach(({ track }, index) => track.draw(period, width, activity, index));
     this.#overlay.update(period);

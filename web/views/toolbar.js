@@ -53,7 +53,7 @@ function searchBox(app) {
         selection: { total, metric },
       } = app;
       if (input.value !== state.get('search')) input.value = state.get('search');
-      const found = search?.functions.includes(1);
+      const found = app.highlight !== null;
       actions.hidden = !found;
       fill(
         result,
@@ -196,6 +196,9 @@ export function filterChips(app) {
       element,
       chips,
       h('button', { type: 'button', class: 'link', click: clear }, 'Clear all'),
+      app.report.stated &&
+        app.report.hasStacks &&
+        h('span', { class: 'muted' }, 'The smallest stacks were merged, so filtered figures may be low.'),
       h('output', { class: 'muted' }, `${formatAmount(total, metric)}, ${shareOfProfile(app.selection)}`),
     );
   };

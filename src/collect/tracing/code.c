@@ -120,20 +120,14 @@ static void apply_filters(struct session *session, const char *name, struct trac
 static void describe_frame(struct traced_module *module, uint64_t elf_addr, struct trace_place *place)
 {
     module->cfi = module->cfi ? module->cfi : binary_cfi_create(module->binary);
-    Dwarf_CFI *(*const tables[])(struct binary_cfi *) = {binary_cfi_eh_frame, binary_cfi_debug_frame};
-    for (size_t i = 0; i < ARRAY_COUNT(tables); i++) {
-        Dwarf_CFI *table = tables[i](module->cfi);
-        Dwarf_Frame *row;
-        if (!table || dwarf_cfi_addrframe(table, elf_addr, &row) != 0)
-            continue;
-        struct unwind_rule rule = unwind_dwarf_compact(unwind_cpu_of(ISA_HOST), row);
-        free(row);
-        place->frame_offset = rule.cfa_offset;
-        place->frame_rule = rule.kind == RULE_FROM_SP   ? FRAME_RULE_SP
-                            : rule.kind == RULE_FROM_FP ? FRAME_RULE_FP
-                                                        : FRAME_RULE_UNKNOWN;
+    AUTO_FREE Dwarf_Frame *row = binary_cfi_row(module->cfi, elf_addr);
+    if (!row)
         return;
-    }
+    struct unwind_rule rule = unwind_dwarf_compact(unwind_cpu_of(ISA_HOST), row);
+    place->frame_offset = rule.cfa_offset;
+    place->frame_rule = rule.kind == RULE_FROM_SP   ? FRAME_RULE_SP
+                        : rule.kind == RULE_FROM_FP ? FRAME_RULE_FP
+                                                    : FRAME_RULE_UNKNOWN;
 }
 
 static bool is_from_clang(const struct binary *binary)

@@ -13,7 +13,7 @@
 #define TRACE_MEMORY_VARIABLE "SONDE_TRACE_MEMORY"
 #define TRACE_MEMORY_NAME "sonde-trace"
 /* The last byte is the layout's version: a static binary carries a runtime of its own. */
-#define TRACE_MAGIC 0x534f4e4445545201
+#define TRACE_MAGIC 0x534f4e4445545202
 
 /* Time is in ticks of the clock, shifted left so that a hook's cost can be a fraction of one. It may wrap. */
 #define TRACE_TIME_SHIFT 8

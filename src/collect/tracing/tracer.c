@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #define SONDE_DISABLE
@@ -64,7 +65,9 @@ static struct error *find_preload(struct environment *environment, const char *s
     const char *folder = directory;
     if (strpbrk(directory, " :$")) /* Which LD_PRELOAD cannot hold. */
         folder = arena_printf(&environment->arena, "%s/fd/%d", self, environment->directory_fd);
-    bool has_platforms = faccessat(environment->directory_fd, "i686/" RUNTIME_NAME, F_OK, 0) == 0;
+    const char *platform = (const char *)getauxval(AT_PLATFORM); /* Some sandboxes give none. */
+    bool has_platforms = platform && strcmp(platform, "x86_64") == 0 &&
+                         faccessat(environment->directory_fd, "i686/" RUNTIME_NAME, F_OK, 0) == 0;
     *preload = arena_printf(&environment->arena, "%s/%s" RUNTIME_NAME, folder, has_platforms ? "${PLATFORM}/" : "");
     return NULL;
 }

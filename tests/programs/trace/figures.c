@@ -9,7 +9,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -198,6 +200,25 @@ CALLED void forks(void)
     STAY();
 }
 
+UNTRACED static int is_resident(void *address)
+{
+    unsigned char state = 0;
+    mincore((void *)((unsigned long)address & -(unsigned long)getpagesize()), 1, &state);
+    return state & 1;
+}
+
+CALLED void locks_memory(void)
+{
+    char *earlier = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    int result = mlockall(MCL_CURRENT | MCL_FUTURE);
+    char *later = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    printf("%d %d %d %s\n", result, is_resident(earlier), is_resident(later),
+           usage.ru_maxrss < 1 << 20 ? "small" : "large");
+    after();
+}
+
 /* Leaves a child that lives until its input ends. */
 CALLED void lingers(void)
 {
@@ -210,9 +231,19 @@ CALLED void lingers(void)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        SCENARIO(times),           SCENARIO(tiny_calls), SCENARIO(nested), SCENARIO(is_killed),
-        SCENARIO(zones),           SCENARIO(pauses),     SCENARIO(bushy),  SCENARIO(scribbles),
-        SCENARIO(outlives_tracer), SCENARIO(lingers),    SCENARIO(forks),  SCENARIO(forbids_the_counter),
+        SCENARIO(times),
+        SCENARIO(tiny_calls),
+        SCENARIO(nested),
+        SCENARIO(is_killed),
+        SCENARIO(zones),
+        SCENARIO(pauses),
+        SCENARIO(bushy),
+        SCENARIO(scribbles),
+        SCENARIO(outlives_tracer),
+        SCENARIO(lingers),
+        SCENARIO(locks_memory),
+        SCENARIO(forks),
+        SCENARIO(forbids_the_counter),
     };
     RUN_SCENARIO(scenarios, argc > 1 ? argv[1] : "");
     return 0;
