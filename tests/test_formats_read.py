@@ -252,9 +252,12 @@ def test_a_tracepoint_with_no_time_is_not_taken_for_folded_stacks():
     assert totals(save("app 12 [001] raw_syscalls:sys_exit: NR 59 = 7\n" * 3)) == {"raw_syscalls:sys_exit": 3}
 
 
-def test_a_text_larger_than_what_stays_in_memory():
-    assert folded(save("".join(f"main;{'f' * 999}{number % 2} 1\n" for number in range(10_000)))) == \
-        {("main", "f" * 999 + str(number)): 5000 for number in range(2)}
+@pytest.mark.parametrize("header", ["app 1 1.0: 1 cycles:\n", "app\n", ""])
+def test_perf_script_text_of_many_batches(header):
+    names = ["f" * 200 + str(number) for number in range(7)]
+    text = "".join(f"{header}\t 4010 {names[number % 7]} (/app)\n\t 4020 main (/app)\n\n" for number in range(42_000))
+    assert folded(save(text + "What?\n")) == {("main", name): 6000 for name in names}
+    assert f"line {text.count(chr(10)) + 1}," in warnings("input")
 
 
 def test_perf_script_source_lines():

@@ -5,7 +5,8 @@
 #include <iconv.h>
 #include <inttypes.h>
 
-enum { BINARY_PROBE_SIZE = 512, PROGRESS_STEP = 4 << 20 };
+enum { BINARY_PROBE_SIZE = 512 };
+static const size_t PROGRESS_STEP = 4 << 20;
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -64,9 +65,9 @@ bool text_lines_next_or_comment(struct text_lines *lines, struct bytes *line)
     struct cursor *cursor = &lines->cursor;
     if (UNLIKELY(cursor->offset >= lines->next_progress)) {
         progress_report("Reading", cursor->offset, cursor->input.size);
-        if (lines->input)
+        if (lines->input && lines->next_progress > PROGRESS_STEP) /* The latest lines may still be in use. */
             input_release_pages(lines->input,
-                                bytes_slice(cursor->input, lines->next_progress - PROGRESS_STEP, PROGRESS_STEP));
+                                bytes_slice(cursor->input, lines->next_progress - 2 * PROGRESS_STEP, PROGRESS_STEP));
         lines->next_progress += PROGRESS_STEP;
     }
     while (cursor_remaining(cursor)) {

@@ -1,15 +1,12 @@
 /* The text that `perf script` prints: a header for each sample, then a line for each frame, innermost first.
  * Its addresses are offsets in some versions of perf and run-time addresses in others, so only names are kept. */
+#include "base/parallel.h"
 #include "formats/interchange.h"
-#include "formats/perf_script/parse.h"
-#include "formats/text_lines.h"
+#include "formats/perf_script/scanner.h"
 
 #include <linux/perf_event.h>
 
-enum { LINES_TO_RECOGNIZE = 20, LINES_TO_SURVEY = 2000 };
-
-/* The most telling field that -F has left in the headers. With none, blank lines part the samples. */
-enum header_form { HEADER_NONE, HEADER_BARE, HEADER_EVENT, HEADER_TIMED };
+enum { PREFETCH_STEP = 8, CACHE_LINE_PAIR = 128 };
 
 /* A symbol in a module, as the text spells them. */
 struct script_symbol {
@@ -22,89 +19,29 @@ struct symbol_line {
     uint32_t symbol, file, line;
 };
 
-struct sample_frame {
-    struct script_frame text;
-    uint64_t hash;
-    struct symbol_line place;
-};
-
 struct reader {
     struct profile *profile;
     struct stack_builder stacks;
     VECTOR(struct script_symbol) symbols;
     struct hash_index symbol_index;
-    VECTOR(struct symbol_line) chain;
-    struct string_table chains; /* Each location that is more than a symbol, as the bytes of its `chain`. */
+    VECTOR(struct symbol_line) chain; /* The frames of one location, innermost first. */
+    struct string_table chains;       /* Each location that is more than a symbol, as the bytes of its `chain`. */
     id_vector location_of_chain;
     struct id_map threads, processes, metrics;
     uint64_t first_time_ns;
-    bool has_first_time, names_modules;
-    enum header_form form;
-    bool follows_blank; /* The present line does. */
-
-    /* The sample being read. */
-    bool in_sample, in_other_record;
-    struct script_header header;
-    VECTOR(struct sample_frame) frames;
-    uint8_t chain_indent; /* 0 until it has a call chain. */
-    bool has_gap;         /* A line in it was unreadable. */
-    bool lost_callers;    /* Frames after that were left out. */
+    bool has_first_time;
 };
 
-static bool ends_in_frame(struct bytes text, bool needs_module)
-{
-    struct script_frame frame;
-    return script_find_frame(text, &frame) && (!needs_module || (frame.module.size && bytes_end_with(text, ")")));
-}
+/* Two threads work on the two halves, which must not share a cache line. */
+struct pipeline {
+    struct reader reader;
+    struct script_batch adding;
+    struct error *error;
 
-/* With no time, a header needs other evidence: its fields, the frame that ends it, or the frames under it. */
-static enum header_form parse_any_header(const struct text_lines *lines, struct bytes line,
-                                         struct script_header *header)
-{
-    if (script_parse_timed_header(line, header))
-        return HEADER_TIMED;
-    uint8_t indent = text_lines_indent(lines, line), next_indent = text_lines_next_byte(lines);
-    script_parse_untimed_header(text_lines_indented(lines, line), header);
-    bool has_frames = header->has_padded_frame || next_indent == '\t';
-    if (indent != '\t' && header->event.size && (has_frames || header->has_ids))
-        return HEADER_EVENT;
-    return indent != '\t' && (has_frames || (header->has_ids && next_indent == ' ' && !indent)) ? HEADER_BARE
-                                                                                                : HEADER_NONE;
-}
-
-static bool perf_script_recognize(const struct input *input)
-{
-    AUTO_TEXT_LINES struct text_lines lines;
-    text_lines_init_input(&lines, input);
-    bool after_header = false, only_samples = true, has_frames = false;
-    struct bytes line;
-    for (size_t i = 0; i < LINES_TO_RECOGNIZE && text_lines_are_text(&lines) && text_lines_next(&lines, &line); i++) {
-        uint8_t indent = text_lines_indent(&lines, line);
-        if (indent && ends_in_frame(line, !(after_header && indent == '\t')))
-            return true;
-        struct script_header header;
-        enum header_form form = parse_any_header(&lines, line, &header);
-        if (form != HEADER_NONE && (header.has_time + !!header.event.size + (header.has_ids && header.has_cpu) >= 2 ||
-                                    ends_in_frame(header.rest, !header.has_time)))
-            return true;
-        after_header = form != HEADER_NONE && (header.has_time || header.has_ids);
-        only_samples &= form != HEADER_NONE || (indent == '\t' && ends_in_frame(line, false));
-        has_frames |= header.has_padded_frame;
-    }
-    return only_samples && has_frames;
-}
-
-/* The text may start with a message from perf, or in the middle of a sample. */
-static enum header_form find_header_form(struct text_lines *lines)
-{
-    enum header_form form = HEADER_NONE;
-    for (struct bytes line; form != HEADER_TIMED && lines->number < LINES_TO_SURVEY && text_lines_next(lines, &line);) {
-        enum header_form found = parse_any_header(lines, line, &(struct script_header){0});
-        form = MAX(form, found);
-    }
-    text_lines_rewind(lines);
-    return form;
-}
+    _Alignas(CACHE_LINE_PAIR) struct script_scanner scanner;
+    struct script_batch scanning;
+    bool has_more;
+};
 
 static uint32_t module_of(struct reader *reader, struct bytes path)
 {
@@ -120,7 +57,7 @@ static uint32_t module_of(struct reader *reader, struct bytes path)
     return id;
 }
 
-static uint32_t symbol_of(struct reader *reader, const struct sample_frame *frame)
+static uint32_t symbol_of(struct reader *reader, const struct scanned_frame *frame)
 {
     struct profile *profile = reader->profile;
     struct hash_probe probe = hash_probe_start(&reader->symbol_index, frame->hash);
@@ -138,38 +75,18 @@ static uint32_t symbol_of(struct reader *reader, const struct sample_frame *fram
     return (uint32_t)reader->symbols.count - 1;
 }
 
-static const struct hash_index_entry *first_slot(const struct reader *reader, uint64_t hash)
+/* A look-up misses the cache three times. Each step is started some frames ahead of the next, so the misses overlap. */
+static void prefetch_symbols(const struct reader *reader, const struct scanned_frame *frame,
+                             const struct scanned_frame *end)
 {
-    return reader->symbol_index.entries + ((uint32_t)hash & (reader->symbol_index.capacity - 1));
-}
-
-/* A look-up misses the cache three times. Taking each step for all frames of a sample lets the misses overlap. */
-static void find_symbols(struct reader *reader)
-{
-    for (int step = 0; step < 2; step++) {
-        vector_for_each (frame, &reader->frames) {
-            uint32_t id = first_slot(reader, frame->hash)->id;
-            if (id != NO_ID)
-                __builtin_prefetch(step ? (const void *)reader->symbols.items[id].name.data
-                                        : &reader->symbols.items[id]);
-        }
-    }
-    vector_for_each (frame, &reader->frames)
-        frame->place.symbol = symbol_of(reader, frame);
-}
-
-static void push_frame(struct reader *reader, const struct script_frame *frame)
-{
-    uint64_t hash = hash_bytes(frame->symbol) * 31 + hash_bytes(frame->module);
-    __builtin_prefetch(first_slot(reader, hash));
-    vector_push(&reader->frames, (struct sample_frame){*frame, hash});
-}
-
-/* A sample with no call chain has its one frame on the header's line, if it has any. */
-static void push_frame_of_header(struct reader *reader)
-{
-    struct script_frame frame;
-    push_frame(reader, script_find_frame(reader->header.rest, &frame) ? &frame : &(struct script_frame){0});
+    if (end - frame <= 3 * (ptrdiff_t)PREFETCH_STEP || reader->symbols.count == 0)
+        return;
+    const struct hash_index_entry *slots = reader->symbol_index.entries;
+    size_t mask = reader->symbol_index.capacity - 1, step = PREFETCH_STEP;
+    __builtin_prefetch(&slots[frame[3 * step].hash & mask]);
+    uint32_t far = slots[frame[2 * step].hash & mask].id, near = slots[frame[step].hash & mask].id;
+    __builtin_prefetch(&reader->symbols.items[far == NO_ID ? 0 : far]);
+    __builtin_prefetch(reader->symbols.items[near == NO_ID ? 0 : near].name.data);
 }
 
 static uint32_t function_of(struct reader *reader, const struct script_symbol *symbol, uint32_t module)
@@ -186,12 +103,13 @@ static uint32_t function_of(struct reader *reader, const struct script_symbol *s
 }
 
 /* Only the last frame of an inlined chain, the function that holds the code, names the module. */
-static uint32_t add_location(struct reader *reader, const struct sample_frame *chain, size_t count)
+static uint32_t add_location(struct reader *reader)
 {
-    uint32_t module = reader->symbols.items[chain[count - 1].place.symbol].module;
+    size_t count = reader->chain.count;
+    uint32_t module = reader->symbols.items[vector_last(&reader->chain)->symbol].module;
     AUTO_FREE struct frame *frames = memory_zeroed(count, sizeof *frames);
     for (size_t i = 0; i < count; i++) {
-        struct symbol_line place = chain[count - 1 - i].place;
+        struct symbol_line place = reader->chain.items[count - 1 - i];
         frames[i] = (struct frame){function_of(reader, &reader->symbols.items[place.symbol], module), place.file,
                                    place.line, i > 0};
     }
@@ -201,57 +119,56 @@ static uint32_t add_location(struct reader *reader, const struct sample_frame *c
     return location;
 }
 
-static uint32_t location_of(struct reader *reader, const struct sample_frame *chain, size_t count)
+static uint32_t location_of_chain(struct reader *reader)
 {
-    if (count == 1 && !chain->place.file) {
-        struct script_symbol *symbol = &reader->symbols.items[chain->place.symbol];
+    const struct symbol_line *chain = reader->chain.items;
+    if (reader->chain.count == 1 && !chain->file) {
+        struct script_symbol *symbol = &reader->symbols.items[chain->symbol];
         if (UNLIKELY(symbol->location == NO_ID))
-            symbol->location = add_location(reader, chain, count);
+            symbol->location = add_location(reader);
         return symbol->location;
     }
-    reader->chain.count = 0;
-    for (size_t i = 0; i < count; i++)
-        vector_push(&reader->chain, chain[i].place);
-    uint32_t id = string_table_intern(
-        &reader->chains, (struct bytes){(const uint8_t *)reader->chain.items, count * sizeof *reader->chain.items});
+    uint32_t id = string_table_intern(&reader->chains,
+                                      (struct bytes){(const uint8_t *)chain, reader->chain.count * sizeof *chain});
     if (id > reader->location_of_chain.count)
-        vector_push(&reader->location_of_chain, add_location(reader, chain, count));
+        vector_push(&reader->location_of_chain, add_location(reader));
     return reader->location_of_chain.items[id - 1];
 }
 
 /* The text does not say whether a chain is whole, but some are plainly not. */
-static enum stack_end end_of_stack(const struct reader *reader)
+static enum stack_end end_of_stack(const struct scanned_sample *sample, const struct script_frame *outermost,
+                                   size_t depth)
 {
-    const struct script_symbol *outermost = &reader->symbols.items[vector_last(&reader->frames)->place.symbol];
-    if (reader->lost_callers)
+    if (sample->lost_callers)
         return STACK_CUT_BY_SOURCE;
-    if (!reader->chain_indent)
+    if (!sample->has_call_chain)
         return STACK_NOT_RECORDED;
-    if (reader->stacks.locations.count == PERF_MAX_STACK_DEPTH)
+    if (depth == PERF_MAX_STACK_DEPTH)
         return STACK_DEPTH_LIMIT;
-    return outermost->name.size || outermost->module_path ? STACK_WHOLE : STACK_CHAIN_ENDED;
+    return outermost->symbol.size || outermost->module.size ? STACK_WHOLE : STACK_CHAIN_ENDED;
 }
 
-static uint32_t stack_of_sample(struct reader *reader)
+static uint32_t stack_of(struct reader *reader, const struct script_batch *batch, const struct scanned_sample *sample)
 {
-    if (reader->frames.count == 0)
-        push_frame_of_header(reader);
-    find_symbols(reader);
-    const struct sample_frame *frames = reader->frames.items;
-    for (size_t first = 0, last; first < reader->frames.count; first = last + 1) {
-        for (last = first; frames[last].text.inlined && last + 1 < reader->frames.count &&
-                           bytes_equal(frames[last + 1].text.address, frames[first].text.address);)
-            last++;
-        vector_push(&reader->stacks.locations, location_of(reader, frames + first, last + 1 - first));
+    const struct scanned_frame *first = batch->frames.items + sample->first_frame,
+                               *last = first + sample->frame_count - 1;
+    for (const struct scanned_frame *frame = first; frame <= last; frame++) {
+        prefetch_symbols(reader, frame, batch->frames.items + batch->frames.count);
+        uint32_t file = frame->file.size ? profile_intern_bytes(reader->profile, frame->file) : 0;
+        vector_push(&reader->chain, (struct symbol_line){symbol_of(reader, frame), file, frame->line});
+        if (frame->text.inlined && frame != last && bytes_equal(frame[1].text.address, frame->text.address))
+            continue;
+        vector_push(&reader->stacks.locations, location_of_chain(reader));
+        reader->chain.count = 0;
     }
-    return stack_builder_finish(&reader->stacks, reader->profile, end_of_stack(reader));
+    return stack_builder_finish(&reader->stacks, reader->profile,
+                                end_of_stack(sample, &last->text, reader->stacks.locations.count));
 }
 
 /* Where the text has no ids, each command stands for a process. */
-static uint32_t thread_of_sample(struct reader *reader)
+static uint32_t thread_of(struct reader *reader, const struct script_header *header)
 {
     struct profile *profile = reader->profile;
-    const struct script_header *header = &reader->header;
     uint32_t name = header->has_ids ? 0 : profile_intern_bytes(profile, header->command);
     uint32_t thread =
         id_map_intern(&reader->threads, header->has_ids ? id_pair((uint32_t)header->pid, (uint32_t)header->tid) : name,
@@ -273,34 +190,33 @@ static uint32_t thread_of_sample(struct reader *reader)
 }
 
 /* A clock's periods are nanoseconds. With no periods, each sample counts as one. */
-static uint32_t metric_of_sample(struct reader *reader)
+static uint32_t metric_of(struct reader *reader, const struct script_header *header)
 {
     struct profile *profile = reader->profile;
-    struct bytes event = reader->header.event;
+    struct bytes event = header->event;
     uint32_t name = event.size ? profile_intern_bytes(profile, event)
-                               : profile_intern(profile, reader->header.has_period ? "events" : "samples");
-    uint64_t key = id_pair(name, reader->header.has_period);
+                               : profile_intern(profile, header->has_period ? "events" : "samples");
+    uint64_t key = id_pair(name, header->has_period);
     uint32_t metric = id_map_find(&reader->metrics, key);
     if (metric == NO_ID && profile->metrics.count < PROFILE_MAX_METRICS) {
-        bool is_time = reader->header.has_period &&
-                       (bytes_start_with(event, "cpu-clock") || bytes_start_with(event, "task-clock"));
+        bool is_time =
+            header->has_period && (bytes_start_with(event, "cpu-clock") || bytes_start_with(event, "task-clock"));
         metric = profile_metric(profile, profile_text(profile, name), is_time ? "ns" : "count", false);
         id_map_set(&reader->metrics, key, metric);
     }
     return metric;
 }
 
-static struct error *finish_sample(struct reader *reader)
+static struct error *add_sample(struct reader *reader, const struct script_batch *batch,
+                                const struct scanned_sample *scanned)
 {
-    if (!reader->in_sample)
-        return NULL;
-    const struct script_header *header = &reader->header;
-    uint32_t metric = metric_of_sample(reader);
+    const struct script_header *header = &scanned->header;
+    uint32_t metric = metric_of(reader, header);
     if (metric == NO_ID)
         return error_create("it has more than %d events, which is the most that Sonde reads", PROFILE_MAX_METRICS);
     struct sample sample = {.weight = header->has_period ? (int64_t)(header->period & INT64_MAX) : 1,
-                            .thread = thread_of_sample(reader),
-                            .stack = stack_of_sample(reader),
+                            .thread = thread_of(reader, header),
+                            .stack = stack_of(reader, batch, scanned),
                             .metric = (uint16_t)metric};
     if (header->has_time) {
         if (!reader->has_first_time)
@@ -312,59 +228,7 @@ static struct error *finish_sample(struct reader *reader)
         profile_sum_cost(reader->profile, (struct cost){sample.thread, sample.stack, sample.metric,
                                                         .value = sample.weight, .samples = 1});
     }
-    reader->in_sample = false;
     return NULL;
-}
-
-/* With --show-task-events and the like, other records come between the samples. */
-static bool read_other_record(struct reader *reader, const struct script_header *header)
-{
-    struct bytes rest = header->rest;
-    uint64_t lost;
-    if (bytes_take_prefix(&rest, "PERF_RECORD_LOST lost") && bytes_to_number(rest, 10, &lost))
-        reader->profile->run.lost_samples += lost;
-    return bytes_start_with(header->event, "PERF_RECORD_") || bytes_start_with(header->rest, "PERF_RECORD_");
-}
-
-static struct error *start_sample(struct reader *reader, const struct script_header *header)
-{
-    TRY(finish_sample(reader));
-    reader->header = *header;
-    reader->frames.count = 0;
-    reader->chain_indent = 0;
-    reader->has_gap = reader->lost_callers = false;
-    reader->in_other_record = read_other_record(reader, header);
-    reader->in_sample = !reader->in_other_record;
-    return NULL;
-}
-
-static bool read_frame(struct reader *reader, const struct text_lines *lines, struct bytes line)
-{
-    struct script_frame frame;
-    if (!reader->in_sample || !script_parse_frame(line, &frame))
-        return false;
-    bool is_torn = reader->names_modules && !cursor_remaining(&lines->cursor) && !bytes_end_with(line, ")");
-    reader->lost_callers |= reader->has_gap || is_torn;
-    if (reader->lost_callers)
-        return false;
-    reader->names_modules |= frame.module.size > 0;
-    push_frame(reader, &frame);
-    reader->chain_indent = text_lines_indent(lines, line);
-    return true;
-}
-
-static bool read_source_line(struct reader *reader, struct bytes line)
-{
-    struct script_source_line source;
-    if (!reader->in_sample || reader->lost_callers || !script_parse_source_line(line, &source))
-        return false;
-    if (reader->frames.count == 0)
-        push_frame_of_header(reader);
-    struct sample_frame *frame = vector_last(&reader->frames);
-    frame->place.file = profile_intern_bytes(reader->profile, source.file);
-    frame->place.line = source.line;
-    frame->text.inlined |= source.inlined;
-    return true;
 }
 
 static void read_comment(struct profile *profile, struct bytes line)
@@ -380,84 +244,69 @@ static void read_comment(struct profile *profile, struct bytes line)
             profile_add_property(profile, properties[i][1], "%s", interned_text(profile, bytes_trim(line)));
 }
 
-/* In bare text, only the layout tells a header from a frame that has lost its tab. */
-static bool parse_header(const struct reader *reader, const struct text_lines *lines, struct bytes line,
-                         struct script_header *header)
+static struct error *add_batch(struct reader *reader, const struct script_batch *batch)
 {
-    enum header_form form = parse_any_header(lines, line, header);
-    bool continues_chain = reader->in_sample && !reader->follows_blank && !reader->header.has_padded_frame &&
-                           text_lines_indent(lines, line);
-    return form != HEADER_NONE && form >= reader->form && (form == HEADER_TIMED || header->has_ids || !continues_chain);
-}
-
-/* Source text, registers and instruction bytes after a call chain, and the further lines of other records. */
-static bool is_extra_line(const struct reader *reader, struct bytes line, uint8_t indent)
-{
-    return bytes_start_with(line, "PERF_RECORD_") || bytes_start_with(line, "|") ||
-           (!reader->follows_blank &&
-            (reader->in_sample ? indent == ' ' && reader->chain_indent == '\t' : indent && reader->in_other_record));
-}
-
-/* perf indents frames with a tab. Where that has become spaces, a frame is a line that is not a header. */
-static struct error *read_line(struct reader *reader, struct text_lines *lines, struct bytes line)
-{
-    uint8_t indent = text_lines_indent(lines, line);
-    if (indent == '\t' &&
-        (reader->in_sample ? reader->form <= HEADER_BARE && reader->follows_blank && reader->chain_indent
-                           : reader->form == HEADER_NONE))
-        TRY(start_sample(reader, &(struct script_header){0}));
-    if (indent == '\t' && read_frame(reader, lines, line))
-        return NULL;
-    struct script_header header;
-    if (line_is_comment(line)) {
-        read_comment(reader->profile, line);
-    } else if (parse_header(reader, lines, line, &header)) {
-        return start_sample(reader, &header);
-    } else if (!(indent && ((reader->chain_indent != '\t' && read_frame(reader, lines, line)) ||
-                            read_source_line(reader, line)))) {
-        if (!is_extra_line(reader, line, indent))
-            text_lines_reject(lines);
-        /* After a blank line it was a header, and what follows belongs to another sample. */
-        if (reader->follows_blank && !indent)
-            return finish_sample(reader);
-        reader->has_gap = true;
-    }
+    vector_for_each (comment, &batch->comments)
+        read_comment(reader->profile, *comment);
+    vector_for_each (sample, &batch->samples)
+        TRY(add_sample(reader, batch, sample));
     return NULL;
 }
 
-static struct error *read_samples(struct reader *reader, struct text_lines *lines)
+static void run_stage(void *context, size_t stage, unsigned worker)
 {
-    uint64_t last_number = 0;
-    for (struct bytes line; text_lines_next_or_comment(lines, &line); last_number = lines->number) {
-        reader->follows_blank = lines->number > last_number + 1;
-        TRY(read_line(reader, lines, line));
+    (void)worker;
+    struct pipeline *pipeline = context;
+    if (stage == 0)
+        pipeline->error = add_batch(&pipeline->reader, &pipeline->adding);
+    else
+        pipeline->has_more = script_scan(&pipeline->scanner, &pipeline->scanning);
+}
+
+static struct error *read_samples(struct pipeline *pipeline)
+{
+    struct profile *profile = pipeline->reader.profile;
+    pipeline->has_more = script_scan(&pipeline->scanner, &pipeline->adding);
+    while (pipeline->has_more) {
+        parallel_for(2, run_stage, pipeline);
+        TRY(pipeline->error);
+        struct script_batch spent = pipeline->adding;
+        pipeline->adding = pipeline->scanning;
+        pipeline->scanning = spent;
     }
-    TRY(finish_sample(reader));
-    if (reader->profile->metrics.count == 0)
+    TRY(add_batch(&pipeline->reader, &pipeline->adding));
+    if (profile->metrics.count == 0)
         return error_create("this `perf script` text has no samples; print it without -F, or name the perf.data file");
-    text_lines_report(lines, reader->profile, "a sample's header or one of its frames, as `perf script` prints them");
+    profile->run.lost_samples = pipeline->scanner.lost_samples;
+    text_lines_report(&pipeline->scanner.lines, profile,
+                      "a sample's header or one of its frames, as `perf script` prints them");
     return NULL;
+}
+
+static void reader_deinit(struct reader *reader)
+{
+    stack_builder_deinit(&reader->stacks);
+    vector_deinit(&reader->symbols);
+    hash_index_deinit(&reader->symbol_index);
+    vector_deinit(&reader->chain);
+    string_table_deinit(&reader->chains);
+    vector_deinit(&reader->location_of_chain);
+    id_map_deinit(&reader->threads);
+    id_map_deinit(&reader->processes);
+    id_map_deinit(&reader->metrics);
 }
 
 static struct error *perf_script_read(struct profile *profile, const struct input *input)
 {
-    AUTO_TEXT_LINES struct text_lines lines;
-    text_lines_init_input(&lines, input);
-    struct reader reader = {.profile = profile, .form = find_header_form(&lines)};
-    hash_index_grow(&reader.symbol_index);
-    struct error *error = read_samples(&reader, &lines);
-    stack_builder_deinit(&reader.stacks);
-    vector_deinit(&reader.symbols);
-    hash_index_deinit(&reader.symbol_index);
-    vector_deinit(&reader.chain);
-    string_table_deinit(&reader.chains);
-    vector_deinit(&reader.location_of_chain);
-    id_map_deinit(&reader.threads);
-    id_map_deinit(&reader.processes);
-    id_map_deinit(&reader.metrics);
-    vector_deinit(&reader.frames);
+    struct pipeline pipeline = {.reader.profile = profile};
+    script_scanner_init(&pipeline.scanner, input);
+    struct error *error = read_samples(&pipeline);
+    script_scanner_deinit(&pipeline.scanner);
+    script_batch_deinit(&pipeline.adding);
+    script_batch_deinit(&pipeline.scanning);
+    reader_deinit(&pipeline.reader);
     return error;
 }
 
 const struct format perf_script_format = {
-    .name = "perf script", .recognize = perf_script_recognize, .read = perf_script_read};
+    .name = "perf script", .recognize = script_recognize, .read = perf_script_read};
