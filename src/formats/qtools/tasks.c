@@ -111,9 +111,10 @@ static void add_child(struct tasks *tasks, const struct qtrace_task_record *reco
     thread_of(child)->start_time = record->time;
     set_name(child, thread_of(parent)->name);
     profile_add_figure(tasks->profile, OWNER_THREAD, child->thread, "parent", "count", parent->pid, true);
-    if (record->tgid == record->pid && task_space(child)->list)
-        vector_for_each (mapping, &task_space(child)->list->mappings)
-            list_mapping(child, mapping);
+    const struct address_space *inherited = task_space(child);
+    for (const struct mapping *mapping = address_space_next(inherited, 0); mapping && record->tgid == record->pid;
+         mapping = address_space_next(inherited, mapping->end))
+        list_mapping(child, mapping);
 }
 
 static void map_file(struct task *task, const struct qtrace_task_record *record)
