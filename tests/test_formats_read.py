@@ -248,6 +248,11 @@ def test_perf_script_commands_stay_apart(fields):
     assert [report("input", "--pid", name)["total"] for name in ("cc", "make")] == [5, 5]
 
 
+def test_a_thread_whose_name_looks_like_a_comment():
+    save("".join(f"{name} {len(name)} 1.0: 5 cycles:\n\t 40 a (/app)\n\n" for name in ("app", "#1 worker")))
+    assert folded("input", "--thread", "#1 worker") == {("a",): 5}
+
+
 def test_a_tracepoint_with_no_time_is_not_taken_for_folded_stacks():
     assert totals(save("app 12 [001] raw_syscalls:sys_exit: NR 59 = 7\n" * 3)) == {"raw_syscalls:sys_exit": 3}
 
@@ -339,6 +344,11 @@ def test_callgrind_destructors_that_are_shown_as_one_count_once():
 def test_cachegrind_joins_a_function_that_spans_files():
     save("desc: I1 cache: 1\ncmd: ./app\nevents: Ir Dr\nfl=a.c\nfn=f\n1 10 .\nfl=b.h\nfn=f\n2 -3 4\nsummary: 7 4\n")
     assert [(row["name"], row["self"]) for row in report("input")["rows"]] == [("f", 7)]
+
+
+def test_a_command_of_several_lines_is_no_damage():
+    assert totals(save("cmd: python -c import os\nx=1\n1 + 2\nevents: Ir\nfn=f\n1 10\n")) == {"Ir": 10}
+    assert warnings("input") == ""
 
 
 def test_a_callgrind_file_that_lost_its_end_says_so():

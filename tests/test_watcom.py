@@ -113,6 +113,18 @@ def test_call_graph_carries_over_and_repeated_blocks_count_once():
                                    ("main_", METHOD, METHOD): PERIOD_NS, ("[truncated]", "main_"): PERIOD_NS}
 
 
+def test_speedscope_refuses_to_spell_out_a_deep_stack_for_each_of_many_samples():
+    file = dos_run()
+    for tick in range(5):
+        file.samples(tick, [(0x1000, 9)])
+        file.add(CALL_GRAPH, tick, "HH HH" + "IH" * 10_000, 1, 1, 0, 10_000, *[2, 0x1000] * 10_000)
+    for tick in range(5, 30_000, 10_000):
+        file.samples(tick, [(0x1000, 9)] * 10_000)
+        file.add(CALL_GRAPH, tick, "HH 40000x", 1, 10_000)
+    assert max(map(len, folded(file.save()))) == 50_000
+    assert "billion frames" in sonde("export", "run.smp", "--to", "speedscope", "-o", "out", status=1).stderr
+
+
 def watcom_dwarf():
     """A .sym file for 16-bit code: `work` at 0002:0010 to 0002:0030, with line 7 from its start and 9 from 0018."""
     def sized(body):

@@ -60,16 +60,20 @@ uint8_t scaled_unit_take_decimals(struct bytes *unit)
     return (uint8_t)factor.size;
 }
 
-struct error *check_spelled_out_size(const struct profile *profile, const char *format_name, bool by_instruction)
+struct error *check_spelled_out_size(const struct profile *profile, const char *format_name, enum spelling spelling)
 {
     AUTO_FREE uint32_t *depths = memory_zeroed(profile->stacks.count, sizeof *depths);
     for (size_t id = STACK_ROOT_COUNT; id < profile->stacks.count; id++)
         depths[id] = depths[profile->stacks.items[id].parent] + 1;
-    uint64_t frames = 0;
+    double frames = 0;
     vector_for_each (cost, &profile->costs) {
         uint32_t parts = profile->locations.items[profile->stacks.items[cost->stack].location].part_count;
-        frames += (uint64_t)depths[cost->stack] * (by_instruction ? MAX(parts, 1) : 1);
-        depths[cost->stack] = 0;
+        uint64_t times = spelling == SPELL_EACH_INSTRUCTION                    ? parts
+                         : spelling == SPELL_EACH_SAMPLE && cost->from_samples ? cost->samples
+                                                                               : 1;
+        frames += (double)depths[cost->stack] * (double)MAX(times, 1);
+        if (spelling == SPELL_EACH_STACK || !cost->from_samples)
+            depths[cost->stack] = 0;
     }
     if (frames <= MOST_SPELLED_OUT_FRAMES)
         return NULL;

@@ -71,9 +71,11 @@ char *scaled_unit_format(const char *unit, unsigned decimals);
 /* Removes such a factor from `unit`, and returns the number of decimals. */
 uint8_t scaled_unit_take_decimals(struct bytes *unit);
 
-/* For formats that spell out each stack in full, and so grow with the square of a recursion's depth: refuses a
- * profile whose stacks together hold too many frames. `by_instruction` counts a run's stack once for each. */
-struct error *check_spelled_out_size(const struct profile *profile, const char *format_name, bool by_instruction);
+enum spelling { SPELL_EACH_STACK, SPELL_EACH_SAMPLE, SPELL_EACH_INSTRUCTION };
+
+/* For formats that spell out stacks in full, and so grow with the square of a recursion's depth: refuses a profile
+ * that would take too many frames. */
+struct error *check_spelled_out_size(const struct profile *profile, const char *format_name, enum spelling spelling);
 
 /* Fills `metrics` with those to write to a format that holds up to `limit`, the default first. Returns each
  * metric's place among them, or NO_ID, which the caller frees. */

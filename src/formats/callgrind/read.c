@@ -327,7 +327,8 @@ static struct error *read_lines(struct reader *reader, struct text_lines *lines)
             TRY(read_header_line(reader, key, rest));
         else
             readable = false;
-        if (!readable)
+        bool continues_command = reader->header.has_command && !reader->header.column_count; /* It may have newlines. */
+        if (!readable && !continues_command)
             text_lines_reject(lines);
     }
     return NULL;

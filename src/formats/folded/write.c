@@ -99,7 +99,7 @@ static void write_lines(const struct name_tree *merged, unsigned decimals, FILE 
 
 struct error *folded_write(const struct export_request *request, FILE *out)
 {
-    TRY(check_spelled_out_size(request->profile, "folded text", false));
+    TRY(check_spelled_out_size(request->profile, "folded text", SPELL_EACH_STACK));
     struct call_tree by_function;
     call_tree_init(&by_function, request->profile, request->metric, GROUP_FUNCTION);
     struct name_tree merged = {0};

@@ -168,6 +168,13 @@ static void skip_line(struct script_scanner *scanner, struct bytes line, uint8_t
         finish_sample(scanner);
 }
 
+/* A thread's name may start as a comment does. */
+static bool is_header_of_frames(const struct script_scanner *scanner, struct bytes line)
+{
+    struct script_header header;
+    return text_lines_next_byte(&scanner->lines) == '\t' && script_parse_timed_header(line, &header) && header.has_ids;
+}
+
 static bool starts_chain_without_header(const struct script_scanner *scanner)
 {
     return scanner->sample ? scanner->form <= HEADER_BARE && scanner->follows_blank && scanner->chain_indent
@@ -187,7 +194,7 @@ static bool scan_line(struct script_scanner *scanner, struct bytes line, bool ma
     if (indent == '\t' && scan_frame(scanner, line))
         return true;
     struct script_header header;
-    if (line_is_comment(line)) {
+    if (line_is_comment(line) && !is_header_of_frames(scanner, line)) {
         vector_push(&scanner->batch->comments, line);
     } else if (parse_header(scanner, line, &header)) {
         if (!may_start)

@@ -113,7 +113,7 @@ static void sum_samples(struct pprof_encoder *encoder, const uint32_t *column_of
 struct error *pprof_encoder_create(const struct export_request *request, enum pprof_dialect dialect,
                                    struct pprof_encoder **out)
 {
-    TRY(check_spelled_out_size(request->profile, "pprof", true));
+    TRY(check_spelled_out_size(request->profile, "pprof", SPELL_EACH_INSTRUCTION));
     struct pprof_encoder *encoder = *out = memory_zeroed(1, sizeof *encoder);
     *encoder = (struct pprof_encoder){
         .profile = request->profile, .dialect = dialect, .has_callers = profile_has_callers(request->profile)};

@@ -111,7 +111,7 @@ static struct error *speedscope_write(const struct export_request *request, FILE
     AUTO_TIMELINE struct timeline timeline;
     TRY(timeline_init(&timeline, request));
     if (timeline.source != TIMELINE_CALLS)
-        TRY(check_spelled_out_size(request->profile, "speedscope's format", false));
+        TRY(check_spelled_out_size(request->profile, "speedscope's format", SPELL_EACH_SAMPLE));
     struct writer writer = {&timeline, {out}, unit_of_metric(request->profile, request->metric)};
     struct json *json = &writer.json;
     json_begin_object(json, NULL);

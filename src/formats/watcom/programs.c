@@ -66,7 +66,7 @@ static void read_names(struct programs *programs, struct program *program, const
     if (map_path && !watcom_map_read(profile, map.bytes, &program->space, &program->map, &facts))
         profile_add_note(profile, false, "%s was not used: it is not a map from Watcom's linker.", map_path);
     program->end = MAX(program->end, facts.end);
-    program->map_has_statics = facts.has_statics;
+    program->must_note_statics = !facts.has_statics;
 
     if (dwarf_path && !watcom_dwarf_read(profile, symbols.bytes, &program->space, &program->dwarf)) {
         profile_add_note(profile, false, "%s was not used: it holds no DWARF; link with `debug dwarf`.", dwarf_path);
@@ -279,7 +279,7 @@ static void copy_overlay_code(struct programs *programs, const struct program *p
 }
 
 /* What neither the DWARF nor the map covers is left for the usual naming, if the binary has a symbol for it. */
-static void name_location(struct programs *programs, const struct program *program, uint32_t id)
+static void name_location(struct programs *programs, struct program *program, uint32_t id)
 {
     struct profile *profile = programs->profile;
     struct location *location = &profile->locations.items[id];
@@ -295,12 +295,14 @@ static void name_location(struct programs *programs, const struct program *progr
                                  location->offset);
         return;
     }
-    if (names == &program->map && !program->map_has_statics)
+    if (names == &program->map && program->must_note_statics) {
+        program->must_note_statics = false;
         profile_add_note(
             profile, false,
             "The map of %s lists no static functions, so their samples count for the function before them; "
             "link with `option statics`.",
             profile_module_name(profile, program->module));
+    }
     const struct link_line *line = link_names_line(names, found, link_addr),
                            *first = link_names_line(names, found, found->link_addr);
     struct function function = {found->name,
@@ -317,7 +319,7 @@ uint32_t programs_locate(struct programs *programs, struct smp_address address, 
 {
     struct profile *profile = programs->profile;
     uint64_t link_addr = 0;
-    const struct program *program = resolve(programs, address, &link_addr);
+    struct program *program = resolve(programs, address, &link_addr);
     size_t known = profile->locations.count;
     uint32_t module = program ? program->module : profile_module(profile, "[unknown]", (struct bytes){0});
     uint32_t id =

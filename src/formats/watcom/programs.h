@@ -11,7 +11,7 @@ struct program {
     uint64_t end;                /* Above its last link address; 0 when unknown. */
     struct link_space space;
     struct link_names dwarf, map;
-    bool map_has_statics;
+    bool must_note_statics; /* The map lacks them, and the user has not yet been told. */
 };
 
 /* Where one link segment lay, in protected mode. */
