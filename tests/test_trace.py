@@ -253,7 +253,8 @@ def test_root_reads_for_a_program_only_what_its_user_could(public, mode, is_name
 def test_locking_all_memory_leaves_out_the_tracers(public, user, limit):
     program = shutil.copy(build_traced("figures.c", "gcc -O2 flags"), public)
     limited = ["bash", "-c", f'ulimit -l {limit}; exec "$@"', "-"]
-    traced = run(*limited, public / "sonde", "trace", "-o", "/dev/null", program, "locks_memory", env=PUBLIC_ENV, **user)
+    tracer = [public / "sonde", "trace", "-o", "/dev/null"]
+    traced = run(*limited, *tracer, program, "locks_memory", env=PUBLIC_ENV, **user)
     assert traced.stdout == run(*limited, program, "locks_memory", **user).stdout
 
 

@@ -44,7 +44,7 @@ static bool add_register(const struct walk *walk, unsigned number, unsigned shif
 
 static int64_t take_displacement(const uint8_t **code, size_t size)
 {
-    int32_t value = (int8_t)(*code)[0];
+    int32_t value = (**code ^ 0x80) - 0x80;
     if (size == sizeof value)
         __builtin_memcpy(&value, *code, sizeof value);
     *code += size;
