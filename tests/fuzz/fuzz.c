@@ -100,6 +100,7 @@ void fuzz_profile(struct input input, uint64_t seed)
     struct profile profile;
     profile_init(&profile, input.finder);
     profile.keep_events = profile.keep_code = true;
+    profile.detail = (enum place_detail)(variety / 19 % (DETAIL_FUNCTIONS + 1));
     profile.window = (struct time_window){variety % 13 == 0, 100, 1000000000};
     error = format->read(&profile, &input);
     if (!error) {

@@ -95,6 +95,10 @@ def unwind():
     return (random.Random(number).randbytes(600) for number in range(200))
 
 
+def trace_memory():
+    return (random.Random(number).randbytes(1 + 4 * number) for number in range(60))
+
+
 def jit():
     yield b"10000 10 first\n0x10008 0x200 second name\n"
     lines = struct.pack("<3Q2I", 0x10000, 2, 0x10000, 3, 0) + b"a.js\0" + struct.pack("<Q2I", 0x10001, 4, 0) + b"\xff\0"

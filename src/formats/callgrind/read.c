@@ -45,7 +45,7 @@ static bool callgrind_recognize(const struct input *input)
     struct bytes line;
     for (size_t i = 0; i < LINES_TO_RECOGNIZE && text_lines_next_or_comment(&lines, &line); i++) {
         if (bytes_are(line, CALLGRIND_FIRST_LINE) || bytes_start_with(line, "creator: callgrind") ||
-            bytes_start_with(line, "desc: I1 cache:"))
+            bytes_start_with(line, "desc: "))
             return true;
         if (bytes_take_prefix(&line, "events:") && line.size && line.data[0] != ':' &&
             !byte_is_digit(bytes_take_last_word(&line).data[0]))
