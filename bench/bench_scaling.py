@@ -62,8 +62,8 @@ def placeholders(path: Path) -> dict[str, str]:
     functions, threads = (
         json.loads(subprocess.run([SONDE, "report", path, "--by", by, "-n", "1", "--format", "json"],
                                   capture_output=True, check=True).stdout) for by in ("function", "thread"))
-    thread = threads["rows"][0]
-    return {"FILE": str(path), "HOT": functions["rows"][0]["name"], "METRIC": functions["metric"],
+    hot, thread = functions["rows"][0], threads["rows"][0]
+    return {"FILE": str(path), "HOT": f"{hot['name']}@{hot['module']}", "METRIC": functions["metric"],
             "PID": str(thread.get("pid", 0)), "TID": str(thread["tid"])}
 
 

@@ -103,6 +103,16 @@ def kprofiler(path: Path, size: int) -> None:
     path.write_bytes(header + index + functions + struct.pack("<Q32sI76x", 7, b"main", 4))
 
 
+def deep_stack(path: Path, size: int) -> None:
+    """Distinct functions, and then a mutual recursion."""
+    path.write_text("".join(f"f{number};" for number in range(size * 300)) + "a;b;c;" * size * 300 + "leaf 1\n")
+
+
+def many_threads(path: Path, size: int) -> None:
+    path.write_text("".join(f"worker{tid} {tid // 10}/{tid} {tid / 1000:.6f}: 1000 cycles:\n"
+                            f"\t20 f{tid % 300} (/app)\n\t10 main (/app)\n\n" for tid in range(10, 10 + size * 300)))
+
+
 SOURCES = [
     RECORD,
     Source("trace", traced()),
@@ -116,4 +126,6 @@ SOURCES = [
     Source("qtools", qtools),
     Source("Watcom", watcom),
     Source("kProfiler", kprofiler),
+    Source("one deep stack", deep_stack),
+    Source("many threads", many_threads),
 ]

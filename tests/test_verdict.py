@@ -18,6 +18,7 @@ def test_broken_stacks_have_one_root_a_module_and_a_cure():
     worst = quality["shortfalls"][0]
     assert worst["share"] > 0.5 and "no_tables" in worst["cause"] and ".cfi" in worst["cure"]
     assert worst["cause"] in " ".join(summary.split())
+    assert "some module" in info(PROFILE, "--hide", "opaque")["quality"]["shortfalls"][0]["cause"]
 
 
 def test_unnamed_modules_are_ranked_with_their_build_ids_and_the_places_tried():

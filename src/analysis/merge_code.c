@@ -136,16 +136,21 @@ static uint32_t merge_location(struct merge_ids *ids, const struct location *fro
     return profile_add_location(result, location);
 }
 
-/* The first input's stacks can be copied as they are, and only hashed if a second comes. */
+/* Most stacks of an emulated profile are leaves, each with a row of cost that stays apart from other inputs' anyway.
+ * Sharing those would take more time than all else, and more memory than it saves. */
 static void merge_stacks(struct merge_ids *ids)
 {
-    struct profile *result = &ids->merge->result;
-    bool is_first = result->stacks.count == STACK_ROOT_COUNT;
-    for (uint32_t id = 0; id < ids->input->stacks.count; id++) {
-        struct stack stack = ids->input->stacks.items[id];
-        ids->stacks[id] = stack_is_root(id) ? id
-                                            : (is_first ? profile_add_stack : profile_stack)(
-                                                  result, ids->stacks[stack.parent], ids->locations[stack.location]);
+    const struct profile *input = ids->input;
+    AUTO_FREE bool *has_children = memory_zeroed(input->stacks.count, sizeof *has_children);
+    for (size_t id = STACK_ROOT_COUNT; id < input->stacks.count; id++)
+        has_children[input->stacks.items[id].parent] = true;
+    for (uint32_t id = 0; id < STACK_ROOT_COUNT; id++)
+        ids->stacks[id] = id;
+    for (size_t id = STACK_ROOT_COUNT; id < input->stacks.count; id++) {
+        struct stack stack = input->stacks.items[id];
+        bool is_shared = has_children[id] || input->run_parts.count == 0;
+        ids->stacks[id] = (is_shared ? profile_stack : profile_add_private_stack)(
+            &ids->merge->result, ids->stacks[stack.parent], ids->locations[stack.location]);
     }
 }
 

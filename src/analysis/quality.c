@@ -46,7 +46,9 @@ static const struct {
 };
 
 struct stack_origin {
-    uint32_t end, module;
+    uint32_t end;
+    uint32_t module; /* To blame, or NO_ID. */
+    double weight;
 };
 
 static void add_shortfall(struct quality *quality, double share, struct buffer *cause, const char *cure)
@@ -56,11 +58,16 @@ static void add_shortfall(struct quality *quality, double share, struct buffer *
     cause->count = 0;
 }
 
+static bool is_emulated(const struct profile *profile)
+{
+    return strcmp(profile_text(profile, profile->run.source), "emulate") == 0;
+}
+
 static const char *cure_for_stacks(const struct profile *profile, struct stack_origin origin)
 {
-    if (origin.end == STACK_BAD_FRAME && strcmp(profile_text(profile, profile->run.source), "emulate") == 0)
+    if (origin.end == STACK_BAD_FRAME && is_emulated(profile))
         return "`emulate` loses the callers of a fiber that moves, as goroutines do, and `sonde record` keeps them";
-    if (stack_ends[origin.end].after_module && profile->modules.items[origin.module].kind == MODULE_JIT)
+    if (origin.module != NO_ID && profile->modules.items[origin.module].kind == MODULE_JIT)
         return "have the runtime write a perf map and keep frame pointers (java -XX:+PreserveFramePointer)";
     return stack_ends[origin.end].cure;
 }
@@ -75,8 +82,9 @@ static void explain_stacks(struct quality *quality, const struct profile *profil
         return;
     }
     buffer_append_string(&cause, stack_ends[origin.end].cause ? stack_ends[origin.end].cause : "stacks are truncated");
+    const char *module = origin.module == NO_ID ? "" : profile_module_name(profile, origin.module);
     if (stack_ends[origin.end].after_module)
-        buffer_printf(&cause, "%s%s", profile_module_name(profile, origin.module), stack_ends[origin.end].after_module);
+        buffer_printf(&cause, "%s%s", *module ? module : "some module", stack_ends[origin.end].after_module);
     add_shortfall(quality, share, &cause, cure_for_stacks(profile, origin));
 }
 
@@ -86,8 +94,11 @@ static void explain_names(struct quality *quality, const struct profile *profile
     AUTO_VECTOR struct buffer cause = {0};
     if (module->kind == MODULE_UNKNOWN || module->kind == MODULE_JIT) {
         buffer_append_string(&cause, "no names for code outside every known binary");
-        add_shortfall(quality, share, &cause,
-                      "if it is JIT code, have the runtime write a perf map or a jitdump (node --perf-basic-prof)");
+        add_shortfall(
+            quality, share, &cause,
+            is_emulated(profile)
+                ? "`sonde record` names JIT code from a perf map, and `emulate` does not"
+                : "if it is JIT code, have the runtime write a perf map or a jitdump (node --perf-basic-prof)");
         return;
     }
     buffer_printf(&cause, "no names in %s", module->name ? profile_text(profile, module->name) : "some code");
@@ -101,6 +112,22 @@ static void explain_names(struct quality *quality, const struct profile *profile
                                                      : module_states[module->status].cure;
     add_shortfall(quality, share, &cause, cure);
     vector_last(&quality->shortfalls)->detail = module->detail ? profile_text(profile, module->detail) : NULL;
+}
+
+static void judge_names(struct quality *quality, const struct profile *profile, const double *at_location, double all)
+{
+    AUTO_FREE double *unnamed = memory_zeroed(profile->modules.count, sizeof *unnamed);
+    double named = 0, all_unnamed = 0;
+    for (uint32_t id = 0; id < profile->locations.count; id++) {
+        const struct function *leaf = &profile->functions.items[profile_innermost_frame(profile, id)->function];
+        *(leaf->flags & FUNCTION_UNNAMED ? &unnamed[leaf->module] : &named) += at_location[id];
+    }
+    for (uint32_t module = 0; module < profile->modules.count; module++) {
+        all_unnamed += unnamed[module];
+        if (unnamed[module] > 0)
+            explain_names(quality, profile, &profile->modules.items[module], unnamed[module] / all);
+    }
+    quality->named = all > 0 ? named / (named + all_unnamed) : 1;
 }
 
 /* For each stack, the outermost stack below its root. */
@@ -119,14 +146,31 @@ static int compare_by_falling_share(const void *a, const void *b)
     return COMPARE(((const struct shortfall *)b)->share, ((const struct shortfall *)a)->share);
 }
 
+struct cut_stacks {
+    VECTOR(struct stack_origin) origins;
+    struct id_map ids;
+    double weight;
+};
+
+static void add_cut_stack(struct cut_stacks *cut, const struct profile *profile, struct stack outermost, double weight)
+{
+    /* Once frames are hidden, the outermost that is left may not be where the walk ended. */
+    bool blames = stack_ends[outermost.parent].after_module && !profile->run.self_extremes_void;
+    uint32_t module = blames ? profile->locations.items[outermost.location].module : NO_ID;
+    uint32_t id = id_map_intern(&cut->ids, id_pair(module, outermost.parent), (uint32_t)cut->origins.count);
+    if (id == cut->origins.count)
+        vector_push(&cut->origins, (struct stack_origin){outermost.parent, module});
+    cut->origins.items[id].weight += weight;
+    cut->weight += weight;
+}
+
 void quality_init(struct quality *quality, const struct profile *profile, uint16_t metric)
 {
     *quality = (struct quality){0};
-    size_t module_count = profile->modules.count;
     AUTO_FREE uint32_t *outermost = find_outermost(profile);
-    AUTO_FREE double *cut = memory_zeroed(module_count * STACK_ROOT_COUNT, sizeof *cut);
-    AUTO_FREE double *unnamed = memory_zeroed(module_count, sizeof *unnamed);
-    double all = 0, all_cut = 0, all_unnamed = 0;
+    AUTO_FREE double *at_location = memory_zeroed(profile->locations.count, sizeof *at_location);
+    struct cut_stacks cut = {0};
+    double all = 0;
     vector_for_each (cost, &profile->costs) {
         if (cost->metric != metric)
             continue;
@@ -134,28 +178,17 @@ void quality_init(struct quality *quality, const struct profile *profile, uint16
         quality->samples += cost->samples;
         double weight = fabs((double)cost->value);
         all += weight;
+        at_location[profile->stacks.items[cost->stack].location] += weight;
         struct stack outer = profile->stacks.items[outermost[cost->stack]];
-        if (outer.parent != STACK_WHOLE) {
-            size_t blamed = stack_ends[outer.parent].after_module ? profile->locations.items[outer.location].module : 0;
-            cut[blamed * STACK_ROOT_COUNT + outer.parent] += weight;
-            all_cut += weight;
-        }
-        uint32_t leaf = profile_innermost_frame(profile, profile->stacks.items[cost->stack].location)->function;
-        if (profile->functions.items[leaf].flags & FUNCTION_UNNAMED) {
-            unnamed[profile->functions.items[leaf].module] += weight;
-            all_unnamed += weight;
-        }
+        if (outer.parent != STACK_WHOLE && cost->value)
+            add_cut_stack(&cut, profile, outer, weight);
     }
-    quality->complete_stacks = all > 0 ? (all - all_cut) / all : 1;
-    quality->named = all > 0 ? (all - all_unnamed) / all : 1;
-    for (uint32_t module = 0; module < module_count; module++) {
-        for (uint32_t end = 0; end < STACK_ROOT_COUNT; end++)
-            if (cut[module * STACK_ROOT_COUNT + end] > 0)
-                explain_stacks(quality, profile, (struct stack_origin){end, module},
-                               cut[module * STACK_ROOT_COUNT + end] / all);
-        if (unnamed[module] > 0)
-            explain_names(quality, profile, &profile->modules.items[module], unnamed[module] / all);
-    }
+    quality->complete_stacks = all > 0 ? (all - cut.weight) / all : 1;
+    vector_for_each (origin, &cut.origins)
+        explain_stacks(quality, profile, *origin, origin->weight / all);
+    vector_deinit(&cut.origins);
+    id_map_deinit(&cut.ids);
+    judge_names(quality, profile, at_location, all);
     vector_sort(&quality->shortfalls, compare_by_falling_share);
 }
 

@@ -222,7 +222,7 @@ static uint32_t intern_stack(struct profile *profile, struct stack stack, uint32
     return id_map_intern(&profile->indexes.stacks, id_pair(stack.parent, stack.location), new_id);
 }
 
-uint32_t profile_stack(struct profile *profile, uint32_t parent, uint32_t location)
+static inline void index_new_stacks(struct profile *profile)
 {
     id_vector *first_children = &profile->indexes.first_children;
     while (UNLIKELY(first_children->count < profile->stacks.count)) {
@@ -231,10 +231,22 @@ uint32_t profile_stack(struct profile *profile, uint32_t parent, uint32_t locati
         if (!stack_is_root(row))
             intern_stack(profile, profile->stacks.items[row], row);
     }
+}
+
+uint32_t profile_add_private_stack(struct profile *profile, uint32_t parent, uint32_t location)
+{
+    index_new_stacks(profile);
+    vector_push(&profile->indexes.first_children, NO_ID);
+    return profile_add_stack(profile, parent, location);
+}
+
+uint32_t profile_stack(struct profile *profile, uint32_t parent, uint32_t location)
+{
+    index_new_stacks(profile);
     uint32_t id = intern_stack(profile, (struct stack){parent, location}, (uint32_t)profile->stacks.count);
     if (id == profile->stacks.count) {
         profile_add_stack(profile, parent, location);
-        vector_push(first_children, NO_ID);
+        vector_push(&profile->indexes.first_children, NO_ID);
     }
     return id;
 }

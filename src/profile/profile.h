@@ -370,6 +370,8 @@ uint32_t profile_add_location(struct profile *profile, struct location location)
 uint32_t profile_add_run(struct profile *profile, const uint32_t *instructions, size_t count);
 /* For a source that knows its stacks to be distinct, and has too many to hash. */
 uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t location);
+/* Likewise, but profile_stack never finds it, and so never hashes it either. */
+uint32_t profile_add_private_stack(struct profile *profile, uint32_t parent, uint32_t location);
 void profile_add_figure(struct profile *profile, enum figure_owner owner_kind, uint32_t owner, const char *name,
                         const char *unit, int64_t value, bool is_maximum);
 void profile_add_property(struct profile *profile, const char *name, const char *format, ...) PRINTF_LIKE(3, 4);
