@@ -30,6 +30,11 @@ def test_truncated_where_stopping_is_denied(user):
     assert any("could not be stopped" in note for note in info(user.profile)["notes"])
 
 
+def test_a_program_that_could_use_ptrace_is_stopped_too(either):
+    either.record(either.program("deep", "-Wl,--undefined=ptrace"), 400, 200)
+    assert whole_share(either.stacks()) > 0.8
+
+
 def assert_whole(recorder, *command):
     recorder.record(*command)
     assert whole_share(recorder.stacks()) >= 0.99

@@ -36,7 +36,7 @@ def test_forced_perf_does_not_fall_back(user):
     assert "perf_event_open" in result.stderr
 
 
-@pytest.mark.parametrize("mode", ["reads", "waits", "timeouts"])
+@pytest.mark.parametrize("mode", ["reads", "transfers", "waits"])
 def test_calls_behave_under_the_programs_own_seccomp_filter(tracer, mode):
     result = tracer.record(tracer.program("deny"), "timers", tracer.program("calls"), mode, 200, status=None)
     assert result.stdout == "ready\nok\n"
@@ -182,9 +182,8 @@ def test_running_process_outlives_its_recorders(stopper, ending):
         assert target.communicate()[0] == "ok\n"
 
 
-@pytest.mark.parametrize("timeouts", ["300", "300,3,3", "3,3,-1,300"])
-def test_no_wait_ends_early_as_sonde_lets_go_among_signals(tracer, timeouts):
-    with tracer.start(tracer.program("waiters"), timeouts) as target:
+def test_no_wait_ends_early_as_sonde_lets_go_among_signals(tracer):
+    with tracer.start(tracer.program("calls"), "woken", 0) as target:
         assert target.stdout.readline() == "ready\n"
         for _ in range(8):
             tracer.record("-q", "-p", target.pid, "-d", 0.02)

@@ -56,7 +56,7 @@ static void open_eh_frame(struct binary_cfi *cfi, const struct image *image)
         cfi->eh_frame = dwarf_getcfi_elf(cfi->elf);
 }
 
-Dwarf_CFI *binary_cfi_eh_frame(struct binary_cfi *cfi)
+static Dwarf_CFI *eh_frame_of(struct binary_cfi *cfi)
 {
     if (!cfi->tried_eh_frame)
         open_eh_frame(cfi, cfi->binary->image);
@@ -130,7 +130,8 @@ static const struct image *image_with_debug_frame(struct binary *binary)
     return other && image_section(other, ".debug_frame") ? other : NULL;
 }
 
-Dwarf_CFI *binary_cfi_debug_frame(struct binary_cfi *cfi)
+/* From the image, its debug file or its MiniDebugInfo. */
+static Dwarf_CFI *debug_frame_of(struct binary_cfi *cfi)
 {
     const struct image *image = cfi->tried_debug_frame ? NULL : image_with_debug_frame(cfi->binary);
     if (image)
@@ -142,10 +143,10 @@ Dwarf_CFI *binary_cfi_debug_frame(struct binary_cfi *cfi)
 Dwarf_Frame *binary_cfi_row(struct binary_cfi *cfi, uint64_t elf_addr)
 {
     Dwarf_Frame *row = NULL;
-    Dwarf_CFI *table = binary_cfi_eh_frame(cfi);
+    Dwarf_CFI *table = eh_frame_of(cfi);
     if (table && (!cfi->index || is_indexed_entry_modest(cfi, elf_addr)) &&
         dwarf_cfi_addrframe(table, elf_addr, &row) == 0)
         return row;
-    table = binary_cfi_debug_frame(cfi);
+    table = debug_frame_of(cfi);
     return table && dwarf_cfi_addrframe(table, elf_addr, &row) == 0 ? row : NULL;
 }

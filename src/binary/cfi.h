@@ -13,8 +13,3 @@ void binary_cfi_destroy(struct binary_cfi *cfi); /* Accepts NULL. */
 
 /* The row for an address, from .eh_frame or else .debug_frame, which the caller frees; NULL if neither has one. */
 Dwarf_Frame *binary_cfi_row(struct binary_cfi *cfi, uint64_t elf_addr);
-
-/* These return NULL when there is no such table. */
-Dwarf_CFI *binary_cfi_eh_frame(struct binary_cfi *cfi);
-/* From the image, its debug file or its MiniDebugInfo. No other debug section is inflated for it. */
-Dwarf_CFI *binary_cfi_debug_frame(struct binary_cfi *cfi);

@@ -2,6 +2,29 @@
 
 #include <assert.h>
 
+/* Sorted and disjoint. New mappings tend to lie next to the last, so the spare room stays where that one went. */
+struct mapping_list {
+    struct mapping *items;
+    size_t count, capacity;
+    size_t gap; /* How many come before the spare room. */
+    size_t users;
+};
+
+static struct mapping *mapping_at(const struct mapping_list *list, size_t index)
+{
+    return list->items + index + (index < list->gap ? 0 : list->capacity - list->count);
+}
+
+static void move_gap(struct mapping_list *list, size_t gap)
+{
+    struct mapping *low = list->items + MIN(gap, list->gap), *high = low + (list->capacity - list->count);
+    if (gap < list->gap)
+        memmove(high, low, (list->gap - gap) * sizeof *low);
+    else if (gap > list->gap)
+        memmove(low, high, (gap - list->gap) * sizeof *low);
+    list->gap = gap;
+}
+
 void address_space_copy(struct address_space *space, const struct address_space *original)
 {
     assert(!space->list);
@@ -13,7 +36,7 @@ void address_space_copy(struct address_space *space, const struct address_space 
 void address_space_clear(struct address_space *space)
 {
     if (space->list && --space->list->users == 0) {
-        vector_deinit(&space->list->mappings);
+        free(space->list->items);
         free(space->list);
     }
     space->list = NULL;
@@ -27,8 +50,8 @@ static struct mapping_list *list_to_change(struct address_space *space)
     struct mapping_list *own = memory_zeroed(1, sizeof *own);
     own->users = 1;
     if (shared) {
-        size_t count = shared->mappings.count;
-        memcpy(vector_extend(&own->mappings, count), shared->mappings.items, count * sizeof(struct mapping));
+        for (; own->gap < shared->count; own->gap++)
+            vector_push(own, *mapping_at(shared, own->gap));
         shared->users--;
     }
     return space->list = own;
@@ -36,10 +59,10 @@ static struct mapping_list *list_to_change(struct address_space *space)
 
 static size_t first_ending_after(const struct mapping_list *list, uint64_t runtime_addr)
 {
-    size_t low = 0, high = list->mappings.count;
+    size_t low = 0, high = list->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (list->mappings.items[middle].end > runtime_addr)
+        if (mapping_at(list, middle)->end > runtime_addr)
             high = middle;
         else
             low = middle + 1;
@@ -58,29 +81,32 @@ static bool replace_range(struct address_space *space, uint64_t start, uint64_t 
     struct mapping_list *list = list_to_change(space);
     size_t first = first_ending_after(list, start), last = first;
     bool changed = false;
-    for (; last < list->mappings.count && list->mappings.items[last].start < end; last++)
-        changed |= !mapping || !mean_the_same(mapping, &list->mappings.items[last]);
+    for (; last < list->count && mapping_at(list, last)->start < end; last++)
+        changed |= !mapping || !mean_the_same(mapping, mapping_at(list, last));
 
     struct mapping pieces[3];
     size_t count = 0;
-    if (first < last && list->mappings.items[first].start < start) {
-        pieces[count] = list->mappings.items[first];
+    if (first < last && mapping_at(list, first)->start < start) {
+        pieces[count] = *mapping_at(list, first);
         pieces[count++].end = start;
     }
     if (mapping)
         pieces[count++] = *mapping;
-    if (first < last && list->mappings.items[last - 1].end > end) {
+    if (first < last && mapping_at(list, last - 1)->end > end) {
         struct mapping *rest = &pieces[count++];
-        *rest = list->mappings.items[last - 1];
+        *rest = *mapping_at(list, last - 1);
         rest->offset += end - rest->start;
         rest->start = end;
     }
 
-    vector_reserve(&list->mappings, count);
-    struct mapping *items = list->mappings.items;
-    memmove(items + first + count, items + last, (list->mappings.count - last) * sizeof *items);
-    memcpy(items + first, pieces, count * sizeof *items);
-    list->mappings.count += count - (last - first);
+    if (!list->items || list->count + count > list->capacity) {
+        move_gap(list, list->count);
+        vector_reserve(list, count);
+    }
+    move_gap(list, last);
+    memcpy(list->items + first, pieces, count * sizeof *pieces);
+    list->gap = first + count;
+    list->count += count - (last - first);
     return changed;
 }
 
@@ -104,10 +130,10 @@ const struct mapping *address_space_find(const struct address_space *space, uint
 const struct mapping *address_space_next(const struct address_space *space, uint64_t runtime_addr)
 {
     size_t index = space->list ? first_ending_after(space->list, runtime_addr) : 0;
-    return space->list && index < space->list->mappings.count ? &space->list->mappings.items[index] : NULL;
+    return space->list && index < space->list->count ? mapping_at(space->list, index) : NULL;
 }
 
 uint64_t address_space_end(const struct address_space *space)
 {
-    return space->list && space->list->mappings.count ? vector_last(&space->list->mappings)->end : 0;
+    return space->list && space->list->count ? mapping_at(space->list, space->list->count - 1)->end : 0;
 }

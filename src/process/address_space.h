@@ -15,11 +15,6 @@ static inline uint64_t mapping_offset_of(const struct mapping *mapping, uint64_t
     return runtime_addr - mapping->start + mapping->offset;
 }
 
-struct mapping_list {
-    VECTOR(struct mapping) mappings; /* Sorted and disjoint. */
-    size_t users;
-};
-
 struct address_space {
     struct mapping_list *list; /* NULL while it is empty. */
 };

@@ -96,7 +96,7 @@ void builder_take_perf_sample(void *context, const struct perf_sample *sample)
                           ? sample->period * builder->cycle_fs / FEMTOSECONDS_PER_NS
                           : sample->period;
     builder->seen_cpu_ns += is_cpu_time ? weight : 0;
-    if (!is_wanted(builder, moment))
+    if (sample->time_ns < builder->recording->start_ns || !is_wanted(builder, moment))
         return;
     if (!is_cpu_time) {
         perf_decoder_add_sample(&builder->decoder, sample);

@@ -5,6 +5,7 @@
 #include "collect/sampling/survey.h"
 #include "collect/sampling/tracer.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -70,13 +71,13 @@ static void post_start(struct session *session)
     session->has_started = true;
 }
 
+/* With thousands of threads this takes a while, which is not yet part of the recording. */
 static struct error *attach(struct session *session)
 {
     struct collector *collector = session->collector;
     const struct sampling_options *options = collector->options;
-    if (!collector->perf)
-        TRY(options->pid ? tracer_follow_process(&session->targets, options->pid)
-                         : tracer_follow_child(&session->targets, collector->launch->pid));
+    if (collector->perf)
+        perf_sampler_enable(collector->perf);
     AUTO_VECTOR pid_vector running = {0};
     if (options->all_cpus)
         procfs_list_processes(&running);
@@ -84,11 +85,10 @@ static struct error *attach(struct session *session)
         procfs_list_family(options->pid, &running);
     vector_for_each (pid, &running)
         post_running_process(session, *pid);
-    if (options->argv)
-        launch_release(collector->launch);
-    else
-        post_start(session);
-    return NULL;
+    if (collector->perf)
+        return NULL;
+    return options->pid ? tracer_follow_process(&session->targets, options->pid)
+                        : tracer_follow_child(&session->targets, collector->launch->pid);
 }
 
 /* Asking about the exec any sooner would block, and a traced child needs this thread to get there. */
@@ -248,6 +248,14 @@ static void leave(struct session *session)
 static void record(struct session *session)
 {
     struct collector *collector = session->collector;
+    const struct sampling_options *options = collector->options;
+    session->alerted_ns = collector->start_ns;
+    session->end_ns =
+        options->duration_ns ? collector->start_ns + options->delay_ns + options->duration_ns : UINT64_MAX;
+    if (options->argv)
+        launch_release(collector->launch);
+    else
+        post_start(session);
     for (bool is_busy;
          is_busy = do_work(session), !session->has_ended || !(session->has_started || collector->exec_error);)
         wait_for_work(session, is_busy);
@@ -267,8 +275,11 @@ static void *run(void *context)
     struct collector *collector = session->collector;
     ask_to_run_promptly();
     collector->attach_error = attach(session);
-    if (!collector->attach_error)
-        record(session);
+    collector->start_ns = clock_now_ns(CLOCK_MONOTONIC);
+    sem_post(&collector->has_tried);
+    if (collector->attach_error)
+        return NULL;
+    record(session);
     mailbox_close(collector->mailbox);
     if (session->targets.traced_count)
         leave(session);
@@ -281,9 +292,7 @@ static struct session *session_create(struct collector *collector)
 {
     const struct sampling_options *options = collector->options;
     struct session *session = memory_zeroed(1, sizeof *session);
-    *session = (struct session){collector, .suspend_ns = UINT64_MAX, .alerted_ns = collector->start_ns};
-    session->end_ns =
-        options->duration_ns ? collector->start_ns + options->delay_ns + options->duration_ns : UINT64_MAX;
+    *session = (struct session){collector, .suspend_ns = UINT64_MAX};
     targets_init(&session->targets, options, collector->mailbox, collector->perf, collector->finder);
     vector_push(&session->watched, (struct pollfd){collector->signal_fd, POLLIN});
     vector_push(&session->watched, (struct pollfd){collector->mailbox->wake_fd, POLLIN});
@@ -325,16 +334,20 @@ struct error *collector_start(struct collector *collector)
         return error_errno("cannot watch for signals");
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     collector->session = session_create(collector);
-    if (background_task_start(&collector->task, run, collector->session))
-        return NULL;
-    collector_wait(collector);
-    return error_create("cannot start a thread; raise `ulimit -u`");
+    sem_init(&collector->has_tried, false, 0);
+    if (!background_task_start(&collector->task, run, collector->session)) {
+        collector_wait(collector);
+        return error_create("cannot start a thread; raise `ulimit -u`");
+    }
+    TEMP_FAILURE_RETRY(sem_wait(&collector->has_tried));
+    return NULL;
 }
 
 void collector_wait(struct collector *collector)
 {
     background_task_wait(&collector->task);
     session_destroy(collector->session);
+    sem_destroy(&collector->has_tried);
     file_close_variable(&collector->signal_fd);
     sigset_t signals = job_signals();
     pthread_sigmask(SIG_UNBLOCK, &signals, NULL);

@@ -94,8 +94,7 @@ static struct error *open_counter(struct perf_sampler *sampler, uint32_t event, 
     if (counter.fd < 0)
         return errno == ESRCH || errno == ENOENT || errno == ENODEV ? NULL : error_errno("cannot open perf events");
     bool is_ready = ioctl(counter.fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) == 0 &&
-                    ioctl(counter.fd, PERF_EVENT_IOC_ID, &counter.id) == 0 &&
-                    (attr->enable_on_exec || ioctl(counter.fd, PERF_EVENT_IOC_ENABLE, 0) == 0);
+                    ioctl(counter.fd, PERF_EVENT_IOC_ID, &counter.id) == 0;
     vector_push(&sampler->counters, counter);
     perf_events_add_id(&sampler->events, event, counter.id);
     return is_ready ? NULL : error_errno("cannot set up perf events");
@@ -167,6 +166,13 @@ struct error *perf_sampler_init(struct perf_sampler *sampler, const struct sampl
     if (options->pid)
         return open_for_running_process(sampler, options->pid);
     return open_counters(sampler, options->all_cpus ? -1 : child);
+}
+
+void perf_sampler_enable(struct perf_sampler *sampler)
+{
+    vector_for_each (counter, &sampler->counters)
+        if (!sampler->events.list.items[counter->event].attr.enable_on_exec)
+            ioctl(counter->fd, PERF_EVENT_IOC_ENABLE, 0);
 }
 
 /* Leaves out the part of the stack copy that the kernel did not fill, which is nearly all of most samples. */

@@ -48,6 +48,8 @@ bool perf_sampler_supports(const struct event *event);
 /* `child` is the program that waits for its exec, or 0. Call perf_sampler_deinit even after an error. */
 struct error *perf_sampler_init(struct perf_sampler *sampler, const struct sampling_options *options, pid_t child,
                                 struct mailbox *mailbox);
+/* Starts the events that do not wait for an exec. */
+void perf_sampler_enable(struct perf_sampler *sampler);
 /* Posts all that has happened up to the time that it returns, which is now. */
 uint64_t perf_sampler_drain(struct perf_sampler *sampler);
 /* The CPU time that the targets have used, sampled or not; 0 when unknown. */

@@ -143,15 +143,21 @@ static struct error *collect(struct sampling *sampling)
 {
     struct recording *recording = sampling->recording;
     struct perf_sampler *perf = sampling->has_perf ? &sampling->perf : NULL;
-    struct collector collector = {sampling->options,  &sampling->launch,         perf,
-                                  &sampling->mailbox, recording->profile.finder, recording->start_ns};
+    struct collector collector = {sampling->options, &sampling->launch, perf, &sampling->mailbox,
+                                  recording->profile.finder};
     TRY(collector_start(&collector));
+    if (collector.attach_error) {
+        collector_wait(&collector);
+        return explain_attach_failure(sampling, collector.attach_error);
+    }
+    recording->profile.run.start_unix_ns += collector.start_ns - recording->start_ns;
+    recording->start_ns = collector.start_ns;
     struct error *error =
         builder_run(&(struct builder){recording, sampling->options, &sampling->mailbox, perf, &sampling->marks});
     collector_wait(&collector);
-    if (collector.attach_error || collector.exec_error) {
+    if (collector.exec_error) {
         error_destroy(error);
-        return collector.exec_error ? collector.exec_error : explain_attach_failure(sampling, collector.attach_error);
+        return collector.exec_error;
     }
     /* The program may go on long after the time is up. */
     if (sampling->launch.pid && !sampling->launch.exited) {
@@ -176,6 +182,5 @@ struct error *sampling_record(struct recording *recording, struct sampling_optio
     raise_descriptor_limit();
     TRY(choose_sampler(&sampling));
     describe_method(&sampling);
-    recording_restart_clock(recording);
     return collect(&sampling);
 }

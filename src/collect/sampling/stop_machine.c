@@ -157,8 +157,7 @@ static struct system_call state_to_restore(const struct stop *stop)
         call.result = (int64_t)stop->registers.rax;
     } else if (stop->kind == STOP_EXEC) {
         call.result = 0;
-    } else if (stop->kind == STOP_CALL_ENTRY ||
-               (call.result <= -ERESTARTSYS && call.result >= -ERESTART_RESTARTBLOCK)) {
+    } else if (stop->kind == STOP_CALL_ENTRY || call_will_restart(&call)) {
         call.result = call.result == -ERESTART_RESTARTBLOCK ? call_number(CALL_RESTART, call.is_32_bit) : call.number;
         call.pc -= SYSCALL_INSTRUCTION_SIZE;
     }

@@ -6,6 +6,7 @@
 
 enum {
     PAUSE_FACTOR = 16, /* The pause after a survey is at least so many times its cost. */
+    LOOKS_IN_A_STEP = 32,
     BACKOFF_NS_PER_THREAD = 200000,
 };
 #define INTERVAL_NS (5 * NS_PER_MS) /* Unless waiting time is being measured. */
@@ -34,9 +35,11 @@ static bool needs_first_stop(const struct target *target)
            (target->trigger == TRIGGER_NONE || target->progress.cpu_ns > target->wanted_cpu_ns + EVENT_PATIENCE_NS);
 }
 
+/* A long call that each interrupt sends back to its start must get its chance to finish. */
 static bool needs_stop_for_sample(const struct target *target)
 {
-    return target->trigger == TRIGGER_SURVEY && target->progress.cpu_ns >= target->counted_cpu_ns + target->period_ns;
+    return target->trigger == TRIGGER_SURVEY &&
+           target->progress.cpu_ns >= target->counted_cpu_ns + (target->period_ns << target->restarts);
 }
 
 static void see_running(struct targets *targets, struct target *target)
@@ -159,26 +162,40 @@ static void see_end(struct targets *targets, struct target *target)
         targets_remove(targets, target);
 }
 
+static void visit(struct targets *targets, struct target *target, uint64_t now_ns)
+{
+    if (!look_at(targets, target, now_ns)) {
+        see_end(targets, target);
+        return;
+    }
+    target->looked_ns = now_ns;
+    if (!targets->wall && target->tid != target->process->pid) /* Signals mostly wake the first thread. */
+        target->next_look_ns =
+            now_ns + MIN((now_ns - target->progress_ns) / 2, targets->list.count * BACKOFF_NS_PER_THREAD);
+}
+
 uint64_t survey_run(struct targets *targets)
 {
     uint64_t start_cpu_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID), now_ns = clock_now_ns(CLOCK_MONOTONIC);
-    for (size_t i = targets->list.count; i-- > 0;) {
+    size_t i = targets_position(targets, targets->survey.next_tid), looks = 0, first_looks = 0;
+    while (i < targets->list.count && looks < LOOKS_IN_A_STEP) {
         struct target *target = targets->list.items[i];
-        if (now_ns < target->next_look_ns || target->has_ended || target_awaits_first_thread(targets, target))
-            continue;
-        /* A thread has only one first look, so a crowd of new ones is no reason to wait longer for the next. */
-        uint64_t first_look_ns = target->looked_ns ? 0 : clock_now_ns(CLOCK_THREAD_CPUTIME_ID);
-        bool exists = look_at(targets, target, now_ns);
-        start_cpu_ns += first_look_ns ? clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - first_look_ns : 0;
-        if (!exists) {
-            see_end(targets, target);
-            continue;
+        size_t count = targets->list.count;
+        if (now_ns >= target->next_look_ns && !target->has_ended && !target_awaits_first_thread(targets, target)) {
+            looks++;
+            first_looks += !target->looked_ns;
+            visit(targets, target, now_ns);
         }
-        target->looked_ns = now_ns;
-        if (!targets->wall && target->tid != target->process->pid) /* Signals mostly wake the first thread. */
-            target->next_look_ns =
-                now_ns + MIN((now_ns - target->progress_ns) / 2, targets->list.count * BACKOFF_NS_PER_THREAD);
+        i += targets->list.count == count;
     }
-    uint64_t cost_ns = clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;
-    return MAX(targets->wall ? targets->interval_ns : INTERVAL_NS, PAUSE_FACTOR * cost_ns);
+    /* A thread has only one first look, so a crowd of new ones is no reason to wait longer for the next survey. */
+    if (first_looks * 2 <= looks)
+        targets->survey.cost_ns += clock_now_ns(CLOCK_THREAD_CPUTIME_ID) - start_cpu_ns;
+    if (i < targets->list.count) {
+        targets->survey.next_tid = targets->list.items[i]->tid;
+        return 0;
+    }
+    uint64_t pause_ns = MAX(targets->wall ? targets->interval_ns : INTERVAL_NS, PAUSE_FACTOR * targets->survey.cost_ns);
+    targets->survey = (struct survey_progress){0};
+    return pause_ns;
 }

@@ -5,5 +5,5 @@
 
 /* Starts looking at a thread that need not be traced. */
 void survey_add(struct targets *targets, pid_t tid);
-/* Returns how long to wait before the next one. */
+/* Takes one short step, so that no stopped thread waits long. Returns how long to wait before the next. */
 uint64_t survey_run(struct targets *targets);

@@ -18,6 +18,11 @@ struct system_call {
     uint64_t pc, sp;
 };
 
+static inline bool call_will_restart(const struct system_call *call)
+{
+    return call->result <= -ERESTARTSYS && call->result >= -ERESTART_RESTARTBLOCK;
+}
+
 enum call_name {
     CALL_OTHER,
     CALL_CLONE,

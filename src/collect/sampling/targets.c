@@ -41,8 +41,7 @@ void targets_deinit(struct targets *targets)
     id_map_deinit(&targets->unsampled_ns);
 }
 
-/* Where the tid is, or would go. */
-static size_t position_of(const struct targets *targets, pid_t tid)
+size_t targets_position(const struct targets *targets, pid_t tid)
 {
     size_t low = 0, high = targets->list.count;
     while (low < high) {
@@ -57,7 +56,7 @@ static size_t position_of(const struct targets *targets, pid_t tid)
 
 struct target *targets_find(const struct targets *targets, pid_t tid)
 {
-    size_t position = position_of(targets, tid);
+    size_t position = targets_position(targets, tid);
     bool is_there = position < targets->list.count && targets->list.items[position]->tid == tid;
     return is_there ? targets->list.items[position] : NULL;
 }
@@ -82,7 +81,7 @@ struct target *targets_add(struct targets *targets, pid_t pid, pid_t tid)
     target->schedstat_fd = target->syscall_fd = target->stat_fd = target->event_fd = target->event_signal =
         target->timer_id = -1;
     target->process->thread_count++;
-    size_t position = position_of(targets, tid);
+    size_t position = targets_position(targets, tid);
     vector_push(&targets->list, target);
     struct target **slot = targets->list.items + position;
     memmove(slot + 1, slot, (targets->list.count - 1 - position) * sizeof *slot);
@@ -121,7 +120,7 @@ bool target_awaits_first_thread(const struct targets *targets, const struct targ
 void targets_remove(struct targets *targets, struct target *target)
 {
     target_set_trigger(target, TRIGGER_NONE);
-    size_t position = position_of(targets, target->tid);
+    size_t position = targets_position(targets, target->tid);
     struct target **slot = targets->list.items + position;
     memmove(slot, slot + 1, (--targets->list.count - position) * sizeof *slot);
     targets->traced_count -= target->is_traced;

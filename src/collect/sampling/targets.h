@@ -63,6 +63,7 @@ struct target {
     bool is_sampled;                      /* Its stops account for its CPU time, so far up to `counted_cpu_ns`. */
     uint64_t counted_cpu_ns, sample_count;
     uint64_t period_ns;
+    uint8_t restarts;            /* How many of the survey's interrupts in a row have had a call start again. */
     uint64_t hold_ns, needed_ns; /* With a hold, it is let go when its stack has not been deep for that long. */
 
     /* Copying its stack. */
@@ -107,6 +108,10 @@ struct targets {
     pid_t expected[EXPECTED_COUNT]; /* The threads that are likeliest to stop next, or 0. */
     uint64_t search_ns;             /* When all may next be searched for one that has stopped. */
     bool owes_search;               /* SIGCHLD has come since the last search, and one can stand for many. */
+    struct survey_progress {
+        pid_t next_tid;
+        uint64_t cost_ns;
+    } survey;
     struct buffer text;
 };
 
@@ -114,6 +119,8 @@ void targets_init(struct targets *targets, const struct sampling_options *option
                   struct perf_sampler *perf, struct binary_finder *finder);
 void targets_deinit(struct targets *targets);
 
+/* Where the tid is in the list, or would go. */
+size_t targets_position(const struct targets *targets, pid_t tid);
 /* NULL when it is not known. */
 struct target *targets_find(const struct targets *targets, pid_t tid);
 struct target *targets_add(struct targets *targets, pid_t pid, pid_t tid);

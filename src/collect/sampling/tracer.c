@@ -203,7 +203,8 @@ static bool take_stop(struct targets *targets, struct target *target, struct sto
             /* The signal that made it fail may go to another thread, and then no other stop follows. */
             if (target->wait.is_followed)
                 waking_hide(targets, target, stop);
-            return stop_call(stop).result > -ERESTARTSYS && !waking_is_disturbed(stop);
+            struct system_call call = stop_call(stop);
+            return !call_will_restart(&call) && !waking_is_disturbed(stop);
         }
         take_interruption(targets, target, stop);
         return true;

@@ -56,7 +56,9 @@ static struct error *follow_threads(struct targets *targets, pid_t pid)
     procfs_list_threads(pid, &threads);
     struct error *error = NULL;
     bool is_followed = false;
-    vector_for_each (tid, &threads) {
+    /* The first comes last, for the reason that it is let go first. */
+    for (size_t i = threads.count; i-- > 0;) {
+        const pid_t *tid = &threads.items[i];
         /* A thread that is started by a traced one is traced already, and is met at its first stop. */
         struct thread_status status;
         struct target *target = targets_find(targets, *tid);
@@ -65,9 +67,7 @@ static struct error *follow_threads(struct targets *targets, pid_t pid)
         } else if (seize(targets, *tid)) {
             target = target ? target : targets_add(targets, pid, *tid);
             target_set_traced(targets, target);
-            if (!targets->perf)
-                trigger_sample_from_now(targets, target);
-            if (target->process->thread_count == 1)
+            if (!is_followed && !targets->perf)
                 target->process->hazard = hazard_of_program(targets, *tid);
             is_followed = true;
         } else if (!error) {
@@ -83,9 +83,9 @@ static struct error *follow_threads(struct targets *targets, pid_t pid)
 struct error *tracer_follow_process(struct targets *targets, pid_t pid)
 {
     TRY(follow_threads(targets, pid));
-    for (size_t known = 0; known != targets->list.count;) {
+    for (size_t known = 0; known != targets->traced_count;) {
         bool is_first_scan = known == 0;
-        known = targets->list.count;
+        known = targets->traced_count;
         AUTO_VECTOR pid_vector family = {0};
         procfs_list_family(pid, &family);
         vector_for_each (member, &family) {
@@ -96,14 +96,17 @@ struct error *tracer_follow_process(struct targets *targets, pid_t pid)
             error_destroy(error);
         }
     }
+    for (size_t i = targets->list.count; i-- > 0;)
+        if (targets->list.items[i]->is_traced)
+            trigger_sample_from_now(targets, targets->list.items[i]);
     return NULL;
 }
 
-/* Attaches to one thread of a process that perf events are sampling. */
+/* Attaches to one thread of a process that perf events are sampling. Its children stay free for a debugger to trace. */
 static struct error *attach(struct targets *targets, pid_t tid, const struct thread_status *status)
 {
-    if (hazard_of_program(targets, tid) != HAZARD_NONE)
-        return error_create("it uses ptrace itself, as debuggers and LeakSanitizer do");
+    if (hazard_of_program(targets, tid) == HAZARD_SANITIZER)
+        return error_create("LeakSanitizer needs to trace it");
     if (!seize(targets, tid))
         return refusal(tid);
     struct target *target = targets_find(targets, tid);

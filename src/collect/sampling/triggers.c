@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/ioctl.h>
@@ -17,6 +18,7 @@ enum {
     /* A timer waits for the kernel's tick anyway. Set to this, it also catches a thread that lives only briefly. */
     EVERY_TICK_NS = 50000,
     MOST_TICKS_TAKEN = 4,
+    MOST_RESTARTS = 20,
     FIRST_STOP_NS = 200000,
     /* With this much CPU time between samples for each byte copied, stops take about a tenth of the time. */
     PERIOD_PS_PER_BYTE = 1500,
@@ -262,8 +264,12 @@ bool trigger_take_signal(struct targets *targets, struct target *target, struct 
 void trigger_take_interruption(struct targets *targets, struct target *target, const struct stop *stop)
 {
     struct progress progress;
-    if (target->trigger == TRIGGER_SURVEY && target->is_sampled && target_read_progress(targets, target, &progress))
-        take_sample(targets, target, stop, progress.cpu_ns);
+    if (target->trigger != TRIGGER_SURVEY || !target->is_sampled || !target_read_progress(targets, target, &progress))
+        return;
+    struct system_call call = stop_call(stop);
+    bool restarts = call.number >= 0 && (call.result == -EINTR || call_will_restart(&call));
+    target->restarts = restarts ? MIN(target->restarts + 1, MOST_RESTARTS) : 0;
+    take_sample(targets, target, stop, progress.cpu_ns);
 }
 
 /* Whether a tick finds a brief thread is chance. So one that was found also stands for those of its name that were

@@ -41,6 +41,8 @@ static void end_child_soon(void)
 static pid_t start_signals(int pause_us)
 {
     pid_t parent = getpid(), child = fork();
+    if (child == 0)
+        close(STDOUT_FILENO);
     while (child == 0)
         if (usleep(pause_us), kill(parent, SIGWINCH) != 0)
             _exit(0);
@@ -192,6 +194,19 @@ static void timeouts(void)
     stop_signals(child);
 }
 
+/* One long wait after another, among a stream of signals. */
+static void woken(void)
+{
+    static int epoll;
+    struct epoll_event event = {EPOLLIN};
+    if (!epoll) {
+        epoll = epoll_create1(0);
+        epoll_ctl(epoll, EPOLL_CTL_ADD, STDIN_FILENO, &event);
+        start_signals(500);
+    }
+    CHECK(epoll_wait(epoll, &event, 1, 300) >= 0);
+}
+
 static volatile sig_atomic_t taken[NSIG];
 
 static void take(int number)
@@ -293,9 +308,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*check)(void);
-    } modes[] = {{"reads", reads},       {"transfers", transfers}, {"waits", waits},
-                 {"timeouts", timeouts}, {"signals", signals},     {"jobs", job_control},
-                 {"churn", churn},       {"bystander", bystander}, {"compute", compute}};
+    } modes[] = {{"reads", reads},         {"woken", woken},     {"transfers", transfers}, {"waits", waits},
+                 {"timeouts", timeouts},   {"signals", signals}, {"jobs", job_control},    {"churn", churn},
+                 {"bystander", bystander}, {"compute", compute}};
     dprintf(1, "ready\n");
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++)
         if (!strcmp(argv[1], modes[i].name))
