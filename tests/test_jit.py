@@ -122,7 +122,8 @@ def test_java():
         public static void main(String[] arguments) { System.out.println(fib(39) * 0 + ProcessHandle.current().pid()); }
     }""")
     run("javac", "-J-XX:TieredStopAtLevel=1", "App.java")
-    flags = ["-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"]
+    flags = ["-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit",
+             "-XX:-MethodFlushing"]
     os.remove(f"/tmp/perf-{int(record_with('sonde', 'java', *flags, 'App'))}.map")
     stacks = {stack: weight for stack, weight in folded("out").items() if "App.fib" in stack[-1]}
     assert share(stacks, lambda stack: stack[0] != "[truncated]" and "Interpreter" in stack) > 0.8

@@ -263,9 +263,7 @@ def test_simpleperf_bytecode_and_libraries():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="runs a 32-bit x86 program")
 def test_a_32_bit_stack_passes_through_the_vdso():
     program = build("names/clock32.c", "-m32", "-O2", "-nostdlib", "-static", "-fno-pie")
-    try:
-        run(program)
-    except OSError:
+    if run("env", program, status=None).returncode != 0:
         pytest.skip("this kernel runs no 32-bit programs")
     perf_record("--call-graph", "dwarf", program)
     stacks = [stack for stack in folded("perf.data") if "vdso" in stack[-1] or stack[-1] == "__kernel_vsyscall"]

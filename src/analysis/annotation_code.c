@@ -28,19 +28,6 @@ struct code_row {
 
 typedef VECTOR(struct code_row) code_row_vector;
 
-/* An address inside the instruction. */
-static uint64_t address_within(const struct location *location)
-{
-    return location->address - (location->kind == LOCATION_RETURN);
-}
-
-static int compare_hits(const void *a, const void *b, void *context)
-{
-    uint64_t left = address_within(hit_location(context, a)), right = address_within(hit_location(context, b));
-    return left != right ? COMPARE(left, right)
-                         : COMPARE(((const struct hit *)a)->location, ((const struct hit *)b)->location);
-}
-
 /* For the instruction at the start of `code`. Its flow has size 0 if it does not decode. */
 static struct code_row row_at(uint64_t address, enum isa isa, struct bytes code)
 {
@@ -76,11 +63,11 @@ static void sweep(struct annotating *work, const struct symbol *range, const str
     vector_reserve(rows, in_host ? 0 : code.size / USUAL_INSTRUCTION_SIZE);
     for (size_t offset = 0; offset < code.size; offset += sizes[offset]) {
         uint64_t address = range->elf_addr + offset;
-        while (hit < hits_end && address_within(hit_location(work, hit)) + INLINED_REACH < address)
+        while (hit < hits_end && hit->address + INLINED_REACH < address)
             hit++;
         if (in_host && hit == hits_end)
             return;
-        bool is_wanted = !in_host || address_within(hit_location(work, hit)) <= address + INLINED_REACH;
+        bool is_wanted = !in_host || hit->address <= address + INLINED_REACH;
         if (!is_wanted && sizes[offset])
             continue;
         bool is_data = is_arm && binary_isa_at(work->binary, address) == ISA_UNKNOWN;
@@ -98,10 +85,9 @@ static void add_binary_rows(struct annotating *work, code_row_vector *rows)
     uint64_t covered_end = 0;
     vector_for_each (hit, &work->hits) {
         const struct location *location = hit_location(work, hit);
-        uint64_t address = address_within(location);
         struct symbol range;
-        if (location->kind > LOCATION_FUNCTION || location->module != work->module || address < covered_end ||
-            !binary_find_function(work->binary, address, &range) || range.size > LARGEST_FUNCTION)
+        if (location->kind > LOCATION_FUNCTION || location->module != work->module || hit->address < covered_end ||
+            !binary_find_function(work->binary, hit->address, &range) || range.size > LARGEST_FUNCTION)
             continue;
         covered_end = range.elf_addr + range.size;
         sweep(work, &range, hit, rows);
@@ -355,7 +341,6 @@ void annotate_instructions(struct annotating *work)
 {
     if (work->hits.count == 0)
         return;
-    qsort_r(work->hits.items, work->hits.count, sizeof *work->hits.items, compare_hits, work);
     AUTO_VECTOR code_row_vector rows = {0};
     add_executing_rows(work, &rows); /* First, since the bytes that ran count for more than the binary's. */
     if (work->binary)

@@ -14,6 +14,19 @@ struct code_line {
 
 typedef VECTOR(struct code_line) code_line_vector;
 
+/* Neighbouring instructions mostly share a line, and one entry for them all spares the sort. */
+static void push_line(code_line_vector *lines, struct code_line line)
+{
+    struct code_line *last = lines->count ? vector_last(lines) : NULL;
+    if (last && last->function == line.function && last->number == line.number && last->file == line.file &&
+        last->callee == line.callee) {
+        annotated_cost_add(&last->cost, line.cost);
+        last->callee_cost = cost_add(last->callee_cost, line.callee_cost);
+    } else {
+        vector_push(lines, line);
+    }
+}
+
 /* `last_hit` has, for each function, the last hit that gave it a line: inlined recursion counts once. */
 static void add_hit(struct annotating *work, const struct hit *hit, struct id_map *last_hit, code_line_vector *lines)
 {
@@ -36,7 +49,7 @@ static void add_hit(struct annotating *work, const struct hit *hit, struct id_ma
             line.callee = called->any && location->kind != LOCATION_FUNCTION ? called->function : NO_ID;
         }
         line.callee_cost = cost_subtract(line.cost.total, line.cost.self);
-        vector_push(lines, line);
+        push_line(lines, line);
     }
 }
 
@@ -47,13 +60,9 @@ static void collect_code_lines(struct annotating *work, code_line_vector *lines)
     vector_for_each (hit, &work->hits)
         add_hit(work, hit, &last_hit, lines);
     id_map_deinit(&last_hit);
-    const struct annotated_instruction *last = NULL;
-    vector_for_each (instruction, &work->annotation->instructions) {
-        bool repeats = last && last->line == instruction->line && last->file == instruction->file;
-        if (instruction->file && instruction->line && !repeats)
-            vector_push(lines, (struct code_line){id, instruction->line, instruction->file, .callee = NO_ID});
-        last = instruction;
-    }
+    vector_for_each (instruction, &work->annotation->instructions)
+        if (instruction->file && instruction->line)
+            push_line(lines, (struct code_line){id, instruction->line, instruction->file, .callee = NO_ID});
     const struct function *function = &work->profile->functions.items[id];
     const struct source_file *file = annotating_source(work, profile_text(work->profile, function->file));
     bool is_listed = false;

@@ -1,5 +1,6 @@
 /* The one pass over the profile, which leaves each function's cost at each of its locations. */
 #include "analysis/annotator.h"
+#include "binary/range_index.h"
 
 #define NO_SLOT SIZE_MAX
 
@@ -249,26 +250,33 @@ static int64_t share_of_run(int64_t value, uint32_t part, uint32_t part_count)
     return value / part_count + (part == 0 ? value % part_count : 0);
 }
 
+static uint64_t address_within(const struct location *location)
+{
+    return location->address - (location->kind == LOCATION_RETURN);
+}
+
 void annotator_collect_hits(const struct annotator *annotator, uint32_t function, hit_vector *hits)
 {
     const struct profile *profile = annotator->profile;
     for (uint32_t id = annotator->first_place[function]; id != NO_ID; id = annotator->places.items[id].next) {
         const struct place *place = &annotator->places.items[id];
         const struct location *location = &profile->locations.items[place->location];
-        struct hit whole = {place->location, place->depth, cost_at(annotator, place)};
+        struct hit whole = {address_within(location), place->location, place->depth, cost_at(annotator, place)};
         uint32_t count = location->kind == LOCATION_RUN ? location->part_count : 0;
         if (count == 0)
             vector_push(hits, whole);
         for (uint32_t i = 0; i < count; i++) {
             uint32_t part = profile->run_parts.items[location->first_part + i];
             uint32_t depth = innermost_depth(profile, &profile->locations.items[part], function);
-            struct hit hit = depth == NO_ID ? whole : (struct hit){part, depth};
+            struct hit hit =
+                depth == NO_ID ? whole : (struct hit){address_within(&profile->locations.items[part]), part, depth};
             hit.cost = (struct annotated_cost){share_of_run(whole.cost.self, i, count),
                                                share_of_run(whole.cost.inlined, i, count),
                                                share_of_run(whole.cost.total, i, count)};
             vector_push(hits, hit);
         }
     }
+    vector_sort_by_address(hits);
 }
 
 uint32_t annotator_function_at(const struct annotator *annotator, uint32_t module, uint64_t address)

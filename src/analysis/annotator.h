@@ -14,6 +14,7 @@ void callee_vote_add(struct callee_vote *vote, uint32_t function, int64_t cost);
 
 /* The cost of one function at one location, which is not a run. */
 struct hit {
+    uint64_t address; /* Inside its instruction. */
     uint32_t location;
     uint32_t depth; /* Of the function's innermost frame there. */
     struct annotated_cost cost;
@@ -61,6 +62,7 @@ struct annotating {
     string_vector shown_names;
 };
 
+/* By rising address. */
 void annotator_collect_hits(const struct annotator *annotator, uint32_t function, hit_vector *hits);
 uint32_t annotator_function_at(const struct annotator *annotator, uint32_t module, uint64_t address); /* or NO_ID */
 
