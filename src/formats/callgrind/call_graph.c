@@ -54,8 +54,8 @@ static struct call_edge *edges_of(struct call_graph *graph, struct graph_arc arc
     vector_push(&graph->arcs, arc);
     *first_arc = (uint32_t)graph->arcs.count - 1;
     id_map_set(&graph->arc_ids, key, *first_arc);
-    for (uint16_t metric = 0; metric < profile->metrics.count; metric++)
-        vector_push(&profile->edges, (struct call_edge){edge.thread, edge.caller, edge.callee, metric});
+    for (size_t metric = 0; metric < profile->metrics.count; metric++)
+        vector_push(&profile->edges, (struct call_edge){edge.thread, edge.caller, edge.callee, (uint16_t)metric});
     return profile->edges.items + vector_last(&graph->arcs)->first_edge;
 }
 

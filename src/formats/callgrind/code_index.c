@@ -127,10 +127,10 @@ void code_index_add_costs(struct code_index *code, uint32_t thread, uint32_t loc
     struct cost *known = find_whole_rows(profile, rows, thread);
     if (!known)
         rows->first_cost = (uint32_t)profile->costs.count;
-    for (uint16_t metric = 0; metric < profile->metrics.count; metric++) {
+    for (size_t metric = 0; metric < profile->metrics.count; metric++) {
         if (known)
             known[metric].value = cost_add(known[metric].value, costs[metric]);
         else if (costs[metric] || !is_new)
-            profile_add_cost(profile, (struct cost){thread, rows->stack, metric, .value = costs[metric]});
+            profile_add_cost(profile, (struct cost){thread, rows->stack, (uint16_t)metric, .value = costs[metric]});
     }
 }
