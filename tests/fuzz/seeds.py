@@ -84,11 +84,13 @@ def qtools():
 
 
 def watcom():
-    for path in CORPUS.glob("watcom/dos/*.SMP"):
-        renamed = re.sub(
-            rb"\\[A-Z]{3,}\.EXE\0", lambda name: b"\\FUZZ.EXE\0".rjust(len(name[0]), b"\\"), path.read_bytes()
-        )
-        yield renamed + SEPARATOR + joined(*(path.with_suffix(suffix) for suffix in (".EXE", ".MAP", ".SYM")))
+    runs = [(path, path.with_suffix(".EXE")) for path in CORPUS.glob("watcom/dos/*.SMP")]
+    runs += [(path, path.with_suffix(".elf")) for path in CORPUS.glob("watcom/linux/wlinux.smp")]
+    runs += [(path, path.with_name(f"demo{path.stem[-2:]}.elf")) for path in CORPUS.glob("kprofiler2/*.kPrf2")]
+    for path, program in runs:
+        renamed = re.sub(rb"[\\/]\w{4,}\.(EXE|elf)\0", lambda name: b"FUZZ.EXE\0".rjust(len(name[0]), b"/"),
+                         path.read_bytes())
+        yield renamed + SEPARATOR + joined(program, path.with_suffix(".MAP"), path.with_suffix(".SYM"))
 
 
 def unwind():
