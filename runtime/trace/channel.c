@@ -3,7 +3,7 @@
 
 #include <linux/futex.h>
 
-enum { SPANS_WORTH_WAKING = 4, CACHE_LINE = 64 };
+enum { CACHE_LINE = 64 };
 
 static void *take_freed(unsigned size_class)
 {
@@ -135,7 +135,7 @@ void channel_send_spans(struct trace_lane *lane, bool are_last)
     }
     uint32_t waiting = __atomic_add_fetch(&runtime.state->waiting_spans, 1, __ATOMIC_RELAXED);
     channel_publish(&full->record, RECORD_SPANS);
-    if (waiting % SPANS_WORTH_WAKING == 0)
+    if (waiting == TRACE_MOST_WAITING_SPANS / 2)
         wake_launcher();
     if (waiting > TRACE_MOST_WAITING_SPANS)
         wait_until_within(&runtime.state->waiting_spans, 0, TRACE_MOST_WAITING_SPANS / 2);

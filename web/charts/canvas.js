@@ -48,7 +48,7 @@ export function beginDrawing(canvas, width, height) {
   const pixelHeight = Math.round(height * devicePixelRatio);
   const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext('2d'));
   // New pixels are costly, so a canvas that gets lower keeps them, and the style sheet shows only its top.
-  if (!canvas.style.width || canvas.width !== pixelWidth || canvas.height < pixelHeight) {
+  if (pen.textBaseline !== 'middle' || canvas.width !== pixelWidth || canvas.height < pixelHeight) {
     canvas.width = pixelWidth;
     canvas.height = pixelHeight;
     pen.font = `12px ${getComputedStyle(document.body).fontFamily}`;

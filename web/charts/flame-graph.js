@@ -106,7 +106,7 @@ export class FlameGraph {
     if (rows !== this.#rows) this.#rowCount = 0;
     this.#rows = rows;
     const needed = Math.max(this.#area.endRow(), zoomed.depth + clientHeight / BOX_HEIGHT);
-    this.#addRows(needed + 1);
+    this.#addRows(Number.isFinite(this.rowLimit) ? this.rowLimit : needed + 1); // With a limit, the rows set the height.
     this.#draw();
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.#lookAhead(needed + LOOKAHEAD_ROWS), LOOKAHEAD_DELAY_MS);

@@ -256,7 +256,7 @@ struct trace_span {
 };
 
 /* With more chunks than this waiting, a process waits until half of them have been read. */
-enum { TRACE_MOST_WAITING_SPANS = 64 };
+enum { TRACE_MOST_WAITING_SPANS = 256 };
 enum { TRACE_SPANS_SIZE = 1 << 17, TRACE_SPANS_CAPACITY = TRACE_SPANS_SIZE / sizeof(struct trace_span) - 1 };
 
 /* The launcher frees it. */

@@ -16,6 +16,8 @@
 #define RUNTIME_NAME "sonde-trace.so"
 #define WATCH_INTERVAL_NS (10 * NS_PER_MS)
 #define WATCH_SHARE 50 /* Watching takes at most one part in so many of the time. */
+/* The launcher wakes itself for spans. Woken by the program, it would often be put on the same CPU. */
+#define SPAN_INTERVAL_NS NS_PER_MS
 #define FLUSH_INTERVAL_NS (100 * NS_PER_MS)
 /* How long a process that outlives the command gets to show that it is traced. */
 #define GRACE_NS (100 * NS_PER_MS)
@@ -161,7 +163,8 @@ static void follow(struct session *session, struct launch *launch)
     struct schedule schedule = {.next_flush_ns = clock_now_ns(CLOCK_MONOTONIC) + FLUSH_INTERVAL_NS};
     session->command_pid = launch->pid;
     for (serve(session, &schedule); !launch_wait(launch, 0); serve(session, &schedule))
-        shared_memory_wait(&session->memory, schedule.doorbell, WATCH_INTERVAL_NS);
+        shared_memory_wait(&session->memory, schedule.doorbell,
+                           session->memory.settings.timeline ? SPAN_INTERVAL_NS : WATCH_INTERVAL_NS);
     messages_read(session);
     lives_watch_process(session, 0);
     wait_for_descendants(session, &schedule);
