@@ -51,4 +51,4 @@ def test_cpython(either):
 @needs("g++")
 def test_compiler(either):
     (either.folder / "a.cpp").write_text("#include <map>\n#include <string>\nstd::map<std::string, int> m{{}};\n")
-    assert_whole(either, "g++", "-O2", "-c", "a.cpp")
+    assert_whole(either, "g++", "-O2", "-c", *["a.cpp"] * 3)

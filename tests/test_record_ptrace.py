@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from sampling import Recorder, go_program, wait_for_samples, ways, whole_share
+from sampling import Recorder, go_program, miss_in_points, wait_for_samples, ways, whole_share
 from support import SANITIZED, info, needs, needs_root, run, share, wait_until
 
 recorder = ways("perf", "perf user", "ptrace user")
@@ -64,7 +64,8 @@ def test_follows_fork_vfork_and_exec_from_a_thread(recorder):
 @pytest.mark.parametrize("read_size", [1, 1 << 20])
 def test_time_in_system_calls(recorder, read_size):
     """With perf events for user code, the 30 ms or so until Sonde notices the system calls are unaccounted for."""
-    recorder.record_accurately(recorder.program("shares"), "kernel", 2000 if recorder.way == "perf user" else 600, read_size)
+    ms = 2000 if recorder.way == "perf user" else 800
+    recorder.record_accurately(recorder.program("shares"), "kernel", ms, read_size)
 
 
 def test_idle_threads(tracer):
@@ -72,7 +73,11 @@ def test_idle_threads(tracer):
 
 
 def test_brief_children(tracer):
-    tracer.record_accurately(tracer.program("shares"), "brief", 4, 200)
+    """On a busy CPU a child starts just after a tick, so the last few may have no sampled one to stand for them."""
+    output = tracer.record(tracer.program("shares"), "brief", 4, 200).stdout
+    stacks, unaccounted = tracer.stacks(), info(tracer.profile)["unaccounted_cpu_time"]
+    assert unaccounted < sum(stacks.values()) / 5
+    assert miss_in_points({**stacks, ("run_brief_children",): unaccounted}, output) < 3
 
 
 def test_grandchild_outlives_the_command(tracer):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from perf_file import REGS_USER, STACK_USER, PerfFile, build_id, symbols
-from support import SONDE, build, folded, needs, run
+from support import SONDE, build, folded, needs, run, sonde
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs compilers that make x86-64 code")
 
@@ -195,3 +195,14 @@ def test_hostile_tables_cost_little_memory(directives, section):
         assert len(reader.stdout.read()) < 10_000
         _, status, usage = os.wait4(reader.pid, 0)
     assert status == 0 and usage.ru_maxrss < 1_000_000
+
+
+@needs("readelf")
+def test_a_stack_dump_of_another_cpu_says_so():
+    program = build("unwind/chain.c", "-static", "-Wl,--build-id", compiler="arm-linux-gnueabihf-gcc")
+    leaf = symbols(program)["leaf"][0] & ~1
+    file = PerfFile(fields=REGS_USER | STACK_USER, arch="armv7l", registers=0xa000)
+    file.mmap(1, 0x10000, 0x100000, str(program), 0, build_id(program))
+    file.sample(1, [leaf], registers=[1, 0x7000, leaf], stack=bytes(64))
+    assert set(folded(file.write())) == {("[truncated]", "leaf")}
+    assert "only for x86 and AArch64" in sonde("report", "perf.data").stdout

@@ -216,6 +216,7 @@ static bool take_stop(struct targets *targets, struct target *target, struct sto
         return take_call_entry(targets, target, stop) && target->process->is_leaving;
     case STOP_CLONE:
         expect_change(targets, stop_other_thread(stop));
+        trigger_take_fork(targets, target, stop);
         return false;
     default:
         return true;

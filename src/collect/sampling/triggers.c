@@ -272,6 +272,14 @@ void trigger_take_interruption(struct targets *targets, struct target *target, c
     take_sample(targets, target, stop, progress.cpu_ns);
 }
 
+void trigger_take_fork(struct targets *targets, struct target *target, const struct stop *stop)
+{
+    struct progress progress;
+    if (target->trigger == TRIGGER_TIMER && target->is_sampled && target_read_progress(targets, target, &progress) &&
+        progress.cpu_ns > target->counted_cpu_ns + target->period_ns + 2 * targets->tick_ns)
+        take_sample(targets, target, stop, progress.cpu_ns);
+}
+
 /* Whether a tick finds a brief thread is chance. So one that was found also stands for those of its name that were
  * not, up to a limit that keeps a single sample from weighing much. */
 static uint64_t share_among_brief_threads(struct targets *targets, const struct target *target, uint64_t tail_ns)

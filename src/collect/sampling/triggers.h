@@ -19,6 +19,8 @@ void trigger_update(struct targets *targets, struct target *target, struct stop 
 bool trigger_take_signal(struct targets *targets, struct target *target, struct stop *stop);
 /* At the stop of a thread that was interrupted while it ran. */
 void trigger_take_interruption(struct targets *targets, struct target *target, const struct stop *stop);
+/* At a fork. A thread that does little else runs just after ticks, so they may never find it. */
+void trigger_take_fork(struct targets *targets, struct target *target, const struct stop *stop);
 /* Accounts for the CPU time since the last sample, and leaves what follows to perf events. */
 void trigger_settle(struct targets *targets, struct target *target);
 /* When its stops are no longer wanted. */
