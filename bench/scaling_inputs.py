@@ -90,17 +90,19 @@ def watcom(path: Path, size: int) -> None:
 
 
 def kprofiler(path: Path, size: int) -> None:
-    """One thread, and functions that lie in no segment."""
+    """One thread, and one segment whose binary is absent."""
     draw, count = random.Random(1), size * 200
     index = struct.pack(f"<{count}I", *range(count))
-    functions = b"".join(struct.pack("<2I8Q", 0x10000 + 32 * number, 0, 2, 1, *[cost, cost, 2 * cost] * 2)
-                         for number, cost in enumerate(draw.choices(range(1, 10**6), k=count)))
+    segment = struct.pack("<3I2H8s", 0x10000, 32 * count - 1, 1, 1, 7, b"APP.EXE")
+    thread = struct.pack("<Q32sI76x", 7, b"main", 4)
     functions_at = 96 + len(index)
-    threads_at = functions_at + len(functions)
-    end = threads_at + 120
-    header = struct.pack("<IIQ20I", 0x19700101, 32, 0, end, end, count, count, functions_at, 72, 0, 0, 0, 1, 1,
-                         threads_at, 120, *[0] * 7)
-    path.write_bytes(header + index + functions + struct.pack("<Q32sI76x", 7, b"main", 4))
+    segment_at = functions_at + 72 * count
+    thread_at = segment_at + len(segment)
+    functions = b"".join(struct.pack("<2I8Q", 0x10000 + 32 * number, segment_at, 2, 1, *[cost, cost, 2 * cost] * 2)
+                         for number, cost in enumerate(draw.choices(range(1, 10**6), k=count)))
+    header = struct.pack("<IIQ20I", 0x19700101, 32, 0, *[thread_at + len(thread)] * 2, count, count, functions_at, 72,
+                         len(segment), len(segment), segment_at, 1, 1, thread_at, len(thread), *[0] * 7)
+    path.write_bytes(header + index + functions + segment + thread)
 
 
 def deep_stack(path: Path, size: int) -> None:

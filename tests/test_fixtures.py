@@ -52,6 +52,12 @@ def test_calls_zones_and_the_timeline_are_there(source):
     assert sonde("dump", fixture(source), "--calls").stdout.count("leaf") == 8
 
 
+def test_a_call_that_loses_a_callee_has_no_length():
+    functions = rows(fixture("trace"), "--ignore", "heavy")
+    assert "total_min" not in functions["main"] and functions["main"]["calls"] == 1
+    assert functions["light"] == rows(fixture("trace"))["light"]
+
+
 @pytest.mark.parametrize("source, cost", [("record", 8_250_000), ("emulate", 28_000_000)])
 def test_the_instructions_are_there(source, cost):
     costs = {row["text"]: row["self"] for row in view("annotate", source, "leaf")["instructions"]}

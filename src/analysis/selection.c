@@ -133,6 +133,17 @@ static struct error *match_functions(struct profile *profile, const char *option
 
 enum { HAS_FOCUS = 1, HAS_IGNORED = 2 };
 
+/* The shortest and longest calls of a context say nothing of what is left once one of its callees is ignored. */
+static void void_partial_extremes(struct profile *profile, const uint8_t *in_stack)
+{
+    AUTO_FREE bool *is_partial = memory_zeroed(profile->stacks.count, sizeof *is_partial);
+    for (size_t id = profile->stacks.count; id-- > STACK_ROOT_COUNT;)
+        is_partial[profile->stacks.items[id].parent] |= is_partial[id] || in_stack[id] & HAS_IGNORED;
+    vector_for_each (row, &profile->call_counts)
+        if (is_partial[row->stack])
+            row->extremes = (struct call_extremes){.total_min = UINT64_MAX, .self_min = UINT64_MAX};
+}
+
 static struct error *select_stacks(const struct selection *selection, struct profile *profile)
 {
     AUTO_FREE bool *focused = memory_zeroed(profile->functions.count, sizeof *focused);
@@ -159,6 +170,10 @@ static struct error *select_stacks(const struct selection *selection, struct pro
     vector_keep_if(row, &profile->call_counts, in_stack[row->stack] == wanted);
     vector_keep_if(row, &profile->edges, (in_location[row->caller] | in_location[row->callee]) == wanted);
     vector_keep_if(row, &profile->totals, in_location[row->location] == wanted);
+    if (selection->ignore.count && profile->run.has_call_extremes)
+        void_partial_extremes(profile, in_stack);
+    if (selection->focus.count && profile->call_counts.count)
+        profile_add_note(profile, false, "With --focus, calls are counted from the matching functions down.");
     profile_forget_indexes(profile);
     return NULL;
 }

@@ -366,7 +366,8 @@ uint32_t profile_add_process(struct profile *profile, int32_t pid, const char *n
 uint32_t profile_add_thread(struct profile *profile, uint32_t process, int32_t tid, const char *name);
 uint32_t profile_add_location(struct profile *profile, struct location location);
 /* One location for named instructions that share a chain of functions and ran equally often. Its costs are
- * multiples of `count`. Views by function need not care; views by line or address call profile_expand_runs. */
+ * multiples of `count`. Views by function need not care; views by line or address share a run's cost among its parts.
+ */
 uint32_t profile_add_run(struct profile *profile, const uint32_t *instructions, size_t count);
 /* For a source that knows its stacks to be distinct, and has too many to hash. */
 uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t location);
