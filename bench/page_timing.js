@@ -5,6 +5,8 @@ import { launch } from '../tests/web/browser.js';
 /** @import {Browser, Page} from 'playwright-core' */
 
 const ROUNDS = 3;
+/** A redraw lasts a frame or two, so its median needs more readings. */
+const OWN_TURNS_IN_A_ROUND = 3;
 
 /**
  * Runs in the page. Both viewers draw the label "main" on a canvas, so one rule times both: each such label is noted
@@ -57,13 +59,10 @@ async function open(browser, url) {
 
 /**
  * @param {Browser} browser
- * @param {string[]} urls
- * @returns {Promise<Record<string, number>>}
+ * @param {string} url
  */
-async function timeRound(browser, [sondeUrl, speedscopeUrl]) {
-  const rival = await open(browser, speedscopeUrl);
-  await rival.page.close();
-  const { page, seconds } = await open(browser, sondeUrl);
+async function timeOwnPage(browser, url) {
+  const { page, seconds } = await open(browser, url);
   const canvas = page.locator('main canvas');
   const position = { x: 20, y: 50 };
   await canvas.hover({ position });
@@ -72,16 +71,23 @@ async function timeRound(browser, [sondeUrl, speedscopeUrl]) {
   await secondsUntilDrawn(page, () => page.getByRole('button', { name: 'Reset zoom' }).click());
   const search = await secondsUntilDrawn(page, () => page.getByRole('searchbox').fill('parse_1'));
   await page.close();
-  return { speedscope: rival.seconds, load: seconds, zoom, search };
+  return { load: seconds, zoom, search };
 }
 
 const browser = await launch();
 try {
-  /** @type {Record<string, number>[]} */
-  const rounds = [];
-  while (rounds.length < ROUNDS) rounds.push(await timeRound(browser, process.argv.slice(2)));
-  const median = (/** @type {string} */ key) => rounds.map((round) => round[key]).sort((a, b) => a - b)[ROUNDS >> 1];
-  console.log(JSON.stringify(Object.fromEntries(Object.keys(rounds[0]).map((key) => [key, median(key)]))));
+  const [sondeUrl, speedscopeUrl] = process.argv.slice(2);
+  /** @type {Record<string, number[]>} */
+  const readings = { speedscope: [], load: [], zoom: [], search: [] };
+  for (let round = 0; round < ROUNDS; round++) {
+    const rival = await open(browser, speedscopeUrl);
+    await rival.page.close();
+    readings.speedscope.push(rival.seconds);
+    for (let turn = 0; turn < OWN_TURNS_IN_A_ROUND; turn++)
+      for (const [key, seconds] of Object.entries(await timeOwnPage(browser, sondeUrl))) readings[key].push(seconds);
+  }
+  const medians = Object.entries(readings).map(([key, all]) => [key, all.sort((a, b) => a - b)[all.length >> 1]]);
+  console.log(JSON.stringify(Object.fromEntries(medians)));
 } finally {
   await browser.close();
 }

@@ -14,6 +14,8 @@ const SHADE_RANGES = { own: 26, inlined: 8, other: 0 };
 
 /** @type {Map<string, string>} */
 const colours = new Map();
+/** @type {Map<string, string[]>} */
+const shades = new Map();
 /** @type {Map<Func, {text: string, width: number}[]>} */
 const labels = new Map();
 
@@ -35,6 +37,7 @@ export function colour(name) {
 /** Call when the theme changes. */
 export function forgetColours() {
   colours.clear();
+  shades.clear();
 }
 
 /**
@@ -102,15 +105,16 @@ function fitName(pen, fn, room) {
  * @param {number} fn
  */
 export function shadeOf(kind, fn) {
-  const step = (Math.imul(fn, 0x9e3779b1) >>> 16) % SHADES;
-  const key = `${kind} ${step}`;
-  let shade = colours.get(key);
-  if (!shade) {
+  let known = shades.get(kind);
+  if (!known) {
     const [red, green, blue] = colour(kind).match(/\d+/g)?.map(Number) ?? [];
-    const shift = (step / (SHADES - 1) - 0.5) * (SHADE_RANGES[kind] ?? 12);
-    colours.set(key, (shade = `rgb(${red + shift / 4} ${green + shift} ${blue + shift / 2})`));
+    known = Array.from({ length: SHADES }, (_, step) => {
+      const shift = (step / (SHADES - 1) - 0.5) * (SHADE_RANGES[kind] ?? 12);
+      return `rgb(${red + shift / 4} ${green + shift} ${blue + shift / 2})`;
+    });
+    shades.set(kind, known);
   }
-  return shade;
+  return known[(Math.imul(fn, 0x9e3779b1) >>> 16) % SHADES];
 }
 
 /**

@@ -163,13 +163,15 @@ export class FlameGraph {
     const { report } = this.#app;
     const { fn } = context;
     const faded = search?.functions[fn] === 0;
-    const fill = report.comparison
-      ? colour(changeOf(report, fn, context))
-      : shadeOf(kindOf(report, fn, context.inlined), fn);
-    drawBox(pen, place, faded ? null : fill, report.functions[fn]);
+    const fill = faded
+      ? null
+      : report.comparison
+        ? colour(changeOf(report, fn, context))
+        : shadeOf(kindOf(report, fn, context.inlined), fn);
+    drawBox(pen, place, fill, report.functions[fn]);
     const width = place.right - place.left;
     // Matches may be too small or too deep to see, so the frames that lead to them say how much lies below.
-    const below = faded && !context.inverted && context.sum((node) => search.costBelow(node));
+    const below = faded && width > 2 && !context.inverted && context.sum((node) => search.costBelow(node));
     if (below) {
       pen.fillStyle = colour('accent');
       pen.fillRect(place.left, place.top + BOX_HEIGHT - 3, ((width - 1) * below) / context.total, 2);
@@ -267,18 +269,18 @@ function layOutChildren({ context, left, right }, measure, width, row) {
   const children = context.children();
   // Some sources hold negative cost, which has no width, so children may add up to more than their parent.
   let sum = 0;
-  for (const child of children) sum += Math.max(child[measure], 0);
-  const whole = Math.max(context[measure], sum);
+  for (let index = 0; index < children.length; index++) sum += Math.max(children[index][measure], 0);
+  const scale = (right - left) / Math.max(context[measure], sum);
   let x = left;
-  for (const child of children) {
+  for (let index = 0; index < children.length; index++) {
+    const child = children[index];
     if (child[measure] <= 0) continue;
     const start = x;
-    x += (child[measure] / whole) * (right - left);
+    x += child[measure] * scale;
     if (x <= 0) continue;
     if (start >= width) break;
-    const crowd = row.crowds.at(-1);
     if (x - start >= NARROWEST_BOX) row.boxes.push({ context: child, left: start, right: x });
-    else if (crowd?.right === start) crowd.right = x;
+    else if (row.crowds.at(-1)?.right === start) row.crowds[row.crowds.length - 1].right = x;
     else row.crowds.push({ left: start, right: x });
   }
 }

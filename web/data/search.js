@@ -26,7 +26,7 @@ export class Search {
     this.cost = 0;
     const { order, costs } = selection;
     const marks = markRanks(selection, this.functions);
-    for (let rank = marks.indexOf(1, 1); rank > 0; rank = marks.indexOf(1, rank + order.size[order.nodeAt[rank]])) {
+    for (let rank = nextBit(marks, 1); rank > 0; rank = nextBit(marks, rank + order.size[order.nodeAt[rank]])) {
       this.#ranks.push(rank);
       this.#sums.push((this.cost += costs.total[order.nodeAt[rank]]));
     }
@@ -50,15 +50,29 @@ export class Search {
 }
 
 /**
- * For each rank, 1 if its node is of one of the functions. Hidden nodes have the root's rank.
+ * The first bit that is set from `start` on, or -1.
+ * @param {Int32Array} bits
+ * @param {number} start
+ */
+function nextBit(bits, start) {
+  for (let index = start >> 5, mask = -1 << start; index < bits.length; index++, mask = -1) {
+    const word = bits[index] & mask;
+    if (word) return index * 32 + 31 - Math.clz32(word & -word);
+  }
+  return -1;
+}
+
+/**
+ * For each rank, a bit that is set if its node is of one of the functions. Hidden nodes have the root's rank.
  * @param {Selection} selection
  * @param {Uint8Array} functions
  */
 function markRanks({ report, shape, order: { rank } }, functions) {
   const { lastOfFunction, previousOfFunction } = report.nodes;
-  const marks = new Uint8Array(rank.length);
-  for (let node = 1; node < FIXED_NODES; node++) marks[rank[node]] = functions[shape.fn[node]];
+  const marks = new Int32Array((rank.length >> 5) + 1);
+  for (let node = 1; node < FIXED_NODES; node++) marks[rank[node] >> 5] |= functions[shape.fn[node]] << rank[node];
   for (let fn = functions.indexOf(1); fn >= 0; fn = functions.indexOf(1, fn + 1))
-    for (let node = lastOfFunction[fn]; node >= FIXED_NODES; node = previousOfFunction[node]) marks[rank[node]] = 1;
+    for (let node = lastOfFunction[fn]; node >= FIXED_NODES; node = previousOfFunction[node])
+      marks[rank[node] >> 5] |= 1 << rank[node];
   return marks;
 }
