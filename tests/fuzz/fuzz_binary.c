@@ -1,4 +1,5 @@
-/* A program or a library, with its symbols, debug information and unwind tables. */
+/* A program or a library, with its symbols, debug information and unwind tables. A second part of the input is
+ * the file beside it that serves as its split DWARF or as what dwz moved out. */
 #include "binary/cfi.h"
 #include "binary/demangle.h"
 #include "binary/finder.h"
@@ -39,7 +40,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct binary_search search = {0};
     struct binary_finder *finder = binary_finder_create(&search);
     struct binary *binary = NULL;
-    error_destroy(binary_open_memory(finder, (struct bytes){data, size}, "fuzzed", &binary));
+    struct bytes rest = {data, size}, image = fuzz_take_part(&rest);
+    fuzz_write_file("fuzzed.dwp", rest);
+    AUTO_FREE char *path = memory_printf("%s/fuzzed", fuzz_folder());
+    error_destroy(binary_open_memory(finder, image, path, &binary));
     if (binary) {
         name_addresses(binary);
         read_unwind_tables(binary);

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from seeds_names import made_binaries, made_perf_data  # noqa: E402
+from seeds_names import made_binaries, made_pairs, made_perf_data  # noqa: E402
 from support import BUILT, CORPUS, ROOT, SONDE  # noqa: E402
 
 SEPARATOR = b"\n@@@@\n"
@@ -122,6 +122,7 @@ def instructions():
 
 def binary():
     yield from made_binaries()
+    yield from map(SEPARATOR.join, made_pairs())
     for path in [*BUILT.glob("*/*"), *CORPUS.glob("watcom/*/*"), *CORPUS.glob("kprofiler2/*")]:
         if path.is_file() and path.read_bytes().startswith((b"\x7fELF", b"MZ")):
             yield path.read_bytes()

@@ -28,6 +28,18 @@ def made_binaries():
     yield pe_file(bytes(64), exports=[("exported", 0)], coff=[("_short", 16), ("a_long_function_name", 32)])
 
 
+def made_pairs():
+    """Binaries, each with the file that holds the rest of its DWARF."""
+    build = f"g++ {' '.join(COMPACT)} {PROGRAMS / 'names' / 'private.cpp'} -o a"
+    scripts = [f"{build} -gsplit-dwarf && mv a-private.dwo other",
+               f"{build} && cp a b && dwz -m other -M fuzzed.dwp a b",
+               f"{build} -gsplit-dwarf -gdwarf-4 && dwp -e a -o other"]
+    for script in scripts:
+        with tempfile.TemporaryDirectory() as folder:
+            if subprocess.run(["sh", "-c", script], cwd=folder).returncode == 0:
+                yield Path(folder, "a").read_bytes(), Path(folder, "other").read_bytes()
+
+
 def add_records(file):
     program = Path(shutil.which("true"))
     file.comm(7, "app", is_exec=True)
