@@ -17,10 +17,12 @@ static struct mapping *mapping_at(const struct mapping_list *list, size_t index)
 
 static void move_gap(struct mapping_list *list, size_t gap)
 {
+    if (gap == list->gap)
+        return;
     struct mapping *low = list->items + MIN(gap, list->gap), *high = low + (list->capacity - list->count);
     if (gap < list->gap)
         memmove(high, low, (list->gap - gap) * sizeof *low);
-    else if (gap > list->gap)
+    else
         memmove(low, high, (gap - list->gap) * sizeof *low);
     list->gap = gap;
 }
