@@ -108,6 +108,7 @@ def export_measured_profiles():
     traceable = build("web/sorter.c", "-O2", "-g", "-pthread", *sonde("trace", "--flags", "gcc").stdout.split())
     sonde("trace", "--timeline", "-o", "traced.sonde", "--", traceable, 5000)
     export("traced.sonde")
+    export("traced.sonde", "--ignore", "merge", name="ignored.html")
 
 
 def test_pages_in_a_browser():

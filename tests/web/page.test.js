@@ -239,6 +239,8 @@ pageTest(
     await assertFunctionsEqual(page, 'traced.sonde');
     await go(page, 'view=functions&hide=/merge');
     await assertFunctionsEqual(page, 'traced.sonde', '--hide', 'merge');
+    await go(page, 'view=functions&ignore=/merge');
+    await assertFunctionsEqual(page, 'traced.sonde', '--ignore', 'merge');
     await go(page, 'view=timeline');
     await page.locator('.calls canvas').waitFor();
     await press(page, 'start');
@@ -248,6 +250,10 @@ pageTest(
     await press(page, 'Functions');
     await assertFunctionsEqual(page, 'traced.sonde', '--time', range);
   },
+);
+
+pageTest('calls that lost time to --ignore have no lengths', 'ignored.html#view=functions', (page) =>
+  assertFunctionsEqual(page, 'traced.sonde', '--ignore', 'merge'),
 );
 
 pageTest(

@@ -1,4 +1,5 @@
 // A selection summed by function or module, and the calls between functions. Recursion counts once in a total.
+import { matchFunctions, stacksHolding } from './patterns.js';
 import { FN_ROOT, FN_TRUNCATED } from './report.js';
 
 /** @import {Columns} from './report.js' */
@@ -89,12 +90,24 @@ function sumNodes(selection, keyOf) {
  * @param {Columns} columns
  * @param {number} index
  */
-function addCalls(row, columns, index) {
+function addCalls(row, columns, index, hasLengths = true) {
   row.calls += columns.calls[index];
+  if (!hasLengths || columns.totalMin[index] < 0) return;
   row.totalMin = Math.min(row.totalMin, columns.totalMin[index]);
   row.totalMax = Math.max(row.totalMax, columns.totalMax[index]);
   row.selfMin = Math.min(row.selfMin, columns.selfMin[index]);
   row.selfMax = Math.max(row.selfMax, columns.selfMax[index]);
+}
+
+/**
+ * For each node, 1 if something that it calls is ignored. The lengths of its calls then say nothing of what is left.
+ * @param {Selection} selection
+ */
+function partialNodes({ report, filters: { ignore } }) {
+  if (!ignore.length) return null;
+  const partial = stacksHolding(report.nodes, matchFunctions(report, ignore));
+  for (let node = partial.length - 1; node > 0; node--) partial[report.nodes.parent[node]] |= partial[node];
+  return partial;
 }
 
 /**
@@ -105,10 +118,11 @@ function addCalls(row, columns, index) {
 function countCalls(selection, columns, byId) {
   const { parent, fn } = selection.shape;
   const { inlined, parent: recordedParent } = selection.report.nodes;
+  const partial = partialNodes(selection);
   columns.node.forEach((node, index) => {
     const callee = byId[fn[node]];
     if (!callee || !selection.keepsCalls(node, columns.thread[index])) return;
-    addCalls(callee, columns, index);
+    addCalls(callee, columns, index, !partial?.[node]);
     // A call from inlined code is made by the function that holds that code. Folding changes nobody's calls.
     let above = recordedParent[node];
     while (above > 0 && (inlined[above] || parent[above] < 0)) above = recordedParent[above];

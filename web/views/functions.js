@@ -33,7 +33,13 @@ export function callColumns({ metric, total }, { rows, hasCalls, hasExtremes, ha
   });
   /** @type {typeof count} */
   const time = (key, title, help, value) => ({
-    ...amountColumn(key, title, (/** @type {FlatRow} */ row) => (row.calls ? value(row) : undefined), metric, total),
+    ...amountColumn(
+      key,
+      title,
+      (/** @type {FlatRow} */ row) => (row.totalMin <= row.totalMax ? value(row) : undefined),
+      metric,
+      total,
+    ),
     help,
   });
   return [
@@ -45,7 +51,7 @@ export function callColumns({ metric, total }, { rows, hasCalls, hasExtremes, ha
     hasSelfExtremes && time('self_min', 'Self min', 'The least on top of the stack in a call', (row) => row.selfMin),
     hasExtremes &&
       time('self_mean', 'Self mean', 'The mean on top of the stack in a call', (row) =>
-        mean(row.self, row, hasSelfExtremes ? row.selfMax : Infinity),
+        mean(row.self, row, hasSelfExtremes ? row.selfMax : row.totalMax),
       ),
     hasSelfExtremes && time('self_max', 'Self max', 'The most on top of the stack in a call', (row) => row.selfMax),
   ].filter((column) => column !== false);
