@@ -1,12 +1,11 @@
 /* The text that `perf script` prints: a header for each sample, then a line for each frame, innermost first.
  * Its addresses are offsets in some versions of perf and run-time addresses in others, so only names are kept. */
-#include "base/parallel.h"
 #include "formats/interchange.h"
 #include "formats/perf_script/scanner.h"
 
 #include <linux/perf_event.h>
 
-enum { PREFETCH_STEP = 8, CACHE_LINE_PAIR = 128 };
+enum { PREFETCH_STEP = 8 };
 
 /* A symbol in a module, as the text spells them. */
 struct script_symbol {
@@ -30,17 +29,6 @@ struct reader {
     struct id_map threads, processes, metrics;
     uint64_t first_time_ns;
     bool has_first_time;
-};
-
-/* Two threads work on the two halves, which must not share a cache line. */
-struct pipeline {
-    struct reader reader;
-    struct script_batch adding;
-    struct error *error;
-
-    _Alignas(CACHE_LINE_PAIR) struct script_scanner scanner;
-    struct script_batch scanning;
-    bool has_more;
 };
 
 static uint32_t module_of(struct reader *reader, struct bytes path)
@@ -75,9 +63,10 @@ static uint32_t symbol_of(struct reader *reader, const struct scanned_frame *fra
     return (uint32_t)reader->symbols.count - 1;
 }
 
-/* A look-up misses the cache three times. Each step is started some frames ahead of the next, so the misses overlap. */
-static void prefetch_symbols(const struct reader *reader, const struct scanned_frame *frame,
-                             const struct scanned_frame *end)
+/* A look-up misses the cache three times. Each step is started some frames ahead of the next, so the misses overlap.
+ * Unless this is inlined, GCC finds that it has no effect and drops it. */
+__attribute__((always_inline)) static inline void
+prefetch_symbols(const struct reader *reader, const struct scanned_frame *frame, const struct scanned_frame *end)
 {
     if (end - frame <= 3 * (ptrdiff_t)PREFETCH_STEP || reader->symbols.count == 0)
         return;
@@ -253,33 +242,17 @@ static struct error *add_batch(struct reader *reader, const struct script_batch 
     return NULL;
 }
 
-static void run_stage(void *context, size_t stage, unsigned worker)
+static struct error *read_samples(struct reader *reader, struct script_scanner *scanner)
 {
-    (void)worker;
-    struct pipeline *pipeline = context;
-    if (stage == 0)
-        pipeline->error = add_batch(&pipeline->reader, &pipeline->adding);
-    else
-        pipeline->has_more = script_scan(&pipeline->scanner, &pipeline->scanning);
-}
-
-static struct error *read_samples(struct pipeline *pipeline)
-{
-    struct profile *profile = pipeline->reader.profile;
-    pipeline->has_more = script_scan(&pipeline->scanner, &pipeline->adding);
-    while (pipeline->has_more) {
-        parallel_for(2, run_stage, pipeline);
-        TRY(pipeline->error);
-        struct script_batch spent = pipeline->adding;
-        pipeline->adding = pipeline->scanning;
-        pipeline->scanning = spent;
+    struct profile *profile = reader->profile;
+    for (bool has_more = true; has_more;) {
+        has_more = script_scan(scanner);
+        TRY(add_batch(reader, &scanner->batch));
     }
-    TRY(add_batch(&pipeline->reader, &pipeline->adding));
     if (profile->metrics.count == 0)
         return error_create("this `perf script` text has no samples; print it without -F, or name the perf.data file");
-    profile->run.lost_samples = pipeline->scanner.lost_samples;
-    text_lines_report(&pipeline->scanner.lines, profile,
-                      "a sample's header or one of its frames, as `perf script` prints them");
+    profile->run.lost_samples = scanner->lost_samples;
+    text_lines_report(&scanner->lines, profile, "a sample's header or one of its frames, as `perf script` prints them");
     return NULL;
 }
 
@@ -298,14 +271,10 @@ static void reader_deinit(struct reader *reader)
 
 static struct error *perf_script_read(struct profile *profile, const struct input *input)
 {
-    struct pipeline pipeline = {.reader.profile = profile};
-    script_scanner_init(&pipeline.scanner, input);
-    struct error *error = read_samples(&pipeline);
-    script_scanner_deinit(&pipeline.scanner);
-    script_batch_deinit(&pipeline.adding);
-    script_batch_deinit(&pipeline.scanning);
-    reader_deinit(&pipeline.reader);
-    return error;
+    CLEANUP(reader_deinit) struct reader reader = {profile};
+    CLEANUP(script_scanner_deinit) struct script_scanner scanner;
+    script_scanner_init(&scanner, input);
+    return read_samples(&reader, &scanner);
 }
 
 const struct format perf_script_format = {

@@ -1,6 +1,6 @@
 #include "formats/perf_script/scanner.h"
 
-enum { LINES_TO_RECOGNIZE = 20, LINES_TO_SURVEY = 2000, BATCH_SIZE = 2 << 20 };
+enum { LINES_TO_RECOGNIZE = 20, LINES_TO_SURVEY = 2000, BATCH_SIZE = 64 << 10 };
 
 static bool ends_in_frame(struct bytes text, bool needs_module)
 {
@@ -67,12 +67,15 @@ void script_scanner_init(struct script_scanner *scanner, const struct input *inp
 void script_scanner_deinit(struct script_scanner *scanner)
 {
     text_lines_deinit(&scanner->lines);
+    vector_deinit(&scanner->batch.samples);
+    vector_deinit(&scanner->batch.frames);
+    vector_deinit(&scanner->batch.comments);
 }
 
 static inline void push_frame(struct script_scanner *scanner, const struct script_frame *frame)
 {
     uint64_t hash = hash_bytes(frame->symbol) * 31 + hash_bytes(frame->module);
-    vector_push(&scanner->batch->frames, (struct scanned_frame){*frame, .hash = (uint32_t)hash});
+    vector_push(&scanner->batch.frames, (struct scanned_frame){*frame, .hash = (uint32_t)hash});
     scanner->sample->frame_count++;
 }
 
@@ -105,8 +108,8 @@ static void start_record(struct script_scanner *scanner, const struct script_hea
         bytes_start_with(header->event, "PERF_RECORD_") || bytes_start_with(rest, "PERF_RECORD_");
     uint64_t lost;
     if (!scanner->in_other_record) {
-        vector_push(&scanner->batch->samples, (struct scanned_sample){*header, scanner->batch->frames.count});
-        scanner->sample = vector_last(&scanner->batch->samples);
+        vector_push(&scanner->batch.samples, (struct scanned_sample){*header, scanner->batch.frames.count});
+        scanner->sample = vector_last(&scanner->batch.samples);
     } else if (bytes_take_prefix(&rest, "PERF_RECORD_LOST lost") && bytes_to_number(rest, 10, &lost)) {
         scanner->lost_samples += lost;
     }
@@ -133,7 +136,7 @@ static bool scan_source_line(struct script_scanner *scanner, struct bytes line)
     if (!scanner->sample || scanner->sample->lost_callers || !script_parse_source_line(line, &source))
         return false;
     ensure_frame(scanner);
-    struct scanned_frame *frame = vector_last(&scanner->batch->frames);
+    struct scanned_frame *frame = vector_last(&scanner->batch.frames);
     frame->file = source.file;
     frame->line = source.line;
     frame->text.inlined |= source.inlined;
@@ -195,7 +198,7 @@ static bool scan_line(struct script_scanner *scanner, struct bytes line, bool ma
         return true;
     struct script_header header;
     if (line_is_comment(line) && !is_header_of_frames(scanner, line)) {
-        vector_push(&scanner->batch->comments, line);
+        vector_push(&scanner->batch.comments, line);
     } else if (parse_header(scanner, line, &header)) {
         if (!may_start)
             return false;
@@ -207,11 +210,10 @@ static bool scan_line(struct script_scanner *scanner, struct bytes line, bool ma
     return true;
 }
 
-bool script_scan(struct script_scanner *scanner, struct script_batch *batch)
+bool script_scan(struct script_scanner *scanner)
 {
     struct text_lines *lines = &scanner->lines;
-    batch->samples.count = batch->frames.count = batch->comments.count = 0;
-    scanner->batch = batch;
+    scanner->batch.samples.count = scanner->batch.frames.count = scanner->batch.comments.count = 0;
     size_t full_at = lines->cursor.offset + BATCH_SIZE, offset = lines->cursor.offset;
     uint64_t number = lines->number;
     for (struct bytes line; text_lines_next_or_comment(lines, &line);) {
@@ -225,11 +227,4 @@ bool script_scan(struct script_scanner *scanner, struct script_batch *batch)
     cursor_seek(&lines->cursor, offset);
     lines->number = number;
     return offset >= full_at;
-}
-
-void script_batch_deinit(struct script_batch *batch)
-{
-    vector_deinit(&batch->samples);
-    vector_deinit(&batch->frames);
-    vector_deinit(&batch->comments);
 }

@@ -1,5 +1,5 @@
-/* Gathers the lines of `perf script` text into samples, a batch at a time. It does not touch the profile, so one
- * thread can scan a batch while another adds the last. What a batch holds points into the text. */
+/* Gathers the lines of `perf script` text into samples. These come in batches, so that the reader can look ahead.
+ * What a batch holds points into the text. */
 #pragma once
 #include "formats/perf_script/parse.h"
 #include "formats/text_lines.h"
@@ -18,7 +18,6 @@ struct scanned_sample {
     bool lost_callers; /* A line in it was unreadable, and the frames after that were left out. */
 };
 
-/* Zero-initialise it. */
 struct script_batch {
     VECTOR(struct scanned_sample) samples;
     VECTOR(struct scanned_frame) frames;
@@ -30,10 +29,10 @@ enum header_form { HEADER_NONE, HEADER_BARE, HEADER_EVENT, HEADER_TIMED };
 
 struct script_scanner {
     struct text_lines lines;
+    struct script_batch batch;
     uint64_t lost_samples;
 
     enum header_form form;
-    struct script_batch *batch;
     struct scanned_sample *sample; /* The one being read, or NULL. */
     bool names_modules, in_other_record;
     bool follows_blank;   /* The present line does. */
@@ -46,5 +45,4 @@ bool script_recognize(const struct input *input);
 void script_scanner_init(struct script_scanner *scanner, const struct input *input);
 void script_scanner_deinit(struct script_scanner *scanner);
 /* Replaces what the batch holds by the next part of the text. False when there is no more after that. */
-bool script_scan(struct script_scanner *scanner, struct script_batch *batch);
-void script_batch_deinit(struct script_batch *batch);
+bool script_scan(struct script_scanner *scanner);
