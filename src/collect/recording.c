@@ -29,7 +29,8 @@ struct error *recording_init(struct recording *recording, const char *source, co
     profile_init(profile, finder);
     profile->keep_code = true;
     profile->run.source = profile_intern(profile, source);
-    recording_restart_clock(recording);
+    recording->start_ns = clock_now_ns(CLOCK_MONOTONIC);
+    profile->run.start_unix_ns = clock_now_ns(CLOCK_REALTIME);
 
     AUTO_VECTOR struct buffer command = {0};
     for (; argv && *argv; argv++) {
@@ -51,12 +52,6 @@ struct error *recording_init(struct recording *recording, const char *source, co
     recording->writer = sonde_writer_create(profile, recording->output.fd, path);
     /* Finds a full disk while the earlier profile is still in place and the program has not begun. */
     return sonde_writer_flush(recording->writer);
-}
-
-void recording_restart_clock(struct recording *recording)
-{
-    recording->start_ns = clock_now_ns(CLOCK_MONOTONIC);
-    recording->profile.run.start_unix_ns = clock_now_ns(CLOCK_REALTIME);
 }
 
 struct error *recording_begin(struct recording *recording)

@@ -23,8 +23,6 @@ struct recording {
  * `argv` is NULL when Sonde starts no program. */
 struct error *recording_init(struct recording *recording, const char *source, const char *path, char *const *argv,
                              struct binary_finder *finder);
-/* Has the profile's times count from now, so that setting up is not part of the run. */
-void recording_restart_clock(struct recording *recording);
 /* Call once the program has started. The file takes its name, and an earlier one becomes NAME.old. */
 struct error *recording_begin(struct recording *recording);
 /* Makes all that was added so far safe from a kill. After an error the collector should stop measuring, but let
