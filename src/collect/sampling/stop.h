@@ -25,6 +25,7 @@ struct stop {
     int signal; /* To deliver when it goes on, or 0. */
     struct user_regs_struct registers;
     bool is_changed;
+    bool is_rewound; /* It is about to make again a call that was woken, and counts as being in none. */
 };
 
 /* `status` is what waitid gave. False if the thread is gone. */

@@ -63,9 +63,34 @@ __asm__(".pushsection .rodata\n"
 extern const uint8_t remote_stub_64[REMOTE_STUB_SIZE], remote_stub_32[REMOTE_STUB_SIZE];
 _Static_assert(RED_ZONE_SIZE + REMOTE_DATA_SIZE == 256 && REMOTE_STUB_SIZE == 64, "the stubs assume these sizes");
 
+static bool is_call_instruction(const uint8_t *code)
+{
+    return memcmp(code, "\x0f\x05", SYSCALL_INSTRUCTION_SIZE) == 0 ||
+           memcmp(code, "\xcd\x80", SYSCALL_INSTRUCTION_SIZE) == 0;
+}
+
+/* The kernel keeps a call's number even once it has wound the call back or entered a handler, and a signal may come
+ * just then. What is in the place of the result is none. */
+static void forget_finished_call(struct stop *stop)
+{
+    struct user_regs_struct *registers = &stop->registers;
+    uint8_t code[2 * SYSCALL_INSTRUCTION_SIZE] = {0};
+    if ((int32_t)registers->orig_rax < 0 ||
+        !process_memory_read(stop->tid, registers->rip - SYSCALL_INSTRUCTION_SIZE, code, sizeof code))
+        return;
+    stop->is_rewound =
+        (int32_t)registers->rax == (int32_t)registers->orig_rax && is_call_instruction(code + SYSCALL_INSTRUCTION_SIZE);
+    if (stop->is_rewound || !is_call_instruction(code))
+        registers->orig_rax = UINT64_MAX;
+}
+
 bool stop_read_registers(struct stop *stop)
 {
-    return ptrace(PTRACE_GETREGS, stop->tid, 0, &stop->registers) == 0;
+    if (ptrace(PTRACE_GETREGS, stop->tid, 0, &stop->registers) != 0)
+        return false;
+    if (stop->kind == STOP_SIGNAL || stop->kind == STOP_TRAP || stop->kind == STOP_GROUP)
+        forget_finished_call(stop);
+    return true;
 }
 
 void stop_write_registers(const struct stop *stop)

@@ -28,6 +28,8 @@ void waking_begin_stop(struct target *target, const struct stop *stop)
 {
     struct timed_wait *wait = &target->wait;
     struct system_call call = stop_call(stop);
+    if (stop->is_rewound)
+        return;
     if (stop->kind != STOP_CALL_ENTRY) {
         wait->is_followed &= has_failed(&call);
         wait->deadline_ns = 0;

@@ -122,6 +122,26 @@ static void transfers(void)
     close(file);
 }
 
+/* The kernel itself starts a write to a full pipe again, and another signal may come just as it has. */
+static void restarts(void)
+{
+    int ends[2];
+    pid_t parent = getpid();
+    CHECK(pipe(ends) == 0 && fcntl(ends[0], F_SETPIPE_SZ, 4096) >= 0);
+    size_t size = (size_t)fcntl(ends[0], F_GETPIPE_SZ);
+    CHECK(write(ends[1], bytes, size) == (ssize_t)size);
+    if (fork() == 0) {
+        for (int i = 0; i < 3000; i++)
+            kill(parent, SIGWINCH), usleep(1);
+        _exit(read(ends[0], bytes, size) < 0);
+    }
+    CHECK(write(ends[1], "abc", 3) == 3);
+    wait(NULL);
+    CHECK(read(ends[0], bytes, size) == 3 && memcmp(bytes, "abc", 3) == 0);
+    close(ends[0]);
+    close(ends[1]);
+}
+
 #define CHECK_WAIT(condition) \
     do { \
         burn(1); \
@@ -308,9 +328,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*check)(void);
-    } modes[] = {{"reads", reads},         {"woken", woken},     {"transfers", transfers}, {"waits", waits},
-                 {"timeouts", timeouts},   {"signals", signals}, {"jobs", job_control},    {"churn", churn},
-                 {"bystander", bystander}, {"compute", compute}};
+    } modes[] = {{"reads", reads}, {"restarts", restarts},   {"woken", woken},     {"transfers", transfers},
+                 {"waits", waits}, {"timeouts", timeouts},   {"signals", signals}, {"jobs", job_control},
+                 {"churn", churn}, {"bystander", bystander}, {"compute", compute}};
     dprintf(1, "ready\n");
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++)
         if (!strcmp(argv[1], modes[i].name))
