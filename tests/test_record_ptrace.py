@@ -85,7 +85,8 @@ def test_grandchild_outlives_the_command(tracer):
     assert tracer.record("sh", "-c", f"{calls} churn 500 & sleep 0.1").stdout == "ready\nok\n"
 
 
-@pytest.mark.parametrize("mode", ["reads", "transfers", "restarts", "waits", "timeouts", "signals", "jobs", "bystander"])
+@pytest.mark.parametrize("mode",
+                         ["reads", "transfers", "restarts", "waits", "timeouts", "signals", "jobs", "bystander"])
 def test_calls_and_signals_behave(stopper, mode):
     result = stopper.record(stopper.program("calls"), mode, 300, DEEP, status=None)
     assert result.stdout == "ready\nok\n"
