@@ -179,10 +179,11 @@ static inline uint64_t unzigzag(uint64_t code)
 }
 
 /* The codings and sizes of the tables that run to tens of millions of rows. Each gets loops of its own. */
+// clang-format off
 #define COMMON_COLUMNS(X) \
-    X(CODING_PLAIN, 2) \
-    X(CODING_PLAIN, 4) X(CODING_PLAIN, 8) X(CODING_SIGNED, 8) X(CODING_DELTA, 8) X(CODING_NEWEST, 4) \
-        X(CODING_EARLIER, 4)
+    X(CODING_PLAIN, 2) X(CODING_PLAIN, 4) X(CODING_PLAIN, 8) X(CODING_SIGNED, 8) X(CODING_DELTA, 8) \
+    X(CODING_NEWEST, 4) X(CODING_EARLIER, 4)
+// clang-format on
 
 static inline __attribute__((always_inline)) uint8_t *encode_values(enum sonde_coding coding, const uint8_t *field,
                                                                     size_t size, size_t row_size, size_t row,
