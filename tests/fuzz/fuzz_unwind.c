@@ -33,7 +33,13 @@ static void take_code(struct cursor *input, const struct unwind_cpu *cpu, uint8_
     AUTO_VECTOR struct buffer out = {0};
     for (unsigned count = cursor_u8(input) % 12; count > 0; count--) {
         uint8_t choice = cursor_u8(input);
-        if (choice < 200) {
+        if (choice < 6) { /* The end of a signal handler. */
+            buffer_append(&out,
+                          cpu->has_link_register ? "\x68\x11\x80\xd2\x01\0\0\xd4"
+                          : cpu->word_size == 8  ? "\xb8\x0f\0\0\0\x0f\x05"
+                                                 : "\xb8\x77\0\0\0\xcd\x80",
+                          8);
+        } else if (choice < 200) {
             buffer_append_string(&out, cpu->has_link_register ? aarch64[choice % ARRAY_COUNT(aarch64)]
                                                               : x86[choice % ARRAY_COUNT(x86)]);
         } else {
