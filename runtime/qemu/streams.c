@@ -157,7 +157,7 @@ __attribute__((noinline)) void stream_write_block(uint32_t record, void *return_
 }
 
 /* Inlined, so that the return address is the hook's. */
-static inline __attribute__((always_inline)) void on_block(struct stream *stream, void *record)
+ALWAYS_INLINE void on_block(struct stream *stream, void *record)
 {
     struct replay_event *cursor = atomic_load_explicit(&stream->cursor, memory_order_relaxed);
     if (LIKELY(cursor < atomic_load_explicit(&stream->limit, memory_order_relaxed)))

@@ -11,7 +11,6 @@
 
 #pragma GCC visibility push(hidden)
 
-#define ALWAYS_INLINE static inline __attribute__((always_inline))
 /* Keeps writes in order for a signal handler, and for whoever reads the memory after a kill. */
 #define KEEP_ORDER() atomic_signal_fence(memory_order_seq_cst)
 

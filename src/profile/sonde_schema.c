@@ -185,9 +185,8 @@ static inline uint64_t unzigzag(uint64_t code)
     X(CODING_NEWEST, 4) X(CODING_EARLIER, 4)
 // clang-format on
 
-static inline __attribute__((always_inline)) uint8_t *encode_values(enum sonde_coding coding, const uint8_t *field,
-                                                                    size_t size, size_t row_size, size_t row,
-                                                                    size_t end, uint8_t *out)
+ALWAYS_INLINE uint8_t *encode_values(enum sonde_coding coding, const uint8_t *field, size_t size, size_t row_size,
+                                     size_t row, size_t end, uint8_t *out)
 {
     for (uint64_t state = 0; row < end; row++, field += row_size) {
         uint64_t value = load_field(field, size), code = value;
@@ -240,9 +239,8 @@ void sonde_column_encode(const struct sonde_column *column, const void *rows, si
     out->count = (size_t)(end - out->items);
 }
 
-static inline __attribute__((always_inline)) bool decode_values(enum sonde_coding coding, struct sonde_decoder *decoder,
-                                                                uint8_t *field, size_t size, size_t row_size,
-                                                                size_t row, size_t end)
+ALWAYS_INLINE bool decode_values(enum sonde_coding coding, struct sonde_decoder *decoder, uint8_t *field, size_t size,
+                                 size_t row_size, size_t row, size_t end)
 {
     struct cursor cursor = decoder->coded;
     uint64_t state = decoder->state, lowest = UINT64_MAX, highest = 0;

@@ -16,14 +16,14 @@ struct position {
 };
 
 /* Like the full rules, this keeps the totals of edges only once contexts have merged. */
-static inline void leave(struct context_table *table, const struct position *at, const struct replay_frame *frame)
+ALWAYS_INLINE void leave(struct context_table *table, const struct position *at, const struct replay_frame *frame)
 {
     if (UNLIKELY(table->keeps_totals))
         context_leave_edge(table, frame->edge, at->clock - frame->entry_clock);
 }
 
 /* `frame` is the top one, which is replaced, or the next. */
-static inline bool enter(struct context_table *table, struct position *at, struct replay_frame *frame,
+ALWAYS_INLINE bool enter(struct context_table *table, struct position *at, struct replay_frame *frame,
                          const struct replay_block *site, const struct replay_block *block, uint32_t parent)
 {
     uint64_t key = id_pair(site->site, block->callee_key);
@@ -46,7 +46,7 @@ static inline bool enter(struct context_table *table, struct position *at, struc
 }
 
 /* False, with nothing changed, for a step that needs the full rules. */
-static inline bool change_stack(struct context_table *table, struct position *at, const struct replay_frame *deepest,
+ALWAYS_INLINE bool change_stack(struct context_table *table, struct position *at, const struct replay_frame *deepest,
                                 const struct replay_block *block, uint32_t sp, uint32_t last_sp)
 {
     struct replay_frame *top = at->top;

@@ -99,8 +99,8 @@ static inline struct cursor unit_cursor(const struct dwarf_unit *unit, uint64_t 
     return cursor_at_offset(bytes, offset, unit->file->image->layout.big_endian);
 }
 
-__attribute__((always_inline)) static inline struct attribute
-read_step_value(const struct dwarf_unit *unit, struct cursor *cursor, const struct read_step *step)
+ALWAYS_INLINE struct attribute read_step_value(const struct dwarf_unit *unit, struct cursor *cursor,
+                                               const struct read_step *step)
 {
     if (step->encoding == 0)
         return (struct attribute){step->constant, step->form};
@@ -118,8 +118,8 @@ read_step_value(const struct dwarf_unit *unit, struct cursor *cursor, const stru
 }
 
 /* False at the end of the unit, and where it is damaged. */
-__attribute__((always_inline)) static inline bool
-entry_read(const struct dwarf_unit *unit, const struct abbreviations *table, struct cursor *cursor, struct entry *out)
+ALWAYS_INLINE bool entry_read(const struct dwarf_unit *unit, const struct abbreviations *table, struct cursor *cursor,
+                              struct entry *out)
 {
     out->offset = cursor->offset;
     uint64_t code = cursor_varint(cursor);

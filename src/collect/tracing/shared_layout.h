@@ -312,8 +312,7 @@ static inline uint64_t trace_time_paused(uint64_t pause_state, uint64_t now)
     return pause_state & 1 ? now - (pause_state - 1) : pause_state;
 }
 
-static inline __attribute__((always_inline)) void trace_times_add_call(struct trace_times *times, int64_t total,
-                                                                       int64_t self)
+ALWAYS_INLINE void trace_times_add_call(struct trace_times *times, int64_t total, int64_t self)
 {
     if (UNLIKELY(total > times->total_max))
         times->total_max = total;

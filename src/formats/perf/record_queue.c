@@ -55,7 +55,7 @@ static void forget_record(struct record_queue *queue, const struct queued_record
 
 /* An unwinder reads a stack copy in small dependent steps, each of which would otherwise wait for memory.
  * Unless this is inlined, gcc sees no effect in it and drops it. */
-static inline __attribute__((always_inline)) void prefetch(struct bytes record)
+ALWAYS_INLINE void prefetch(struct bytes record)
 {
     for (size_t offset = 0; offset < MIN(record.size, PREFETCH_SIZE); offset += CACHE_LINE_SIZE)
         __builtin_prefetch(record.data + offset, 0, 2);

@@ -65,8 +65,8 @@ static uint32_t symbol_of(struct reader *reader, const struct scanned_frame *fra
 
 /* A look-up misses the cache three times. Each step is started some frames ahead of the next, so the misses overlap.
  * Unless this is inlined, GCC finds that it has no effect and drops it. */
-__attribute__((always_inline)) static inline void
-prefetch_symbols(const struct reader *reader, const struct scanned_frame *frame, const struct scanned_frame *end)
+ALWAYS_INLINE void prefetch_symbols(const struct reader *reader, const struct scanned_frame *frame,
+                                    const struct scanned_frame *end)
 {
     if (end - frame <= 3 * (ptrdiff_t)PREFETCH_STEP || reader->symbols.count == 0)
         return;
