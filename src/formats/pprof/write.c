@@ -8,7 +8,7 @@
 
 #include <ctype.h>
 
-enum { MOST_METRICS = 256, GZIP_LEVEL = 3, GZIP_MEMBER_SIZE = 64 << 20 };
+enum { MOST_METRICS = 256, GZIP_LEVEL = 1, GZIP_MEMBER_SIZE = 64 << 20 };
 
 /* The model keeps offsets, not where modules were loaded, so each gets a range of addresses of its own. */
 #define MODULE_SPACING ((uint64_t)1 << 36)
