@@ -77,6 +77,13 @@ def test_bad_input_gets_one_line_with_the_file_and_the_cause(command):
     assert "sonde record" in one_line(sonde(*command, status=1))
 
 
+def test_a_function_typed_in_place_of_the_file_points_to_focus():
+    Path("stacks").write_text(STACKS)
+    assert "--focus" in one_line(sonde("report", "--callers", "parse", status=1))
+    assert "--focus" in one_line(sonde("report", "stacks", "--callers", "parse", status=2))
+    assert "check the path" in one_line(sonde("report", "--callers", "lost.sonde", status=1))
+
+
 @needs("zstd")
 def test_compressed_files_and_pipes_read_like_plain_ones():
     Path("plain").write_text(STACKS)

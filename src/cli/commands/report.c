@@ -5,6 +5,8 @@
 #include "render/report_trees.h"
 #include "render/summary.h"
 
+#include <unistd.h>
+
 enum { USUAL_TEXT_ROWS = 30, USUAL_TEXT_CALLERS = 10 };
 static const double USUAL_TREE_PERCENT = 1;
 static const uint64_t ROWS_NOT_GIVEN = UINT64_MAX;
@@ -218,6 +220,8 @@ static struct error *run_report(struct invocation *invocation)
     const char *path;
     TRY(check_options());
     TRY(reading_path(invocation, &path));
+    if ((options.tree || options.callers) && !strpbrk(path, "/.-") && access(path, F_OK) != 0)
+        return error_create("there is no file '%s'; for the tree of one function, put --focus before it", path);
     CLEANUP(loaded_profile_deinit)
     struct loaded_profile loaded = {.detail = detail_needed(), .shows_notes = options.format == TABLE_TEXT};
     TRY(loaded_profile_read(&loaded, path));
