@@ -230,12 +230,13 @@ void builder_report_unaccounted(struct builder *builder, uint64_t counted_ns)
     if (unaccounted_ns < NOTABLE_UNACCOUNTED_NS || (used_ns - seen_ns) * 100 < used_ns * NOTABLE_UNACCOUNTED_PERCENT)
         return;
     bool lacks_kernel = builder->perf && builder->perf->user_only;
-    profile_add_note(builder->profile, false,
-                     "%s of CPU time (%s) is unaccounted for: it was spent %swhile threads started and ended%s.",
-                     format_amount(unaccounted_ns, (struct unit){"ns"}).text,
-                     format_share((double)(used_ns - seen_ns) / (double)used_ns).text,
-                     lacks_kernel ? "in the kernel, which this user may not sample, or " : "",
-                     builder->perf ? "" : ", or while they could not be stopped");
+    profile_add_note(
+        builder->profile, false,
+        "%s of CPU time (%s) is unaccounted for: it was spent %swhile threads started, switched or ended%s.",
+        format_amount(unaccounted_ns, (struct unit){"ns"}).text,
+        format_share((double)(used_ns - seen_ns) / (double)used_ns).text,
+        lacks_kernel ? "in the kernel, which this user may not sample, or " : "",
+        builder->perf ? "" : ", or while they could not be stopped");
     /* Each thread leaves less than one period unsampled, and half of one on average. */
     uint64_t interval_ns = NS_PER_SECOND / builder->options->frequency;
     if (builder->perf && builder->profile->threads.count * interval_ns > used_ns / 4)
