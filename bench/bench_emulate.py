@@ -48,7 +48,8 @@ def make_inputs() -> None:
 
 
 def main() -> None:
-    if not shutil.which(f"qemu-{os.uname().machine}") or not shutil.which("valgrind"):
+    qemu = shutil.which(f"qemu-{os.uname().machine}")
+    if not qemu or not shutil.which("valgrind"):
         skip("emulate", "it needs qemu-user and valgrind")
         return
     make_inputs()
@@ -58,8 +59,10 @@ def main() -> None:
         "a call-heavy program": ["./emulate-busy", "1", "24"],
     }
     for name, command in jobs.items():
-        [ours] = time_in_turn([*EMULATE, *command], rounds=3)
-        compare(f"emulate {name}", "callgrind", run([*CALLGRIND, *command]), ours, 4)
+        bare: Command = [qemu, shutil.which(command[0]) or command[0], *command[1:]]
+        ours, rival, floor = time_in_turn([*EMULATE, *command], [*CALLGRIND, *command], bare, rounds=3)
+        compare(f"emulate {name}", "callgrind", rival, ours, 4)
+        print(f"       QEMU alone, which counts nothing: {floor:.3f} s", flush=True)
 
     # Each thread keeps a second one busy with its replay, so on few cores two threads are held to two processes.
     one: Command = [*EMULATE[:2], "-q", "-o", "/dev/null", "./emulate-busy", "1", "23"]
