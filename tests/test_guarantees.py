@@ -247,12 +247,12 @@ def give_to_nobody(*paths):
 
 
 @needs_root
-@pytest.mark.parametrize("sampler", ["perf", "ptrace"])
+@pytest.mark.parametrize("sampler, identity", [("perf", "sha1"), ("perf", "none"), ("ptrace", "sha1")])
 @pytest.mark.parametrize("private, flags, secret", [("app.dbg", [], "secret_function"),
                                                     ("app-named.dwo", ["-gsplit-dwarf"], "secret_function"),
                                                     ("named.c", [], "secret text")])
-def test_root_reads_for_a_binary_only_what_its_user_could(public, sampler, private, flags, secret):
-    compile_named(*flags)
+def test_root_reads_for_a_binary_only_what_its_user_could(public, sampler, identity, private, flags, secret):
+    compile_named(f"-Wl,--build-id={identity}", *flags)
     split_off_debug_file()
     give_to_nobody("app")
     with running("./app", **NOBODY) as target:

@@ -30,7 +30,7 @@ static struct binary *find_binary(const struct annotating *work)
     if (binary || module->build_id || !profile->finder || module->kind > MODULE_SYSTEM)
         return binary;
     /* With no build id, the code itself shows whether the file at the recorded path is the one that ran. */
-    struct binary_request request = {.path = profile_text(profile, module->path), .trust_path = true};
+    struct binary_request request = {profile_text(profile, module->path), .trust_path = true, .rights = module->rights};
     struct binary_result result = binary_find(profile->finder, &request);
     free(result.tried);
     return result.binary && holds_same_code(work, result.binary) ? result.binary : NULL;

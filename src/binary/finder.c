@@ -284,6 +284,7 @@ struct binary_result binary_find(struct binary_finder *finder, const struct bina
     search_for_binary(&attempt);
     if (attempt.result.binary) {
         vector_deinit(&attempt.tried);
+        binary_limit_rights(attempt.result.binary, request->rights);
         return (struct binary_result){BINARY_FOUND, attempt.result.binary};
     }
     attempt.result.tried = buffer_string(&attempt.tried);

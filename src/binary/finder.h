@@ -37,7 +37,7 @@ struct binary_request {
     const char *path;
     struct bytes build_id; /* May be empty, or padded with zeros to 20 bytes. */
     bool trust_path;       /* With no build id, the file at `path` is known to be the one that ran. */
-    struct rights rights;  /* Of whoever gave the path. */
+    struct rights rights;  /* Of whoever gave the path. They also hold for the files that the binary names. */
 };
 
 enum binary_outcome {
