@@ -2,7 +2,7 @@
 
 #include "stacks/unwind_dwarf.h"
 
-enum { NEAR_ENTRY = 2048, LARGEST_STUB = 64, PROLOGUE_REACH = 8192, PROLOGUE_GAP = 16 };
+enum { NEAR_ENTRY = 2048, LARGEST_STUB = 64, PROLOGUE_REACH = 8192, PROLOGUE_GAP = 64 };
 
 struct unwind_rule unwind_rule_stop(enum stack_end end)
 {
@@ -35,13 +35,14 @@ static struct unwind_rule unsure_leaf(int32_t offset, uint8_t flags)
 
 enum fp_habit { FP_HABIT_UNKNOWN, FP_NEVER_SET, FP_SET_AT_START };
 
-/* Whether "mov sp, fp" comes after "push fp" with at most `gap` bytes between them. */
+/* Whether "mov sp, fp" comes after "push fp" with at most `gap` bytes between them. gcc schedules other work there. */
 static bool has_prologue(const struct unwind_cpu *cpu, struct bytes push, size_t gap)
 {
-    size_t prefix = cpu->word_size == 8;
-    struct bytes rest = bytes_slice(push, 1 + prefix, gap + 2);
+    size_t size = cpu->word_size == 8 ? 3 : 2; /* 32-bit code has no REX prefix. */
+    struct bytes rest = bytes_slice(push, 1, gap + size);
     return bytes_start_with(push, "\x55") && rest.size &&
-           (memmem(rest.data, rest.size, "\x89\xe5", 2) || memmem(rest.data, rest.size, "\x8b\xec", 2));
+           (memmem(rest.data, rest.size, &"\x48\x89\xe5"[3 - size], size) ||
+            memmem(rest.data, rest.size, &"\x48\x8b\xec"[3 - size], size));
 }
 
 static enum fp_habit fp_habit_of(const struct unwind_cpu *cpu, struct code_window code, const struct symbol *function)
