@@ -18,9 +18,14 @@ def line_of(source, comment):
     return next(i + 1 for i, line in enumerate((PROGRAMS / source).read_text().splitlines()) if comment in line)
 
 
+def build_with_id(source, *flags, **options):
+    """Whether a program gets a build id by default depends on how its compiler was configured."""
+    return build(source, "-Wl,--build-id", *flags, **options)
+
+
 def own_copy(source, *flags, name="app", **options):
     """A built program in the test's folder, for a test that changes it or moves it."""
-    return Path(shutil.copy(build(source, *flags, **options), name)).resolve()
+    return Path(shutil.copy(build_with_id(source, *flags, **options), name)).resolve()
 
 
 def profile_of(path, stacks, identity=None, recorded_path=None):

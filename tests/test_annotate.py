@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 import pytest
-from binaries import profile_of
+from binaries import build_with_id, profile_of
 from perf_file import symbols
-from support import PROGRAMS, build, needs, rows, run, sonde
+from support import PROGRAMS, needs, rows, run, sonde
 
 needs_qemu = needs("qemu-x86_64")
 
@@ -177,7 +177,7 @@ def test_long_names_are_chosen_by_number_or_as_tables_show_them():
 
 @pytest.mark.parametrize("flags", [(), ("--no-inline",), ("--hide", "^inner$"), ("--fold-recursion",)])
 def test_lines_that_are_looked_up_late_are_those_of_a_stored_profile(flags):
-    program = build("names/chain.c", "-O2", "-g")
+    program = build_with_id("names/chain.c", "-O2", "-g")
     start, size = symbols(program)["outer"]
     path = profile_of(program, range(start, start + size))
     sonde("export", path, "--to", "sonde", "-o", "profile.sonde")

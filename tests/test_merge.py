@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from binaries import build_with_id
 from support import build, folded, info, needs, report, rows, sonde
 
 GRAPH = """# callgrind format
@@ -84,7 +85,7 @@ def test_more_files_than_descriptors():
 
 @needs("qemu-x86_64")
 def test_one_build_is_one_module_wherever_it_lay():
-    shutil.copy(build("inspect/inlined.c", "-O2", "-g"), "one")
+    shutil.copy(build_with_id("inspect/inlined.c", "-O2", "-g"), "one")
     shutil.copy("one", "two")
     for name in "one", "two":
         sonde("emulate", "-q", "-o", f"{name}.sonde", f"./{name}")

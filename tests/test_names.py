@@ -7,9 +7,9 @@ import threading
 from pathlib import Path
 
 import pytest
-from binaries import address_of, line_of, own_copy, profile_of
+from binaries import address_of, build_with_id, line_of, own_copy, profile_of
 from perf_file import KERNEL_MODE, PerfFile, build_id, padded, symbols
-from support import BUILT, PROGRAMS, build, folded, info, needs, report, rows, run, sonde
+from support import BUILT, PROGRAMS, folded, info, needs, report, rows, run, sonde
 
 SPOT_STACK = {("outer", "middle", "inner"): 1}
 
@@ -29,19 +29,19 @@ def every_address(program, *functions):
 
 @pytest.mark.parametrize("flags", [("-no-pie",), *((f"-fuse-ld={name}",) for name in ("bfd", "gold", "lld", "mold"))])
 def test_offsets_become_addresses_with_any_linker(flags):
-    program = build("names/chain.c", "-O2", "-g", *flags)
+    program = build_with_id("names/chain.c", "-O2", "-g", *flags)
     assert stacks(profile_of(program, [address_of(program, "spot")])) == SPOT_STACK
 
 
 def test_a_return_address_names_the_call_before_it():
-    program = build("names/parts.c", "-O2", "-g")
+    program = build_with_id("names/parts.c", "-O2", "-g")
     start, size = symbols(program)["has_cold.cold"]  # It ends with a call that never returns.
     [stack] = stacks(profile_of(program, [[symbols(program)["main"][0], start + size]]))
     assert (stack[0], stack[-1]) == ("has_cold", "main")
 
 
 def test_lines():
-    program = build("names/chain.c", "-O2", "-g")
+    program = build_with_id("names/chain.c", "-O2", "-g")
     [row] = [row for row in report(profile_of(program, [address_of(program, "spot")]), "--by", "line")["rows"]
              if row["self"]]
     assert f"inner.h:{line_of('names/inner.h', 'line of inner')}" in row["name"]
@@ -49,7 +49,7 @@ def test_lines():
 
 @pytest.mark.parametrize("debug", ["-g", "-g0"])
 def test_parts_and_clones_are_their_function(debug):
-    program = build("names/parts.c", "-O2", debug)
+    program = build_with_id("names/parts.c", "-O2", debug)
     assert {"has_cold.cold", "has_clone.constprop.0", "has_part.part.0"} <= set(symbols(program))
     data = profile_of(program, every_address(program))
     assert names(data) == ["_start", "complain", "has_clone", "has_cold", "has_part", "main", "public_name"]
@@ -87,7 +87,7 @@ def test_the_body_behind_a_vdso_jump_has_its_name():
 
 
 def test_private_cxx_functions():
-    program = build("names/private.cpp", "-O2", "-g")
+    program = build_with_id("names/private.cpp", "-O2", "-g")
     shown = names(profile_of(program, every_address(program)))
     assert "(anonymous namespace)::geometry::Shape::only_inlined" in shown
     assert [name for name in shown if "outlined" in name] == ["(anonymous namespace)::geometry::also_outlined(int)"]
@@ -98,7 +98,7 @@ def test_private_cxx_functions():
 
 @pytest.mark.parametrize("compiler, flags", [("g++", ("-flto",)), ("clang++", ())])
 def test_an_inlined_copy_and_the_outlined_one_are_one_row(compiler, flags):
-    program = build("names/private.cpp", "-O2", "-g", *flags, compiler=compiler)
+    program = build_with_id("names/private.cpp", "-O2", "-g", *flags, compiler=compiler)
     data = profile_of(program, every_address(program))
     assert len([name for name in names(data) if "also_outlined" in name]) == 1
     assert {len(stack) for stack in stacks(data) if "also_outlined" in stack[-1]} == {1, 2}
@@ -131,7 +131,7 @@ def test_a_rebuilt_binary_is_refused_until_the_right_one_is_found():
     data = profile_of(app, [address_of(app, "spot")])
     Path("kept/deep").mkdir(parents=True)
     app.rename("kept/deep/renamed")
-    shutil.copy(build("names/parts.c", "-O2", "-g"), app)
+    shutil.copy(build_with_id("names/parts.c", "-O2", "-g"), app)
     assert names(data)[0].startswith("app+0x")
     assert "build id differs" in " ".join(sonde("info", data).stdout.split())
     assert stacks(data, "--symbols", "kept") == SPOT_STACK
@@ -174,7 +174,7 @@ def test_stored_names_outlive_the_binary_and_can_be_improved():
 
 def test_a_missing_dwo_file_is_reported_until_it_is_found():
     run("gcc", "-O2", "-g", "-gsplit-dwarf", "-c", PROGRAMS / "names/chain.c")
-    run("gcc", "chain.o", "-o", "app")
+    run("gcc", "-Wl,--build-id", "chain.o", "-o", "app")
     Path("moved").mkdir()
     Path("chain.dwo").rename("moved/chain.dwo")
     sonde("export", profile_of(Path("app").resolve(), [address_of("app", "spot")]), "--to", "sonde", "-o", "stored")
@@ -213,7 +213,7 @@ def test_kernel_names_from_a_copy_of_kallsyms(slide):
 
 
 def test_kernel_names_from_a_vmlinux_that_moved():
-    kernel = build("names/chain.c", "-O2", "-g", "-Wl,--defsym=_text=main")
+    kernel = build_with_id("names/chain.c", "-O2", "-g", "-Wl,--defsym=_text=main")
     text = 0xffffffff9a000000
     spot = text + address_of(kernel, "spot") - address_of(kernel, "_text")
     assert stacks(kernel_profile(text, [spot], build_id(kernel)), "--kernel", kernel) == SPOT_STACK

@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from binaries import profile_of
+from binaries import build_with_id, profile_of
 from perf_file import (CALLCHAIN, CPU_CLOCK, DUMMY, PAGE_FAULTS, READ, REGS_USER, STACK_USER, PerfFile, build_id,
                        perf_record, symbols)
 from support import (CORPUS, PROGRAMS, SANITIZED, SONDE, build, folded, info, needs, needs_corpus, report, rows, run,
@@ -119,7 +119,7 @@ def test_chains_stop_at_the_first_address_outside_code():
 
 
 def test_binaries_of_another_machine_are_not_taken_from_this_one():
-    program = build("unwind/chain.c", "-O2")
+    program = build_with_id("unwind/chain.c", "-O2")
     leaf = symbols(program)["leaf"][0]
     for identity, is_named in ((build_id(program), True), (b"\1" * 20, False), (b"", False)):
         file = PerfFile()
@@ -156,7 +156,7 @@ def test_cut_files_give_what_is_readable():
 
 @pytest.mark.parametrize("pipe", [False, True])
 def test_damage_never_crashes(pipe):
-    program = build("unwind/chain.c", "-O2")
+    program = build_with_id("unwind/chain.c", "-O2")
     file = PerfFile((CPU_CLOCK, PAGE_FAULTS), fields=CALLCHAIN | REGS_USER | STACK_USER, registers=0x1c0)
     file.comm(1, "app", is_exec=True)
     file.mmap(1, 0x10000, 0x10000, program, identity=build_id(program))
@@ -176,23 +176,24 @@ def test_damage_never_crashes(pipe):
 @pytest.mark.parametrize("flags", [["-z"], ["-B"], ["--buildid-mmap"], ["--threads"]], ids=" ".join)
 @pytest.mark.threaded
 def test_this_machines_recordings_have_names(flags):
-    perf_record(*flags, "--call-graph", "dwarf", build("unwind/chain.c", "-O2"))
+    perf_record(*flags, "--call-graph", "dwarf", build_with_id("unwind/chain.c", "-O2"))
     stacks = [stack for stack in folded("perf.data") if stack[-1] == "leaf"]
     assert stacks and all(stack[0] == "_start" and stack[-4:-1] == ("main", "outer", "middle") for stack in stacks)
 
 
-@pytest.mark.parametrize("flags", [[], ["-B"]], ids=["with build ids", "without"])
-def test_a_program_that_changed_gives_no_names(flags):
-    shutil.copy(build("unwind/chain.c", "-O2"), "app")
+@pytest.mark.parametrize("identity, flags", [("sha1", []), ("sha1", ["-B"]), ("none", [])])
+def test_a_program_that_changed_gives_no_names(identity, flags):
+    shutil.copy(build("unwind/chain.c", "-O2", f"-Wl,--build-id={identity}"), "app")
     perf_record(*flags, "./app")
     assert "leaf" in rows("perf.data")
     os.utime("perf.data", ns=(0, os.stat("perf.data").st_mtime_ns - 20_000_000))
-    Path("app").write_bytes(build("unwind/chain.c", "-O0").read_bytes())
+    Path("app").write_bytes(build("unwind/chain.c", "-O0", f"-Wl,--build-id={identity}").read_bytes())
     assert not {"main", "outer", "middle", "leaf"} & set(rows("perf.data"))
 
 
-def test_a_program_replaced_during_the_run_does_not_lend_its_names():
-    first, second = build("unwind/chain.c", "-O0"), build("unwind/chain.c", "-O2")
+@pytest.mark.parametrize("identity", ["sha1", "none"])
+def test_a_program_replaced_during_the_run_does_not_lend_its_names(identity):
+    first, second = (build("unwind/chain.c", level, f"-Wl,--build-id={identity}") for level in ("-O0", "-O2"))
     perf_record("sh", "-c", f"cp {first} app; ./app; mv app old; cp {second} app; ./app")
     named = rows("perf.data")
     assert 0.2 < named["leaf"]["self"] / report("perf.data")["total"] < 0.7
@@ -274,7 +275,7 @@ def test_a_32_bit_stack_passes_through_the_vdso():
 @pytest.mark.skipif(SANITIZED, reason="LeakSanitizer does not work under ptrace")
 def test_many_processes_share_the_work_on_a_binary_and_each_warning():
     program = Path("app").resolve()
-    run("gcc", "-O2", "-g", "-gsplit-dwarf", PROGRAMS / "names/chain.c", "-o", program)
+    run("gcc", "-O2", "-g", "-gsplit-dwarf", "-Wl,--build-id", PROGRAMS / "names/chain.c", "-o", program)
     os.remove("app-chain.dwo")
     start, size = symbols(program)["outer"]
 
@@ -304,7 +305,7 @@ def test_many_processes_share_the_work_on_a_binary_and_each_warning():
 @needs("strace")
 @pytest.mark.skipif(SANITIZED, reason="LeakSanitizer does not work under ptrace")
 def test_inlined_frames_need_no_other_program():
-    program = build("names/private.cpp", "-O2", "-g")
+    program = build_with_id("names/private.cpp", "-O2", "-g")
     path = profile_of(program, [start + i for start, size in symbols(program).values() for i in range(size)] * 3)
     stacks = run(shutil.which("strace"), "-f", "-o", "calls", SONDE, "export", path, "--to", "folded", env={"PATH": ""})
     assert any(line.count(";") > 1 for line in stacks.stdout.splitlines())
