@@ -74,20 +74,16 @@ async function timeOwnPage(browser, url) {
   return { load: seconds, zoom, search };
 }
 
-const browser = await launch();
-try {
-  const [sondeUrl, speedscopeUrl] = process.argv.slice(2);
-  /** @type {Record<string, number[]>} */
-  const readings = { speedscope: [], load: [], zoom: [], search: [] };
-  for (let round = 0; round < ROUNDS; round++) {
-    const rival = await open(browser, speedscopeUrl);
-    await rival.page.close();
-    readings.speedscope.push(rival.seconds);
-    for (let turn = 0; turn < OWN_TURNS_IN_A_ROUND; turn++)
-      for (const [key, seconds] of Object.entries(await timeOwnPage(browser, sondeUrl))) readings[key].push(seconds);
-  }
-  const medians = Object.entries(readings).map(([key, all]) => [key, all.sort((a, b) => a - b)[all.length >> 1]]);
-  console.log(JSON.stringify(Object.fromEntries(medians)));
-} finally {
-  await browser.close();
+await using browser = await launch();
+const [sondeUrl, speedscopeUrl] = process.argv.slice(2);
+/** @type {Record<string, number[]>} */
+const readings = { speedscope: [], load: [], zoom: [], search: [] };
+for (let round = 0; round < ROUNDS; round++) {
+  const rival = await open(browser, speedscopeUrl);
+  await rival.page.close();
+  readings.speedscope.push(rival.seconds);
+  for (let turn = 0; turn < OWN_TURNS_IN_A_ROUND; turn++)
+    for (const [key, seconds] of Object.entries(await timeOwnPage(browser, sondeUrl))) readings[key].push(seconds);
 }
+const medians = Object.entries(readings).map(([key, all]) => [key, all.sort((a, b) => a - b)[all.length >> 1]]);
+console.log(JSON.stringify(Object.fromEntries(medians)));

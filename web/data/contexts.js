@@ -28,6 +28,7 @@ export class Context {
   selfBefore = 0;
   totalBefore = 0;
   calls = 0;
+  depth = 0;
   /** Every frame merged into it was inlined. */
   inlined = true;
   /** @type {number[]} The nodes merged into it. */
@@ -52,8 +53,7 @@ export class Context {
     this.inverted = inverted;
     this.parent = parent;
     this.fn = fn;
-    /** @type {number} */
-    this.depth = parent ? parent.depth + 1 : 0;
+    if (parent) this.depth = parent.depth + 1;
   }
 
   /**

@@ -152,7 +152,7 @@ export function detailsPanel(app) {
     const { elements, reveal } = await annotate(app, fn);
     if (fn !== app.fn) return;
     fill(code, elements).hidden = !elements.length;
-    body.classList.toggle('bare', neighbours.hidden && code.hidden);
+    body.classList.toggle('bare', Boolean(neighbours.hidden && code.hidden));
     reveal?.();
   });
   const showHeading = remember(
