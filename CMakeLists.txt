@@ -1,20 +1,27 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 project(sonde VERSION 0.1.0 LANGUAGES C ASM)
 
 option(SONDE_TESTS "Build the tests" OFF)
 option(SONDE_FUZZ "Build the libFuzzer targets" OFF)
-option(SONDE_WERROR "Treat warnings as errors" OFF)
 set(SONDE_SANITIZE "" CACHE STRING "Sanitizers for the sonde program and its unit tests, such as address,undefined")
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
 endif()
 
-set(CMAKE_C_STANDARD 17)
+set(oldest_GNU 16)
+set(oldest_Clang 22)
+if(CMAKE_C_COMPILER_VERSION VERSION_LESS "${oldest_${CMAKE_C_COMPILER_ID}}")
+  message(FATAL_ERROR "Sonde needs GCC ${oldest_GNU} or Clang ${oldest_Clang}, but ${CMAKE_C_COMPILER} is version "
+                      "${CMAKE_C_COMPILER_VERSION}; delete the build folder, and name a newer compiler in CC.")
+endif()
+
+set(CMAKE_C_STANDARD 23)
+set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g") # Assertions stay on.
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wundef -Wvla
-                    -Wno-missing-field-initializers $<$<BOOL:${SONDE_WERROR}>:-Werror>)
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wmissing-prototypes -Wundef -Wvla -Wno-missing-field-initializers)
+add_link_options(LINKER:--build-id)
 include_directories(src include)
 
 find_package(PkgConfig REQUIRED)

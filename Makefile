@@ -35,7 +35,7 @@ lint:
 	scripts/lint $(BUILD)
 
 format:
-	git ls-files '*.c' '*.h' '*.cpp' | xargs clang-format -i
+	git ls-files '*.c' '*.h' '*.cpp' | xargs clang-format-22 -i
 
 node_modules: package-lock.json
 	npm ci --no-audit --no-fund --ignore-scripts

@@ -16,14 +16,14 @@ static struct word *buckets[BUCKETS], words[VOCABULARY];
 static size_t word_count;
 static char text[TEXT_SIZE + LONGEST_WORD];
 
-static uint32_t next_random(void)
+static uint32_t next_random()
 {
     static uint64_t state = 1;
     state = state * 6364136223846793005u + 1442695040888963407u;
     return (uint32_t)(state >> 33);
 }
 
-static __attribute__((noinline)) void make_text(void)
+static __attribute__((noinline)) void make_text()
 {
     for (size_t size = 0; size < TEXT_SIZE;) {
         unsigned common = next_random() % VOCABULARY + 1;
@@ -52,14 +52,14 @@ static __attribute__((noinline)) struct word *find_word(const char *spelling)
     return *bucket = word;
 }
 
-static __attribute__((noinline)) void count_words(void)
+static __attribute__((noinline)) void count_words()
 {
-    for (char *word = strtok(text, " "); word; word = strtok(NULL, " "))
+    for (char *word = strtok(text, " "); word; word = strtok(nullptr, " "))
         find_word(word)->count++;
 }
 
 /* An insertion sort takes time in proportion to the square of the words. */
-static __attribute__((noinline)) void rank_words(void)
+static __attribute__((noinline)) void rank_words()
 {
     for (size_t i = 1; i < word_count; i++) {
         struct word moved = words[i];
@@ -70,7 +70,7 @@ static __attribute__((noinline)) void rank_words(void)
     }
 }
 
-int main(void)
+int main()
 {
     make_text();
     sonde_mark("counting");

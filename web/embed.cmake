@@ -3,7 +3,7 @@
 # A page that is one file cannot import, so each module becomes a function that returns its exports. That works for
 # `import { names } from './path.js';` and for `export` in front of a declaration, with no cycles. ESLint forbids
 # the other forms, and the build stops at them.
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 4.4)
 set(root ${CMAKE_CURRENT_LIST_DIR})
 
 # Appends the module to the global property `script`, after those that it imports.
@@ -46,11 +46,11 @@ function(add_module path importers)
 endfunction()
 
 function(define_asset name text)
-  string(HEX "${text}" bytes)
+  cmake_path(REPLACE_FILENAME OUTPUT ${name}.txt OUTPUT_VARIABLE text_file)
+  file(WRITE ${text_file} "${text}")
   string(SHA256 digest "${text}")
-  string(REGEX REPLACE "(..)" "0x\\1," bytes "${bytes}")
   string(REGEX REPLACE "(..)" "0x\\1," digest "${digest}")
-  file(APPEND ${OUTPUT}.part "static const uint8_t ${name}_text[] = {${bytes}};\n"
+  file(APPEND ${OUTPUT}.part "static const uint8_t ${name}_text[] = {\n#embed \"${name}.txt\"\n};\n"
        "const struct web_asset ${name} = {{${name}_text, sizeof ${name}_text}, {${digest}}};\n")
 endfunction()
 

@@ -30,9 +30,9 @@ int main(int argc, char **argv)
     int count = argc > 2 ? atoi(argv[2]) : 1;
     pthread_t threads[count];
     for (int i = 1; i < count; i++)
-        pthread_create(&threads[i], NULL, work, NULL);
-    work(NULL);
+        pthread_create(&threads[i], nullptr, work, nullptr);
+    work(nullptr);
     for (int i = 1; i < count; i++)
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
     return 0;
 }

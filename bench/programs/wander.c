@@ -46,7 +46,7 @@ static void *wander(void *context)
     struct walk walk = *(struct walk *)context;
     while (walk.calls_left-- > 0)
         steps[draw(&walk, FUNCTIONS)](&walk, 0);
-    return NULL;
+    return nullptr;
 }
 
 int main(int argc, char **argv)
@@ -55,7 +55,7 @@ int main(int argc, char **argv)
         return 2;
     struct walk walks[] = {{1, atol(argv[1]) / 2, atol(argv[2])}, {2, atol(argv[1]) / 2, atol(argv[2])}};
     pthread_t other;
-    pthread_create(&other, NULL, wander, &walks[1]);
+    pthread_create(&other, nullptr, wander, &walks[1]);
     wander(&walks[0]);
-    return pthread_join(other, NULL);
+    return pthread_join(other, nullptr);
 }

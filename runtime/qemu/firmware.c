@@ -7,7 +7,7 @@
 static uint64_t begun;                   /* Instructions so far. */
 static uint64_t block_start, block_size; /* In the same terms. */
 
-static void end_block(void)
+static void end_block()
 {
     if (begun - block_start < block_size)
         stream_write(EVENT_CUT_SHORT, (uint32_t)(begun - block_start));
@@ -19,9 +19,8 @@ static bool is_exception_return(uint32_t link)
     return link >= 0xffffff80 && link != UINT32_MAX;
 }
 
-static void on_block(unsigned cpu, void *data)
+static void on_block(unsigned, void *data)
 {
-    (void)cpu;
     end_block();
     block_start = begun;
     block_size = (uintptr_t)data >> 32;
@@ -63,7 +62,7 @@ void firmware_hook_block(struct qemu_block *block, uint32_t record, struct bytes
     static struct id_map requests; /* By address, since a timer may cut a later block in the middle of one. */
     for (size_t i = 0, end = 0; i < sizes.size && (end += sizes.data[i]) <= code.size; i++) {
         struct qemu_instruction *instruction = qemu_plugin_tb_get_insn(block, i);
-        qemu_plugin_register_vcpu_insn_exec_cb(instruction, on_instruction, QEMU_NO_REGISTERS, NULL);
+        qemu_plugin_register_vcpu_insn_exec_cb(instruction, on_instruction, QEMU_NO_REGISTERS, nullptr);
         uint64_t address = qemu_plugin_insn_vaddr(instruction);
         if (end >= REQUEST_SIZE && request_ending_at(code.data + end))
             id_map_set(&requests, address, request_ending_at(code.data + end));

@@ -15,17 +15,17 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
  * ones that the guest made, since reading the kernel's list for each piece of a JIT's code would be quadratic. */
 static struct address_space known;
 
-static void take_lock(void)
+static void take_lock()
 {
     pthread_mutex_lock(&lock);
 }
 
-static void release_lock(void)
+static void release_lock()
 {
     pthread_mutex_unlock(&lock);
 }
 
-void mappings_init(void)
+void mappings_init()
 {
     pthread_atfork(take_lock, release_lock, release_lock);
 }
@@ -34,7 +34,7 @@ void mappings_init(void)
 static bool page_is_readable(uintptr_t host_address)
 {
     uintptr_t page = host_address / SMALLEST_PAGE * SMALLEST_PAGE;
-    return page && syscall(SYS_rt_sigprocmask, -1, page, NULL, sizeof(uint64_t)) < 0 && errno == EINVAL;
+    return page && syscall(SYS_rt_sigprocmask, -1, page, nullptr, sizeof(uint64_t)) < 0 && errno == EINVAL;
 }
 
 const void *guest_memory(uint64_t address, size_t size)
@@ -42,7 +42,7 @@ const void *guest_memory(uint64_t address, size_t size)
     uintptr_t start = plugin.guest_base + address;
     for (size_t offset = 0; offset < size; offset += SMALLEST_PAGE - (start + offset) % SMALLEST_PAGE)
         if (!page_is_readable(start + offset))
-            return NULL;
+            return nullptr;
     return (const void *)start;
 }
 
@@ -52,7 +52,7 @@ const char *guest_string(uint64_t address)
         size_t size = SMALLEST_PAGE - (plugin.guest_base + at) % SMALLEST_PAGE;
         const char *part = guest_memory(at, size);
         if (!part || memchr(part, 0, size))
-            return part ? part - (at - address) : NULL;
+            return part ? part - (at - address) : nullptr;
         at += size;
     }
 }
@@ -64,15 +64,15 @@ bool guest_word(uint64_t address, uint64_t *word)
     *word = 0;
     if (memory)
         memcpy(word, memory, size);
-    return memory != NULL;
+    return memory != nullptr;
 }
 
 static uint32_t announce_file(const char *path, uint64_t inode, struct bytes contents)
 {
-    struct stat status = {0};
+    struct stat status = {};
     stat(path, &status);
     struct file_record header = {inode, clock_ns_of(status.st_mtim)};
-    AUTO_VECTOR struct buffer record = {0};
+    AUTO_VECTOR struct buffer record = {};
     buffer_append(&record, &header, sizeof header);
     buffer_append(&record, path, strlen(path) + 1);
     buffer_append(&record, contents.data, contents.size);
@@ -89,7 +89,7 @@ static uint32_t announce_file(const char *path, uint64_t inode, struct bytes con
 static void recognize_vdso(struct mapping *mapping)
 {
     size_t size = mapping->end - mapping->start;
-    const uint8_t *image = size <= MAX_VDSO_SIZE ? guest_memory(mapping->start - plugin.guest_base, size) : NULL;
+    const uint8_t *image = size <= MAX_VDSO_SIZE ? guest_memory(mapping->start - plugin.guest_base, size) : nullptr;
     if (image && memcmp(image, ELFMAG, SELFMAG) == 0) {
         mapping->module = announce_file("[vdso]", 0, (struct bytes){image, size});
         mapping->offset = 0;
@@ -99,12 +99,12 @@ static void recognize_vdso(struct mapping *mapping)
 static struct mapping read_mapping(uintptr_t host_address)
 {
     FILE *maps = fopen("/proc/thread-self/maps", "re");
-    AUTO_FREE char *line = NULL;
-    struct mapping mapping = {0};
+    AUTO_FREE char *line = nullptr;
+    struct mapping mapping = {};
     for (size_t size = 0; maps && mapping.end <= host_address && getline(&line, &size, maps) > 0;) {
         char *dash;
         mapping.start = strtoull(line, &dash, 16);
-        mapping.end = strtoull(dash + 1, NULL, 16);
+        mapping.end = strtoull(dash + 1, nullptr, 16);
     }
     if (maps)
         fclose(maps);
@@ -115,7 +115,7 @@ static struct mapping read_mapping(uintptr_t host_address)
         return (struct mapping){.start = host_address, .end = host_address + 1};
     line[strcspn(line, "\n")] = 0;
     if (inode)
-        mapping.module = announce_file(line + path_start, inode, (struct bytes){0});
+        mapping.module = announce_file(line + path_start, inode, (struct bytes){});
     else
         recognize_vdso(&mapping);
     return mapping;

@@ -15,7 +15,7 @@ struct plugin plugin;
 int qemu_plugin_version;
 
 /* No one version suits every QEMU, but QEMU reads the variable only after constructors have run. */
-__attribute__((constructor)) static void choose_version(void)
+__attribute__((constructor)) static void choose_version()
 {
     qemu_plugin_version = qemu_plugin_scoreboard_new ? 2 : 1;
 }
@@ -40,9 +40,8 @@ static void append_disassembly(struct buffer *record, const struct qemu_block *b
     vector_push(record, 0);
 }
 
-static void on_translation(uint64_t id, struct qemu_block *block)
+static void on_translation(uint64_t, struct qemu_block *block)
 {
-    (void)id;
     /* Pages that QEMU itself stands in for, such as ARM's kernel helpers, have instructions with no bytes. */
     size_t count = qemu_plugin_tb_n_insns(block);
     while (count && qemu_plugin_insn_size(qemu_plugin_tb_get_insn(block, count - 1)) == 0)
@@ -54,7 +53,7 @@ static void on_translation(uint64_t id, struct qemu_block *block)
     if (!plugin.is_firmware && qemu_plugin_insn_haddr(first))
         plugin.guest_base = (uintptr_t)qemu_plugin_insn_haddr(first) - address;
 
-    AUTO_VECTOR struct buffer record = {0};
+    AUTO_VECTOR struct buffer record = {};
     vector_reserve(&record, sizeof(struct block_record) + 16 * count);
     record.count = sizeof(struct block_record) + count;
     for (size_t i = 0; i < count; i++) {
@@ -75,7 +74,7 @@ static void on_translation(uint64_t id, struct qemu_block *block)
         .instruction_count = (uint32_t)count,
     };
     memcpy(record.items, &header, sizeof header);
-    uint32_t record_id = record_intern(buffer_bytes(&record), NULL);
+    uint32_t record_id = record_intern(buffer_bytes(&record), nullptr);
     if (plugin.is_firmware)
         firmware_hook_block(block, record_id, sizes, code);
     else
@@ -113,7 +112,7 @@ int qemu_plugin_install(uint64_t id, const struct qemu_info *info, int argc, cha
     atomic_compare_exchange_strong(&plugin.channel->outcome, &(uint32_t){PLUGIN_ABSENT}, PLUGIN_RUNS);
     plugin.process = ++plugin.channel->last_serial;
     plugin.process_name = record_text(argument(argc, argv, "name="));
-    plugin.origin = (uint32_t)strtoul(argument(argc, argv, "origin="), NULL, 10);
+    plugin.origin = (uint32_t)strtoul(argument(argc, argv, "origin="), nullptr, 10);
     flock(fd, LOCK_SH);
     plugin.channel->execs_under_way -= plugin.origin != 0;
 

@@ -19,24 +19,24 @@ extern struct plugin {
 /* streams.c */
 
 /* The hook for a block that is translated now. Its data is the block's record. */
-qemu_execute_hook *stream_block_hook(void);
+qemu_execute_hook *stream_block_hook();
 /* Before a thread is created. Earlier hooks become slow, but QEMU then translates all blocks again. */
-void stream_expect_threads(void);
+void stream_expect_threads();
 /* For a hook that does more; `return_address` is that hook's own. */
 void stream_write_block(uint32_t record, void *return_address);
 void stream_write(enum event_kind kind, uint32_t value);
 /* Waits until Sonde has dealt with all that this thread has written. */
-void stream_drain(void);
+void stream_drain();
 /* Announces a thread, program or child, and returns the origin for it to name. */
 uint32_t stream_write_origin(enum event_kind kind);
 /* Tells Sonde that this thread is likely to end now. */
-void stream_expect_end(void);
+void stream_expect_end();
 void stream_set_paused(bool paused);
 /* For a child after fork, whose stream is its parent's. */
-void stream_forget(void);
-bool stream_is_heard(void);
-/* QEMU's state of this thread's CPU, which starts with its registers; NULL before its first block. */
-const uint8_t *stream_cpu_state(void);
+void stream_forget();
+bool stream_is_heard();
+/* QEMU's state of this thread's CPU, which starts with its registers; null before its first block. */
+const uint8_t *stream_cpu_state();
 
 /* registers.c */
 
@@ -48,17 +48,17 @@ bool registers_is_thumb(uint64_t address, struct bytes sizes, const uint8_t *cod
 
 /* records.c */
 
-/* The id of the record with these bytes, or EVENT_LOST. `is_new` may be NULL. */
+/* The id of the record with these bytes, or EVENT_LOST. `is_new` may be null. */
 uint32_t record_intern(struct bytes bytes, bool *is_new);
 uint32_t record_text(const char *text);
 
 /* mappings.c */
 
-void mappings_init(void);
+void mappings_init();
 struct code_place mappings_find(uint64_t guest_address);
 /* What was there has gone, for anonymous memory or for something unknown. */
 void mappings_replace(uint64_t guest_address, uint64_t size, bool is_anonymous);
-/* The guest's memory, or NULL where the guest itself would fault. */
+/* The guest's memory, or null where the guest itself would fault. */
 const void *guest_memory(uint64_t address, size_t size);
 const char *guest_string(uint64_t address);
 bool guest_word(uint64_t address, uint64_t *word);

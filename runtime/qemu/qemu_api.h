@@ -1,6 +1,5 @@
 /* The part of QEMU's plugin interface that Sonde uses, in versions 1 to 6. Distributions ship no header for it. */
 #pragma once
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -46,6 +45,6 @@ char *qemu_plugin_insn_disas(const struct qemu_instruction *instruction);
 const void *qemu_plugin_insn_data(const struct qemu_instruction *instruction, void *copy, size_t size);
 
 /* From QEMU 7.1. */
-__attribute__((weak)) const char *qemu_plugin_path_to_binary(void);
+__attribute__((weak)) const char *qemu_plugin_path_to_binary();
 /* From version 2. Only its presence matters. */
 __attribute__((weak)) void *qemu_plugin_scoreboard_new(size_t size);

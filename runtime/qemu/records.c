@@ -35,5 +35,5 @@ uint32_t record_intern(struct bytes bytes, bool *is_new)
 
 uint32_t record_text(const char *text)
 {
-    return record_intern((struct bytes){(const uint8_t *)text, strlen(text) + 1}, NULL);
+    return record_intern((struct bytes){(const uint8_t *)text, strlen(text) + 1}, nullptr);
 }

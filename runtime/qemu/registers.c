@@ -8,9 +8,9 @@
 
 /* By DWARF number. */
 #ifdef __x86_64__
-#define STATE_REGISTER 6 /* rbp */
+constexpr int STATE_REGISTER = 6; /* rbp */
 #else
-#define STATE_REGISTER 19 /* x19 */
+constexpr int STATE_REGISTER = 19; /* x19 */
 #endif
 
 struct search {
@@ -83,6 +83,6 @@ bool registers_is_thumb(uint64_t address, struct bytes sizes, const uint8_t *cod
     for (unsigned i = 0; state && i < 64; i++)
         if (state[FIRST_CANDIDATE + i] != is_thumb)
             candidates &= ~(UINT64_C(1) << i);
-    seen[is_thumb] |= state != NULL;
+    seen[is_thumb] |= state != nullptr;
     return latest = is_thumb;
 }

@@ -6,12 +6,12 @@
 /* The writer looks up from its work once in this many events. */
 enum { STRETCH = 4096 };
 enum { PREFETCH_DISTANCE = 256 };
-#define PATIENCE_NS (100 * NS_PER_MS)
+constexpr int64_t PATIENCE_NS = 100 * NS_PER_MS;
 
 /* Has no room, so that a thread with no stream always takes the slow way. */
 static struct stream no_stream;
 
-static __thread __attribute__((tls_model("initial-exec"))) struct writer {
+static thread_local __attribute__((tls_model("initial-exec"))) struct writer {
     struct stream *stream;
     const uint8_t *cpu_state;
     uint32_t ring_size;
@@ -23,7 +23,7 @@ static __thread __attribute__((tls_model("initial-exec"))) struct writer {
 static struct stream lone_stream;
 static bool has_threads;
 
-static bool uses_lone_stream(void)
+static bool uses_lone_stream()
 {
     return !has_threads && getpagesize() == sizeof lone_stream;
 }
@@ -39,7 +39,7 @@ static void use_stream(struct stream *stream)
         mremap(stream, 0, sizeof *stream, MREMAP_MAYMOVE | MREMAP_FIXED, &lone_stream);
 }
 
-void stream_expect_threads(void)
+void stream_expect_threads()
 {
     struct stream *own = writer.stream;
     use_stream(&no_stream);
@@ -57,13 +57,13 @@ static struct stream *claim_stream(struct channel *channel)
         return &channel->streams[index];
     }
     channel->threads_refused++;
-    return NULL;
+    return nullptr;
 }
 
-static void open_stream(void)
+static void open_stream()
 {
     struct channel *channel = plugin.channel;
-    struct stream *stream = channel->closed ? NULL : claim_stream(channel);
+    struct stream *stream = channel->closed ? nullptr : claim_stream(channel);
     writer.gave_up = !stream;
     if (!stream)
         return;
@@ -91,7 +91,7 @@ static void wake_reader(struct stream *stream, enum reader_sleep lightest)
     }
 }
 
-bool stream_is_heard(void)
+bool stream_is_heard()
 {
     struct channel *channel = plugin.channel;
     if (!channel->closed && channel_has_died(&channel->sonde_lives, 0))
@@ -126,7 +126,7 @@ static inline void put(struct stream *stream, struct replay_event *cursor, uint3
 }
 
 /* Makes room for one event. */
-static bool make_room(void)
+static bool make_room()
 {
     if (writer.stream == &no_stream && !writer.gave_up)
         open_stream();
@@ -139,7 +139,7 @@ static bool make_room(void)
             break;
         /* Until the stack pointer is found, each event comes this way. */
         stream->limit = stream->ring + MIN(position + (writer.cpu_state ? STRETCH : 1), writer.ring_size);
-        stream->guest_sp = writer.cpu_state ? registers_sp(writer.cpu_state) : NULL;
+        stream->guest_sp = writer.cpu_state ? registers_sp(writer.cpu_state) : nullptr;
         if (writer.paused != plugin.paused) {
             writer.paused = !writer.paused;
             put(stream, stream->cursor, EVENT_PAUSED, writer.paused);
@@ -166,19 +166,17 @@ ALWAYS_INLINE void on_block(struct stream *stream, void *record)
         stream_write_block((uint32_t)(uintptr_t)record, __builtin_return_address(0));
 }
 
-__attribute__((aligned(64))) static void on_lone_thread_block(unsigned cpu, void *record)
+__attribute__((aligned(64))) static void on_lone_thread_block(unsigned, void *record)
 {
-    (void)cpu;
     on_block(&lone_stream, record);
 }
 
-__attribute__((aligned(64))) static void on_any_thread_block(unsigned cpu, void *record)
+__attribute__((aligned(64))) static void on_any_thread_block(unsigned, void *record)
 {
-    (void)cpu;
     on_block(writer.stream, record);
 }
 
-qemu_execute_hook *stream_block_hook(void)
+qemu_execute_hook *stream_block_hook()
 {
     return uses_lone_stream() ? on_lone_thread_block : on_any_thread_block;
 }
@@ -189,7 +187,7 @@ void stream_write(enum event_kind kind, uint32_t value)
         put(writer.stream, writer.stream->cursor, kind, value);
 }
 
-void stream_drain(void)
+void stream_drain()
 {
     if (writer.stream != &no_stream)
         wait_for_reader(0);
@@ -203,7 +201,7 @@ uint32_t stream_write_origin(enum event_kind kind)
     return origin;
 }
 
-void stream_expect_end(void)
+void stream_expect_end()
 {
     writer.stream->ending = true;
     wake_reader(writer.stream, READER_NAPS);
@@ -217,16 +215,16 @@ void stream_set_paused(bool paused)
     struct channel *channel = plugin.channel;
     for (uint32_t index = 0; index < channel->streams_used; index++)
         if (channel->streams[index].process == plugin.process)
-            channel->streams[index].limit = NULL;
+            channel->streams[index].limit = nullptr;
 }
 
-void stream_forget(void)
+void stream_forget()
 {
     use_stream(&no_stream);
     writer.gave_up = false;
 }
 
-const uint8_t *stream_cpu_state(void)
+const uint8_t *stream_cpu_state()
 {
     return writer.cpu_state;
 }

@@ -59,7 +59,7 @@ static void note_handler(uint64_t action)
     if (!action || !guest_word(action, &address) || address <= 1) /* SIG_DFL, SIG_IGN */
         return;
     struct code_place place = mappings_find(plugin.isa == ISA_ARM ? address & ~UINT64_C(1) : address);
-    uint32_t id = record_intern((struct bytes){(const uint8_t *)&place, sizeof place}, NULL);
+    uint32_t id = record_intern((struct bytes){(const uint8_t *)&place, sizeof place}, nullptr);
     struct channel *channel = plugin.channel;
     for (uint32_t i = 0; id && i < MAX_HANDLERS; i++) {
         uint32_t present = 0;
@@ -73,7 +73,7 @@ static void note_handler(uint64_t action)
 static char emulator_name[16];
 
 /* The guest's threads are the host's, so they have the names that the guest gives them. */
-static void write_thread_name(void)
+static void write_thread_name()
 {
     char name[sizeof emulator_name] = "";
     prctl(PR_GET_NAME, name);
@@ -92,7 +92,7 @@ static bool read_strings(uint64_t address, string_vector *strings)
         if (!*vector_last(strings))
             return false;
     }
-    vector_push(strings, NULL);
+    vector_push(strings, nullptr);
     return true;
 }
 
@@ -103,23 +103,23 @@ static const char *lasting_path(struct arena *arena, int directory, const char *
         path = arena_printf(arena, "/proc/self/fd/%d%s%s", directory, *path ? "/" : "", path);
     if (strncmp(path, "/proc/", 6) != 0 && strncmp(path, "/dev/fd/", 8) != 0)
         return path;
-    AUTO_FREE char *real = realpath(path, NULL);
-    AUTO_FREE char *emulator = realpath("/proc/self/exe", NULL);
+    AUTO_FREE char *real = realpath(path, nullptr);
+    AUTO_FREE char *emulator = realpath("/proc/self/exe", nullptr);
     if (real && emulator && strcmp(real, emulator) == 0 && qemu_plugin_path_to_binary)
         return qemu_plugin_path_to_binary();
-    return real ? arena_copy(arena, bytes_of_string(real)) : NULL;
+    return real ? arena_copy(arena, bytes_of_string(real)) : nullptr;
 }
 
 /* QEMU would hand the exec to the host's kernel. Where this returns, it still does, and any error is the kernel's. */
 static void follow_exec(int directory, uint64_t path_address, uint64_t argv_address, uint64_t environment_address)
 {
-    AUTO_VECTOR string_vector argv = {0};
-    AUTO_VECTOR string_vector environment = {0};
+    AUTO_VECTOR string_vector argv = {};
+    AUTO_VECTOR string_vector environment = {};
     const char *asked = guest_string(path_address);
     if (!asked || !read_strings(argv_address, &argv) || !read_strings(environment_address, &environment) ||
         !stream_is_heard())
         return;
-    CLEANUP(guest_deinit) struct guest guest = {0};
+    CLEANUP(guest_deinit) struct guest guest = {};
     const struct emulator_table *emulators = &plugin.channel->emulators;
     const char *path = lasting_path(&guest.arena, directory, asked);
     if (path && guest_resolve(&guest, path, argv.items) != 0)
@@ -169,7 +169,7 @@ static uint64_t guest_value(uint64_t value)
 }
 
 /* What this thread's mmap or mremap has asked for. */
-static __thread struct {
+static thread_local struct {
     uint64_t size;
     bool is_anonymous;
 } requested;
@@ -214,14 +214,14 @@ static void on_result(uint64_t id, unsigned cpu, int64_t number, int64_t result)
         mappings_replace(guest_value((uint64_t)result), requested.size, requested.is_anonymous);
 }
 
-static __thread uint32_t fork_origin;
+static thread_local uint32_t fork_origin;
 
-static void before_fork(void)
+static void before_fork()
 {
     fork_origin = stream_write_origin(EVENT_FORK);
 }
 
-static void in_child(void)
+static void in_child()
 {
     plugin.process = ++plugin.channel->last_serial;
     plugin.origin = fork_origin;
@@ -231,7 +231,7 @@ static void in_child(void)
 void syscalls_install(uint64_t id)
 {
     prctl(PR_GET_NAME, emulator_name);
-    pthread_atfork(before_fork, NULL, in_child);
+    pthread_atfork(before_fork, nullptr, in_child);
     qemu_plugin_register_vcpu_syscall_cb(id, on_call);
     qemu_plugin_register_vcpu_syscall_ret_cb(id, on_result);
 }

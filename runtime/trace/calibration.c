@@ -11,7 +11,7 @@ static void (*volatile const enter_hook)(uint64_t, uint64_t) = hook_enter;
 static void (*volatile const exit_hook)(uint64_t, uint64_t) = hook_exit;
 static struct trace_node *probe_node;
 
-static __attribute__((noinline)) void empty_function_with_cyg(void)
+static __attribute__((noinline)) void empty_function_with_cyg()
 {
     enter_hook((uint64_t)empty_function_with_cyg, (uint64_t)__builtin_return_address(0));
     exit_hook((uint64_t)empty_function_with_cyg, (uint64_t)__builtin_return_address(0));
@@ -32,13 +32,11 @@ static void insert_in_order(uint32_t *values, int count, uint64_t value)
 }
 
 /* The median round, since an interrupt may fall in any. False if the fast path closed meanwhile. */
-static bool measure(struct trace_lane *lane, enum trace_hook_kind kind, struct trace_hook_cost *cost)
+static bool measure(struct trace_lane *lane, [[maybe_unused]] enum trace_hook_kind kind, struct trace_hook_cost *cost)
 {
-    void (*probe)(void) = empty_function_with_cyg;
+    void (*probe)() = empty_function_with_cyg;
 #if defined(__x86_64__)
     probe = kind == HOOK_FENTRY ? empty_function_with_fentry : probe;
-#else
-    (void)kind;
 #endif
     uint32_t inner[ROUNDS], whole[ROUNDS];
     uint64_t epoch = __atomic_load_n(&process_page.epoch, __ATOMIC_RELAXED);
@@ -66,7 +64,7 @@ static void remeasure(struct trace_lane *lane, enum trace_hook_kind kind)
 {
     if (!process_page.calibration_lane) {
         probe_node = shared_allocate(sizeof *probe_node);
-        process_page.calibration_lane = probe_node ? lane_create() : NULL;
+        process_page.calibration_lane = probe_node ? lane_create() : nullptr;
     }
     if (!process_page.calibration_lane)
         return;
@@ -85,7 +83,7 @@ static void remeasure(struct trace_lane *lane, enum trace_hook_kind kind)
  * the ratio of time passed to time on a CPU since the last call, if the thread never slept. */
 static uint64_t measure_stretch(struct trace_lane *lane)
 {
-    struct rusage counts = {0};
+    struct rusage counts = {};
     getrusage(RUSAGE_THREAD, &counts);
     struct trace_usage old = lane->usage;
     lane->usage = (struct trace_usage){kernel_clock_ns(CLOCK_MONOTONIC), kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID),

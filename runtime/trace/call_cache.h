@@ -12,7 +12,7 @@ struct cached_call {
 };
 
 enum { PARENT_SHIFT = 6 };
-#define CACHE_SLOW_ONLY ((uint64_t)1 << 63)
+constexpr uint64_t CACHE_SLOW_ONLY = (uint64_t)1 << 63;
 
 /* The two entries, on one cache line, in which a call may be. Functions that lie side by side and have one caller
  * get neighbouring lines, which suits the CPU's caches and makes collisions rarer than chance would. */
@@ -32,7 +32,7 @@ ALWAYS_INLINE const struct cached_call *cache_find(const struct trace_lane *lane
     if (LIKELY(entry->site == site) && LIKELY(entry->parent == parent) && LIKELY(entry->distance == distance))
         return entry;
     entry++;
-    return entry->site == site && entry->parent == parent && entry->distance == distance ? entry : NULL;
+    return entry->site == site && entry->parent == parent && entry->distance == distance ? entry : nullptr;
 }
 
 #pragma GCC visibility push(hidden)

@@ -15,7 +15,7 @@ static void *take_freed(unsigned size_class)
         if (__atomic_compare_exchange_n(list, &head, rest, true, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE))
             return block;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Blocks of different threads share no cache line unless they are smaller than one. */
@@ -25,7 +25,7 @@ static void *take_fresh(size_t size)
     do {
         start = roundup(used, MIN(size, CACHE_LINE));
         if (start + size > runtime.settings->size)
-            return NULL;
+            return nullptr;
     } while (!__atomic_compare_exchange_n(&runtime.state->used, &used, start + size, true, __ATOMIC_RELAXED,
                                           __ATOMIC_RELAXED));
     return runtime.memory.base + start;
@@ -35,7 +35,7 @@ static void *allocate(size_t size, bool zeroed)
 {
     unsigned size_class = trace_size_class(size);
     if (size_class >= TRACE_SIZE_CLASSES)
-        return NULL;
+        return nullptr;
     uint64_t *words = take_freed(size_class);
     if (!words)
         return take_fresh((size_t)1 << size_class);
@@ -78,13 +78,13 @@ void channel_publish(struct trace_record *record, enum trace_record_kind kind)
 }
 
 /* The kernel marks a robust mutex when its owner dies, however that happens. */
-static bool launcher_listens(void)
+static bool launcher_listens()
 {
     int owner = __atomic_load_n(&runtime.settings->launcher_alive.__data.__lock, __ATOMIC_RELAXED);
     return owner && !(owner & FUTEX_OWNER_DIED);
 }
 
-static void wake_launcher(void)
+static void wake_launcher()
 {
     __atomic_add_fetch(&runtime.state->doorbell, 1, __ATOMIC_RELEASE);
     system_call(SYS_futex, (long)&runtime.state->doorbell, FUTEX_WAKE, 1, 0);
@@ -104,7 +104,7 @@ static bool wait_until_within(uint32_t *word, uint32_t least, uint32_t most)
 
 void channel_ask(enum trace_topic topic, const void *subject, enum trace_fact fact)
 {
-    struct trace_question *question = launcher_listens() ? shared_allocate(sizeof *question) : NULL;
+    struct trace_question *question = launcher_listens() ? shared_allocate(sizeof *question) : nullptr;
     if (!question)
         return;
     *question = (struct trace_question){.topic = topic, .subject = shared_id(subject), .fact = fact};
@@ -116,9 +116,9 @@ void channel_ask(enum trace_topic topic, const void *subject, enum trace_fact fa
 
 void channel_send_spans(struct trace_lane *lane, bool are_last)
 {
-    struct trace_spans *full = lane->spans, *next = NULL;
+    struct trace_spans *full = lane->spans, *next = nullptr;
     if (!are_last) {
-        next = launcher_listens() ? shared_allocate_unzeroed(sizeof *next) : NULL;
+        next = launcher_listens() ? shared_allocate_unzeroed(sizeof *next) : nullptr;
         if (!next) {
             __atomic_add_fetch(&runtime.state->lost_spans, full->count, __ATOMIC_RELAXED);
             full->count = 0;

@@ -67,7 +67,7 @@ static void enter_function(struct event *event)
     uint64_t cfa = frame_made_tail_call(top, sp) ? locate_tail_caller(event)
                    : known                       ? sp + known->cfa_offset
                                                  : locate_caller(event);
-    known = lane->top == top ? known : NULL;
+    known = lane->top == top ? known : nullptr;
     bool will_repeat = !known && lane->top == top && !is_nested;
     if (!make_room(event))
         return;
@@ -152,7 +152,7 @@ static void end_zone(const struct event *event)
 static void exit_function(struct event *event)
 {
     struct trace_lane *lane = event->lane;
-    struct trace_frame *frame = has_overflowed(event) ? NULL : locate_returning(event);
+    struct trace_frame *frame = has_overflowed(event) ? nullptr : locate_returning(event);
     if (!frame)
         return;
     if (!event->function && frame == lane->top && !(frame->context.flags & FRAME_ENDS_ZONE) && await_tail_call(event))
@@ -295,7 +295,7 @@ static void reclaim(void *context)
     struct trace_lane *lane = context;
     if (lane->inner) {
         reclaim(lane->inner);
-        struct event event = {0};
+        struct event event = {};
         event_begin(&event, lane->inner);
         stacks_close_all(&event);
         finish_inner_lane(lane->inner);
@@ -313,7 +313,7 @@ static void add_inner_lane(void *context)
     channel_publish(&outer->inner->record, RECORD_LANE);
 }
 
-/* The outermost lane on which no hook is running, now marked as busy; or NULL. */
+/* The outermost lane on which no hook is running, now marked as busy; or null. */
 static struct trace_lane *claim_lane(uint64_t sp, uint64_t **claimed_gate)
 {
     struct trace_lane *lane = thread_first_lane();
@@ -338,7 +338,7 @@ static void handle(struct event *event, void (*work)(struct event *event), bool 
 {
     if (this_thread.guarded || !process_join())
         return;
-    uint64_t *gate = NULL;
+    uint64_t *gate = nullptr;
     struct trace_lane *lane = claim_lane(event->sp, &gate);
     if (!lane) {
         __atomic_add_fetch(&runtime.state->lost_calls, is_call, __ATOMIC_RELAXED);
@@ -368,12 +368,12 @@ static void handle(struct event *event, void (*work)(struct event *event), bool 
     *gate = event->paused || lane->outer || lane->unbound.slot ? GATE_CLOSED : epoch | runtime.gate_bits;
 }
 
-static bool is_calibrating(void)
+static bool is_calibrating()
 {
     return this_thread.guarded && this_thread.lane && this_thread.lane == process_page.calibration_lane;
 }
 
-static void aim_gcc_hooks(void (**targets)(void))
+static void aim_gcc_hooks([[maybe_unused]] void (**targets)())
 {
 #if defined(__x86_64__)
     if (process_join()) {
@@ -381,8 +381,6 @@ static void aim_gcc_hooks(void (**targets)(void))
         targets[0] = hook_fentry;
         targets[1] = hook_return;
     }
-#else
-    (void)targets;
 #endif
 }
 
@@ -390,7 +388,7 @@ void event_enter(uint64_t function, uint64_t call_site, uint64_t sp, uint64_t si
 {
     struct event event = {function, call_site, sp, site, fp};
     if (function == REQUEST_GCC_HOOKS)
-        aim_gcc_hooks((void (**)(void))call_site);
+        aim_gcc_hooks((void (**)())call_site);
     else if (function >= SONDE_MARK_ && function <= SONDE_ZONE_END_)
         handle(&event, serve_request, false);
     else if (is_calibrating())
@@ -412,8 +410,8 @@ void event_land(uint64_t sp, uint64_t site, bool is_catch)
                false);
 }
 
-void event_catch_up(void)
+void event_catch_up()
 {
     if (this_thread.lane && this_thread.lane->unbound.slot && !gate_is_busy(this_thread.gate))
-        handle(&(struct event){.sp = (uint64_t)__builtin_frame_address(0)}, NULL, false);
+        handle(&(struct event){.sp = (uint64_t)__builtin_frame_address(0)}, nullptr, false);
 }

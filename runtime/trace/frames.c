@@ -104,7 +104,7 @@ void frames_pop(const struct event *event, struct moment when)
         return;
     struct trace_context caller = frame[-1].context;
     bool caller_is_whole = caller.node >= CONTEXT_ROOT_COUNT && !(caller.flags & FRAME_MERGED);
-    trace_frame_close(frame, shared_at(frame->context.node), caller_is_whole ? shared_at(caller.node) : NULL,
+    trace_frame_close(frame, shared_at(frame->context.node), caller_is_whole ? shared_at(caller.node) : nullptr,
                       runtime.timed, when.on_lane);
     if (frame->context.flags & FRAME_MERGED)
         context_tree_leave(&runtime.memory, frame->context.node);

@@ -20,7 +20,7 @@ static int (*real_dlclose)(void *handle);
 
 __attribute__((visibility("hidden"))) void *hear_call(const void *argument, unsigned index, uint64_t sp, uint64_t site);
 
-extern void end_catch(void) __asm__("__cxa_end_catch") __attribute__((weak, visibility("default")));
+extern void end_catch() __asm__("__cxa_end_catch") __attribute__((weak, visibility("default")));
 
 /* glibc hides the stack pointer in a jmp_buf with a secret of the process. */
 static uint64_t pointer_guard;
@@ -36,7 +36,7 @@ static uint64_t scrambled_sp(const uint64_t *buffer)
 #endif
 }
 
-static __attribute__((noinline)) void find_pointer_guard(void)
+static __attribute__((noinline)) void find_pointer_guard()
 {
     jmp_buf buffer;
     uint64_t sp;
@@ -50,9 +50,8 @@ static __attribute__((noinline)) void find_pointer_guard(void)
 }
 
 /* Early, since these are called from signal handlers, and dlsym forgets what dlerror would say. */
-static void find_real_functions(void *unused)
+static void find_real_functions(void *)
 {
-    (void)unused;
     for (size_t i = 0; i < ARRAY_COUNT(functions); i++)
         if (functions[i].effect != CATCHES || end_catch)
             functions[i].real = dlsym(RTLD_NEXT, functions[i].name);
@@ -60,17 +59,17 @@ static void find_real_functions(void *unused)
     find_pointer_guard();
 }
 
-__attribute__((constructor(101))) static void interposed_begin(void)
+__attribute__((constructor(101))) static void interposed_begin()
 {
-    run_guarded(find_real_functions, NULL);
+    run_guarded(find_real_functions, nullptr);
 }
 
 /* A plugin may have brought a C++ library that only it can see. */
 static void *find_through_caller(const char *name, uint64_t site)
 {
     Dl_info caller;
-    void *handle = dladdr((void *)site, &caller) ? dlopen(caller.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    void *real = handle ? dlsym(handle, name) : NULL;
+    void *handle = dladdr((void *)site, &caller) ? dlopen(caller.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+    void *real = handle ? dlsym(handle, name) : nullptr;
     if (handle)
         real_dlclose(handle);
     return real;
@@ -88,7 +87,7 @@ static void *find_real(unsigned index, uint64_t site)
     return real;
 }
 
-static void note_switch(void)
+static void note_switch()
 {
     if (this_thread.lane && runtime.timed && !gate_is_busy(this_thread.gate) && !this_thread.switched_at) {
         this_thread.switched_at = trace_read_clock(runtime.settings);
@@ -122,9 +121,8 @@ void *hear_call(const void *argument, unsigned index, uint64_t sp, uint64_t site
     return real;
 }
 
-static void forget_mappings(void *unused)
+static void forget_mappings(void *)
 {
-    (void)unused;
     process_lock();
     places_forget_mappings(false);
     __atomic_add_fetch(&runtime.unloads, 1, __ATOMIC_RELEASE);
@@ -138,6 +136,6 @@ __attribute__((visibility("default"))) int dlclose(void *handle)
         interposed_begin();
     int result = real_dlclose(handle);
     if (process_page.record)
-        run_guarded(forget_mappings, NULL);
+        run_guarded(forget_mappings, nullptr);
     return result;
 }

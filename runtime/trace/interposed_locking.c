@@ -25,7 +25,7 @@ static void visit_mapping(struct own_mappings *all, uint64_t start, uint64_t end
 static void visit_own_mappings(void *all)
 {
     int fd = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
-    uint64_t ends[2] = {0};
+    uint64_t ends[2] = {};
     size_t field = 0;
     char text[512];
     for (ssize_t size; (size = read(fd, text, sizeof text)) > 0;) {
@@ -49,7 +49,7 @@ __attribute__((visibility("default"))) int mlockall(int flags)
         return (int)syscall(SYS_mlockall, flags);
     struct own_mappings all = {.flags = flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0};
     long refusal = system_call(SYS_mlockall, flags | MCL_ONFAULT, 0, 0, 0);
-    struct rlimit limit = {0};
+    struct rlimit limit = {};
     getrlimit(RLIMIT_MEMLOCK, &limit);
     run_guarded(visit_own_mappings, &all);
     if (refusal && (refusal != -ENOMEM || !all.size || all.size > limit.rlim_cur)) {

@@ -16,9 +16,9 @@ enum {
 };
 
 #if defined(__x86_64__)
-#define CALLS_PUSH_RETURN_ADDRESS true
+constexpr bool CALLS_PUSH_RETURN_ADDRESS = true;
 #else
-#define CALLS_PUSH_RETURN_ADDRESS false
+constexpr bool CALLS_PUSH_RETURN_ADDRESS = false;
 #endif
 
 static uint64_t word_at(uint64_t address)
@@ -128,7 +128,7 @@ static void find_candidates(const struct trace_lane *lane, uint64_t address, str
         return;
     struct trace_stack *next = stack_above(lane, address);
     add_candidate(lane, next, address, all);
-    add_candidate(lane, next ? stack_above(lane, next->base + 1) : NULL, address, all);
+    add_candidate(lane, next ? stack_above(lane, next->base + 1) : nullptr, address, all);
     add_candidate(lane, shared_at(lane->thread_stack), address, all);
 }
 
@@ -243,7 +243,7 @@ uint64_t locate_caller(struct event *event)
     struct candidates all;
     find_candidates(lane, cfa, &all);
     const struct candidate *nearest = all.nearest_first;
-    const struct trace_frame *top = all.count ? stack_top(lane, nearest->stack) : NULL;
+    const struct trace_frame *top = all.count ? stack_top(lane, nearest->stack) : nullptr;
     if (!top || nearest->frame == top || nearest->frame[1].cfa != cfa || !is_inlined_in(event, nearest->frame + 1)) {
         settle_on_caller(event, &all, cfa);
         return cfa;
@@ -278,7 +278,7 @@ static struct trace_frame *returning_frame(const struct event *event, const stru
     for (uint64_t cfa = frame->cfa; frame->cfa == cfa && cfa != UINT64_MAX; frame--)
         if (frame->function == event->function && (event->function || frame->sp == event->sp))
             return frame;
-    return NULL;
+    return nullptr;
 }
 
 struct trace_frame *locate_returning(struct event *event)
@@ -299,7 +299,7 @@ struct trace_frame *locate_returning(struct event *event)
         stack_switch(event, candidate->stack);
         return frame;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* A function that calls setjmp is never inlined. For one that catches, the debug information tells. */

@@ -5,7 +5,7 @@
 #define KNOWN(name, number, expression) .set name, number
 #else
 #include "call_cache.h"
-#define KNOWN(name, number, expression) _Static_assert((number) == (expression), #name)
+#define KNOWN(name, number, expression) static_assert((number) == (expression), #name)
 #endif
 
 KNOWN(THREAD_GATE, 0, offsetof(struct this_thread, gate));

@@ -102,7 +102,7 @@ static void identify_file(const struct image *image, const Elf64_Phdr *code, str
     char *end = append_hex(stpcpy(link, "/proc/self/map_files/"), module->code_start);
     *append_hex(stpcpy(end, "-"), module->code_end) = 0;
     /* As /proc knows it, which may be outside this process's namespace. */
-    module->pid = readlink("/proc/self", pid, sizeof pid - 1) > 0 ? (int32_t)strtol(pid, NULL, 10) : 0;
+    module->pid = readlink("/proc/self", pid, sizeof pid - 1) > 0 ? (int32_t)strtol(pid, nullptr, 10) : 0;
 
     ssize_t length = readlink(link, path, TRACE_MAX_PATH - 1);
     /* Anyone may open this link. It leads to the loader instead if that was run as the command. */
@@ -135,7 +135,7 @@ static struct trace_module *intern_module(const struct trace_module *wanted)
     /* Two processes may both add a module. That only costs a little memory. */
     struct trace_module *module = shared_allocate(size);
     if (!module)
-        return NULL;
+        return nullptr;
     memcpy(module, wanted, size);
     while (!__atomic_compare_exchange_n(newest, &module->next, shared_id(module), true, __ATOMIC_RELEASE,
                                         __ATOMIC_RELAXED))
@@ -161,7 +161,7 @@ static bool describe_image(const struct image *image, struct mapping *mapping)
         mapping->start = MIN(mapping->start, image->bias + header->p_vaddr);
         mapping->end = MAX(mapping->end, image->bias + header->p_vaddr + header->p_memsz);
     }
-    struct trace_module *module = mapping->end ? intern_module(&wanted.module) : NULL;
+    struct trace_module *module = mapping->end ? intern_module(&wanted.module) : nullptr;
     if (module && !module->opened)
         channel_ask(ASK_OPEN_MODULE, module, 0);
     mapping->module = module ? shared_id(module) : TRACE_NO_MODULE;
@@ -174,10 +174,10 @@ static void add_mapping(const struct mapping *mapping)
     while (row < mapping_count && (mappings[row].module != mapping->module || mappings[row].bias != mapping->bias))
         row++;
     if (row == mapping_count) {
-        struct trace_mapping *record = row < MOST_MAPPINGS ? shared_allocate(sizeof *record) : NULL;
+        struct trace_mapping *record = row < MOST_MAPPINGS ? shared_allocate(sizeof *record) : nullptr;
         if (!record)
             return;
-        *record = (struct trace_mapping){{0}, shared_id(process_page.record), mapping->module, mapping->bias};
+        *record = (struct trace_mapping){{}, shared_id(process_page.record), mapping->module, mapping->bias};
         channel_publish(&record->record, RECORD_MAPPING);
         mappings[row] = *mapping;
         __atomic_store_n(&mapping_count, row + 1, __ATOMIC_RELEASE);
@@ -217,7 +217,7 @@ static const struct mapping *known_mapping(struct trace_lane *lane, uint64_t add
     for (uint32_t row = __atomic_load_n(&mapping_count, __ATOMIC_ACQUIRE); row--;)
         if (mapping_holds(&mappings[row], address))
             return &mappings[lane->last_mapping = row];
-    return NULL;
+    return nullptr;
 }
 
 static const struct mapping *find_mapping(struct trace_lane *lane, uint64_t address)
@@ -254,7 +254,7 @@ static struct trace_place *search_chain(uint32_t id, const struct place_key *key
         if (same == key->name_length && !place->name[same])
             return place;
     }
-    return NULL;
+    return nullptr;
 }
 
 static struct trace_place *intern_place(const struct place_key *key)
@@ -262,7 +262,7 @@ static struct trace_place *intern_place(const struct place_key *key)
     uint32_t *chain = chain_of(key), head = __atomic_load_n(chain, __ATOMIC_ACQUIRE);
     struct trace_place *known = search_chain(head, key);
     size_t size = offsetof(struct trace_place, name) + key->name_length + 1;
-    struct trace_place *place = known ? NULL : shared_allocate(size);
+    struct trace_place *place = known ? nullptr : shared_allocate(size);
     if (!place)
         return known;
     place->module = key->module;
@@ -309,13 +309,13 @@ const struct trace_place *place_of_call(struct trace_lane *lane, uint64_t return
 {
     const struct mapping *mapping = find_mapping(lane, return_addr - 1);
     struct trace_place *place =
-        mapping ? intern_place(&(struct place_key){mapping->module, return_addr - 1 - mapping->bias}) : NULL;
-    return place ? place_with_fact(shared_id(place), fact) : NULL;
+        mapping ? intern_place(&(struct place_key){mapping->module, return_addr - 1 - mapping->bias}) : nullptr;
+    return place ? place_with_fact(shared_id(place), fact) : nullptr;
 }
 
 bool calls_share_function(struct trace_lane *lane, uint64_t hook_site, uint64_t return_addr)
 {
-    const struct mapping *mapping = hook_site ? find_mapping(lane, hook_site - 1) : NULL;
+    const struct mapping *mapping = hook_site ? find_mapping(lane, hook_site - 1) : nullptr;
     if (!mapping || !mapping_holds(mapping, return_addr - 1))
         return false;
     const struct trace_place *hook = place_of_call(lane, hook_site, FACT_FUNCTION);

@@ -14,7 +14,7 @@
 
 struct process_page process_page;
 struct runtime runtime;
-_Thread_local struct this_thread this_thread = {.gate = GATE_CLOSED};
+thread_local struct this_thread this_thread = {.gate = GATE_CLOSED};
 
 static bool has_looked_for_launcher;
 /* These outlive a fork, which the page does not. */
@@ -56,18 +56,18 @@ void run_guarded(void (*work)(void *context), void *context)
     system_call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask);
 }
 
-void process_lock(void)
+void process_lock()
 {
     while (__atomic_test_and_set(&process_page.locked, __ATOMIC_ACQUIRE))
         system_call(SYS_nanosleep, (long)&(struct timespec){.tv_nsec = 1000}, 0, 0, 0);
 }
 
-void process_unlock(void)
+void process_unlock()
 {
     __atomic_clear(&process_page.locked, __ATOMIC_RELEASE);
 }
 
-void process_advance_epoch(void)
+void process_advance_epoch()
 {
     uint64_t epoch = __atomic_add_fetch(&last_epoch, GATE_BITS + 1, __ATOMIC_ACQ_REL) | GATE_OPEN;
     __atomic_store_n(&process_page.epoch, epoch, __ATOMIC_RELEASE);
@@ -79,20 +79,20 @@ static const struct trace_settings *map_memory(const char *path)
 {
     int fd = open(path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
-        return NULL;
+        return nullptr;
     struct trace_settings found;
     void *memory = MAP_FAILED;
     if (pread(fd, &found, sizeof found, 0) == sizeof found && found.magic == TRACE_MAGIC && flock(fd, LOCK_SH) == 0)
-        memory = mmap(NULL, found.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
+        memory = mmap(nullptr, found.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
     close(fd);
     if (memory == MAP_FAILED)
-        return NULL;
+        return nullptr;
     mprotect(memory, TRACE_SETTINGS_SIZE, PROT_READ);
     madvise(memory, found.size, MADV_DONTDUMP);
     return memory;
 }
 
-static uint64_t find_makecontext_return(void)
+static uint64_t find_makecontext_return()
 {
     static ucontext_t context;
     static uint64_t stack[16];
@@ -136,7 +136,7 @@ static uint64_t inode_of(const char *path)
     return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-static void announce_process(void)
+static void announce_process()
 {
     struct trace_process *process = shared_allocate(sizeof *process);
     if (!process)
@@ -154,13 +154,12 @@ static void announce_process(void)
     __atomic_store_n(&process_page.record, process, __ATOMIC_RELEASE);
 }
 
-static void join(void *unused)
+static void join(void *)
 {
-    (void)unused;
     process_lock();
     if (!has_looked_for_launcher) {
         const char *path = secure_getenv(TRACE_MEMORY_VARIABLE);
-        const struct trace_settings *settings = path ? map_memory(path) : NULL;
+        const struct trace_settings *settings = path ? map_memory(path) : nullptr;
         if (settings)
             attach(settings);
         __atomic_store_n(&has_looked_for_launcher, true, __ATOMIC_RELEASE);
@@ -170,14 +169,14 @@ static void join(void *unused)
     process_unlock();
 }
 
-bool process_join(void)
+bool process_join()
 {
     if (LIKELY(__atomic_load_n(&process_page.record, __ATOMIC_ACQUIRE)))
         return true;
     /* There is no environment yet while the loader runs the resolvers of indirect functions. */
     if (__atomic_load_n(&has_looked_for_launcher, __ATOMIC_ACQUIRE) ? !runtime.settings : !environ)
         return false;
-    run_guarded(join, NULL);
+    run_guarded(join, nullptr);
     return process_page.record;
 }
 
@@ -196,13 +195,13 @@ void process_set_paused(bool paused)
 }
 
 /* Before the program can change its environment, its user or its root. */
-__attribute__((constructor(101))) static void process_begin(void)
+__attribute__((constructor(101))) static void process_begin()
 {
     process_join();
 }
 
 /* Only makes the last times more exact. Calls go on being traced. */
-__attribute__((destructor(101))) void process_end(void)
+__attribute__((destructor(101))) void process_end()
 {
     struct trace_process *process = process_page.record;
     bool is_vfork_child = process && process->pid != system_call(SYS_getpid, 0, 0, 0, 0);

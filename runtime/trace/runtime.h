@@ -31,7 +31,7 @@ static inline long system_call(long number, long first, long second, long third,
 
 static inline uint64_t kernel_clock_ns(clockid_t clock)
 {
-    struct timespec now = {0};
+    struct timespec now = {};
     system_call(SYS_clock_gettime, clock, (long)&now, 0, 0);
     return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
@@ -47,14 +47,14 @@ static inline bool is_readable(uint64_t address)
 /* process.c: the process, and its link to the launcher. */
 
 #if defined(__x86_64__)
-#define LARGEST_PAGE 4096
+constexpr int LARGEST_PAGE = 4096;
 #else
-#define LARGEST_PAGE 65536
+constexpr int LARGEST_PAGE = 65536;
 #endif
 
 /* The kernel zeroes this page in a forked child, however the fork was made. */
 struct process_page {
-    _Alignas(
+    alignas(
         LARGEST_PAGE) uint64_t epoch; /* It has GATE_OPEN, and changes when every thread must leave the fast path. */
     struct trace_process *record;
     bool locked, calibrating;
@@ -65,7 +65,7 @@ struct runtime {
     bool timed;
     uint64_t gate_bits; /* What an open gate has besides the epoch. */
     struct context_memory memory;
-    const struct trace_settings *settings; /* NULL unless the process is traced. */
+    const struct trace_settings *settings; /* Null unless the process is traced. */
     struct trace_state *state;
     bool has_gcc_hooks;          /* Which, unlike ordinary calls, must keep the vector registers. */
     uint32_t unloads;            /* Counts calls to dlclose. */
@@ -93,7 +93,7 @@ struct this_thread {
 
 extern struct process_page process_page;
 extern struct runtime runtime;
-extern _Thread_local struct this_thread this_thread;
+extern thread_local struct this_thread this_thread;
 
 static inline void *shared_at(uint32_t id)
 {
@@ -108,17 +108,17 @@ static inline uint32_t shared_id(const void *pointer)
 /* Runs `work` with signals blocked and hooks ignored, and afterwards restores errno and the vector registers. */
 void run_guarded(void (*work)(void *context), void *context);
 /* False if the process is not traced. */
-bool process_join(void);
+bool process_join();
 /* Only under run_guarded. */
-void process_lock(void);
-void process_unlock(void);
-void process_advance_epoch(void);
+void process_lock();
+void process_unlock();
+void process_advance_epoch();
 void process_set_paused(bool paused);
-void process_end(void);
+void process_end();
 
 /* channel.c: memory and messages. */
 
-/* These give NULL when memory has run out. */
+/* These give null when memory has run out. */
 void *shared_allocate(size_t size);
 void *shared_allocate_unzeroed(size_t size);
 void shared_free(void *block, size_t size);
@@ -134,7 +134,7 @@ size_t text_length(const char *text, size_t most);
 uint32_t place_of_function(struct trace_lane *lane, uint64_t runtime_addr);
 uint32_t place_of_zone(const char *name);
 const struct trace_place *place_with_fact(uint32_t id, enum trace_fact fact);
-/* What is known of the call that returns to this address; NULL if it lies in no module. */
+/* What is known of the call that returns to this address; null if it lies in no module. */
 const struct trace_place *place_of_call(struct trace_lane *lane, uint64_t return_addr, enum trace_fact fact);
 bool calls_share_function(struct trace_lane *lane, uint64_t hook_site, uint64_t return_addr);
 bool call_is_from_traced_function(struct trace_lane *lane, uint64_t return_addr);
@@ -192,10 +192,10 @@ void frames_add_span(const struct event *event, const struct trace_frame *frame,
 
 /* stacks.c: a lane's stacks, and moving between them. */
 
-/* NULL when memory has run out. A base of 0 is set by the first call. */
+/* Null when memory has run out. A base of 0 is set by the first call. */
 struct trace_stack *stack_create(struct trace_lane *lane, enum trace_stack_kind kind, uint64_t base, uint32_t root);
 void stack_set_base(struct trace_lane *lane, struct trace_stack *stack, uint64_t base);
-/* Of those besides the thread's own, the one with the lowest base from `address` up, or NULL. */
+/* Of those besides the thread's own, the one with the lowest base from `address` up, or null. */
 struct trace_stack *stack_above(const struct trace_lane *lane, uint64_t address);
 void stack_switch(struct event *event, struct trace_stack *stack);
 /* Points the lane at its current stack, which a hook that was abandoned may have left undone. */
@@ -211,17 +211,17 @@ uint32_t stack_root(bool began_earlier);
 uint64_t locate_caller(struct event *event);
 /* The same for a call to the runtime itself. */
 void locate_requester(struct event *event);
-/* The frame that is returning, now on the current stack, or NULL. */
+/* The frame that is returning, now on the current stack, or null. */
 struct trace_frame *locate_returning(struct event *event);
 /* After longjmp, or where an exception is caught. */
 void locate_landing(struct event *event, bool is_catch);
 
 /* threads.c */
 
-/* The calling thread's first lane, or NULL. */
-struct trace_lane *thread_first_lane(void);
-struct trace_lane *lane_create(void);
-void threads_init(void);
+/* The calling thread's first lane, or null. */
+struct trace_lane *thread_first_lane();
+struct trace_lane *lane_create();
+void threads_init();
 
 /* events.c: the slow path. */
 
@@ -229,7 +229,7 @@ void event_enter(uint64_t function, uint64_t call_site, uint64_t sp, uint64_t si
 void event_exit(uint64_t function, uint64_t call_site, uint64_t sp, uint64_t site, uint64_t fp);
 void event_land(uint64_t sp, uint64_t site, bool is_catch);
 /* Settles what would otherwise wait for the thread's next event. */
-void event_catch_up(void);
+void event_catch_up();
 /* Sets the event's times. */
 void event_begin(struct event *event, struct trace_lane *lane);
 
@@ -247,9 +247,9 @@ void hook_exit_portably(uint64_t function, uint64_t call_site, uint64_t sp, uint
 void hook_enter(uint64_t function, uint64_t call_site);
 void hook_exit(uint64_t function, uint64_t call_site);
 #if defined(__x86_64__)
-void hook_fentry(void);
-void hook_return(void);
-void empty_function_with_fentry(void);
+void hook_fentry();
+void hook_return();
+void empty_function_with_fentry();
 void call_saving_vectors(void (*work)(void *context), void *context, bool has_xsave);
 #endif
 

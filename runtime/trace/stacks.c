@@ -58,7 +58,7 @@ static void treap_remove(uint32_t *link, uint32_t id)
 
 struct trace_stack *stack_above(const struct trace_lane *lane, uint64_t address)
 {
-    struct trace_stack *found = NULL;
+    struct trace_stack *found = nullptr;
     for (uint32_t id = lane->other_stacks; id;) {
         struct trace_stack *stack = stack_at(id);
         found = stack->base >= address ? stack : found;
@@ -93,9 +93,9 @@ uint32_t stack_root(bool began_earlier)
 struct trace_stack *stack_create(struct trace_lane *lane, enum trace_stack_kind kind, uint64_t base, uint32_t root)
 {
     struct trace_frame *frames = shared_allocate_unzeroed(FIRST_FRAMES_SIZE);
-    struct trace_stack *stack = frames ? shared_allocate(sizeof *stack) : NULL;
+    struct trace_stack *stack = frames ? shared_allocate(sizeof *stack) : nullptr;
     if (!stack)
-        return NULL;
+        return nullptr;
     /* No function lies at 1, so no return matches the first frame. */
     frames[0] = (struct trace_frame){.sp = base, .cfa = UINT64_MAX, .function = 1, .context = {root}};
     stack->frames = shared_id(frames);

@@ -2,7 +2,7 @@
 #include "tail_calls.h"
 
 #if !defined(__x86_64__)
-#define hook_fentry NULL /* Nothing calls this code. */
+#define hook_fentry nullptr /* Nothing calls this code. */
 #endif
 
 enum { CALL = 0xe8, JUMP = 0xe9, SHORT_JUMP = 0xeb, PUSH = 0x68, INDIRECT = 0xff, REX = 0x40 };
@@ -147,7 +147,7 @@ enum tail_call tail_call_find(uint64_t site, uint64_t sp, uint64_t *slot)
 
 bool tail_call_was_traced(uint64_t slot)
 {
-    struct walk walk = {is_readable(slot) ? *(const uint8_t *const *)slot : NULL};
+    struct walk walk = {is_readable(slot) ? *(const uint8_t *const *)slot : nullptr};
     if (!is_readable((uint64_t)walk.code))
         return false;
     follow_jumps(&walk);

@@ -6,20 +6,20 @@
 #include <unistd.h>
 
 /* For less than this, the launcher is not asked to read how long the thread waited for a CPU. */
-#define SHORT_LIFE_NS (5 * NS_PER_MS)
+constexpr int64_t SHORT_LIFE_NS = 5 * NS_PER_MS;
 
 static pthread_key_t exit_key;
 
-struct trace_lane *lane_create(void)
+struct trace_lane *lane_create()
 {
     struct trace_lane *lane = shared_allocate(sizeof *lane);
-    struct trace_stack *stack = lane ? stack_create(lane, STACK_OF_THREAD, 0, stack_root(false)) : NULL;
+    struct trace_stack *stack = lane ? stack_create(lane, STACK_OF_THREAD, 0, stack_root(false)) : nullptr;
     if (!stack || !cache_reset(lane))
-        return NULL;
+        return nullptr;
     lane->thread = shared_id(this_thread.record);
     if (runtime.settings->timeline) {
         if (!(lane->spans = shared_allocate_unzeroed(sizeof *lane->spans)))
-            return NULL;
+            return nullptr;
         lane->spans->thread = lane->thread;
         lane->spans->count = 0;
     }
@@ -39,7 +39,7 @@ struct copied_stack {
 
 struct fork_snapshot {
     size_t size;
-    _Alignas(struct copied_stack) char stacks[]; /* The current one is last. */
+    alignas(struct copied_stack) char stacks[]; /* The current one is last. */
 };
 
 static size_t copy_stack(const struct trace_lane *lane, const struct trace_stack *stack, char *out)
@@ -62,24 +62,25 @@ static size_t copy_stacks(const struct trace_lane *lane, struct fork_snapshot *s
     const struct trace_stack *stack = shared_at(lane->thread_stack);
     for (uint64_t next_base = 0; stack; next_base = stack ? stack->base + 1 : 0) {
         if (stack != current_stack(lane))
-            size += copy_stack(lane, stack, snapshot ? snapshot->stacks + size : NULL);
+            size += copy_stack(lane, stack, snapshot ? snapshot->stacks + size : nullptr);
         stack = stack_above(lane, next_base);
     }
-    return sizeof *snapshot + size + copy_stack(lane, current_stack(lane), snapshot ? snapshot->stacks + size : NULL);
+    return sizeof *snapshot + size +
+           copy_stack(lane, current_stack(lane), snapshot ? snapshot->stacks + size : nullptr);
 }
 
-static void drop_snapshot(void)
+static void drop_snapshot()
 {
     struct fork_snapshot *snapshot = this_thread.snapshot;
-    this_thread.snapshot = NULL;
+    this_thread.snapshot = nullptr;
     if (snapshot)
         system_call(SYS_munmap, (long)snapshot, (long)snapshot->size, 0, 0);
 }
 
 static void take_snapshot(void *lane)
 {
-    size_t size = copy_stacks(lane, NULL);
-    struct fork_snapshot *snapshot = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    size_t size = copy_stacks(lane, nullptr);
+    struct fork_snapshot *snapshot = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (snapshot == MAP_FAILED)
         return;
     snapshot->size = copy_stacks(lane, snapshot);
@@ -87,20 +88,20 @@ static void take_snapshot(void *lane)
     __atomic_add_fetch(&runtime.state->unborn_children, 1, __ATOMIC_RELAXED);
 }
 
-static void before_fork(void)
+static void before_fork()
 {
     event_catch_up();
     if (this_thread.lane && this_thread.process == process_page.record)
         run_guarded(take_snapshot, this_thread.lane);
 }
 
-static void after_fork_in_child(void)
+static void after_fork_in_child()
 {
     /* Some kernels and emulators do not wipe the page. */
     if (process_page.record && process_page.record->pid != system_call(SYS_getpid, 0, 0, 0, 0)) {
         process_page.epoch = 0;
-        process_page.record = NULL;
-        process_page.calibration_lane = NULL;
+        process_page.record = nullptr;
+        process_page.calibration_lane = nullptr;
         process_page.locked = process_page.calibrating = false;
     }
     /* The inherited calls are running from now, even if no hook ever is. */
@@ -141,7 +142,7 @@ static void inherit_calls(struct trace_lane *lane)
         lane->top->context.node = stack_root(true);
         return;
     }
-    struct event event = {0};
+    struct event event = {};
     event_begin(&event, lane);
     for (const char *next = snapshot->stacks; next < (const char *)snapshot + snapshot->size;) {
         const struct copied_stack *copy = (const struct copied_stack *)next;
@@ -154,11 +155,11 @@ static void inherit_calls(struct trace_lane *lane)
 
 /* Threads. */
 
-static struct trace_thread *announce_thread(void)
+static struct trace_thread *announce_thread()
 {
     struct trace_thread *thread = shared_allocate(sizeof *thread);
     if (!thread)
-        return NULL;
+        return nullptr;
     thread->process = shared_id(process_page.record);
     thread->tid = gettid();
     prctl(PR_GET_NAME, thread->name);
@@ -169,9 +170,8 @@ static struct trace_thread *announce_thread(void)
     return thread;
 }
 
-static void begin_thread(void *unused)
+static void begin_thread(void *)
 {
-    (void)unused;
     bool is_new = this_thread.process != process_page.record, has_forked = is_new && this_thread.lane;
     if (!is_new && this_thread.lane)
         return; /* A signal handler came first. */
@@ -180,7 +180,7 @@ static void begin_thread(void *unused)
     this_thread.process = process_page.record;
     this_thread.gate = GATE_CLOSED;
     this_thread.switched_at = 0;
-    this_thread.lane = this_thread.record ? lane_create() : NULL;
+    this_thread.lane = this_thread.record ? lane_create() : nullptr;
     if (!this_thread.lane)
         return;
     channel_publish(&this_thread.lane->record, RECORD_LANE);
@@ -189,10 +189,10 @@ static void begin_thread(void *unused)
     pthread_setspecific(exit_key, &exit_key);
 }
 
-struct trace_lane *thread_first_lane(void)
+struct trace_lane *thread_first_lane()
 {
     if (UNLIKELY(!this_thread.lane || this_thread.process != process_page.record))
-        run_guarded(begin_thread, NULL);
+        run_guarded(begin_thread, nullptr);
     return this_thread.lane;
 }
 
@@ -201,7 +201,7 @@ static void close_lane(struct trace_lane *lane)
 {
     if (lane->inner)
         close_lane(lane->inner);
-    struct event event = {0};
+    struct event event = {};
     stack_mend(lane);
     event_begin(&event, lane);
     stacks_close_all(&event);
@@ -217,14 +217,13 @@ static void close_lane(struct trace_lane *lane)
 }
 
 /* Other destructors may run after this one. Their calls start a new lane of the same thread. */
-static void end_thread(void *unused)
+static void end_thread(void *)
 {
-    (void)unused;
     struct trace_thread *thread = this_thread.record;
     if (!this_thread.lane || this_thread.process != process_page.record)
         return;
     close_lane(this_thread.lane);
-    this_thread.lane = NULL;
+    this_thread.lane = nullptr;
     this_thread.gate = GATE_CLOSED;
     prctl(PR_GET_NAME, thread->name);
     thread->end_cpu_ns = kernel_clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -239,7 +238,7 @@ static void on_thread_exit(void *unused)
     run_guarded(end_thread, unused);
 }
 
-void threads_init(void)
+void threads_init()
 {
     pthread_key_create(&exit_key, on_thread_exit);
     pthread_atfork(before_fork, drop_snapshot, after_fork_in_child);

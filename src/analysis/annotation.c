@@ -33,7 +33,7 @@ static struct binary *find_binary(const struct annotating *work)
     struct binary_request request = {profile_text(profile, module->path), .trust_path = true, .rights = module->rights};
     struct binary_result result = binary_find(profile->finder, &request);
     free(result.tried);
-    return result.binary && holds_same_code(work, result.binary) ? result.binary : NULL;
+    return result.binary && holds_same_code(work, result.binary) ? result.binary : nullptr;
 }
 
 static uint64_t built_time(const struct annotating *work)
@@ -52,7 +52,8 @@ static void locate(struct annotating *work)
     if (!annotation->has_address)
         return;
     annotation->address = function->size ? function->address : annotation->instructions.items[0].address;
-    const struct binary_section *section = work->binary ? binary_section_at(work->binary, annotation->address) : NULL;
+    const struct binary_section *section =
+        work->binary ? binary_section_at(work->binary, annotation->address) : nullptr;
     if (section && binary_offset_of_address(work->binary, annotation->address, &annotation->file_offset)) {
         annotation->section = section->name;
         annotation->section_offset = annotation->address - section->elf_addr;
@@ -74,7 +75,7 @@ static void note_source(struct annotating *work, const struct annotated_listing 
 
 static void note_sources(struct annotating *work)
 {
-    struct id_map noted = {0};
+    struct id_map noted = {};
     vector_for_each (listing, &work->annotation->listings) {
         uint32_t next = (uint32_t)noted.count;
         if (id_map_intern(&noted, (uintptr_t)listing->file, next) == next)
@@ -133,7 +134,7 @@ static bool is_whole_only(const struct annotating *work)
 
 static void look_up_lines(const struct annotating *work)
 {
-    AUTO_VECTOR id_vector locations = {0};
+    AUTO_VECTOR id_vector locations = {};
     vector_for_each (hit, &work->hits)
         vector_push(&locations, hit->location);
     profile_look_up_lines(work->annotator->profile, &locations);

@@ -14,7 +14,7 @@ struct annotated_cost {
 
 struct annotated_line {
     uint32_t number;  /* 0 holds the cost that has no line. */
-    const char *text; /* NULL without the source. Any bytes, with no line ending. */
+    const char *text; /* Null without the source. Any bytes, with no line ending. */
     struct annotated_cost cost;
     uint32_t callee; /* The costliest function that is called or inlined here, or NO_ID. */
     bool cold;       /* Neither costly nor near a line that is. */
@@ -32,12 +32,12 @@ struct annotated_instruction {
     uint64_t address; /* In the image. */
     const char *text;
     struct annotated_cost cost;
-    const char *comment; /* The name of what it calls, jumps to or refers to; or NULL. */
+    const char *comment; /* The name of what it calls, jumps to or refers to; or null. */
     uint64_t target;     /* If `jumps_within`. */
     /* Where it came from: a line of the annotated function, and if it was inlined there, its own line. */
-    const struct source_file *file, *inlined_file; /* NULL when there is none. */
+    const struct source_file *file, *inlined_file; /* Null when there is none. */
     uint32_t line, inlined_line;
-    const char *inlined_function; /* As shown, or NULL. */
+    const char *inlined_function; /* As shown, or null. */
     uint8_t size;                 /* 0 when unknown. */
     bool jumps_within, is_target; /* It jumps to, or is jumped to by, another of these instructions. */
     bool follows_gap;             /* It does not start where the one before ends. */
@@ -51,7 +51,7 @@ struct annotation {
     VECTOR(struct annotated_listing) listings; /* The function's own first, then the costliest. */
     VECTOR(struct annotated_line) lines;
     VECTOR(struct annotated_instruction) instructions; /* By rising address. */
-    /* Where its first instruction lies. The section is NULL when the binary is gone. */
+    /* Where its first instruction lies. The section is null when the binary is gone. */
     bool has_address;
     uint64_t address, file_offset, section_offset;
     const char *section;
@@ -72,7 +72,7 @@ struct annotator;
 
 /* Borrows the profile, which is named and must not change meanwhile. */
 struct annotator *annotator_create(struct profile *profile, uint16_t metric, const struct annotator_options *options);
-void annotator_destroy(struct annotator *annotator); /* Accepts NULL. */
+void annotator_destroy(struct annotator *annotator); /* Accepts null. */
 /* What its annotation's `cost` would be. */
 struct annotated_cost annotator_function_cost(const struct annotator *annotator, uint32_t function);
 

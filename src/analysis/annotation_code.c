@@ -131,7 +131,7 @@ static void sort_and_merge(code_row_vector *rows)
     vector_sort_by_address(rows);
     size_t kept = 0;
     vector_for_each (row, rows) {
-        struct code_row *last = kept ? &rows->items[kept - 1] : NULL;
+        struct code_row *last = kept ? &rows->items[kept - 1] : nullptr;
         if (last && last->address == row->address && last->is_unknown_call == row->is_unknown_call)
             absorb_row(last, row);
         else
@@ -143,7 +143,7 @@ static void sort_and_merge(code_row_vector *rows)
 /* A caller's cost is at the address that the call returns to, and belongs to the instruction that ends there. */
 static void charge_calls(struct annotating *work, code_row_vector *rows)
 {
-    code_row_vector unknown = {0};
+    code_row_vector unknown = {};
     size_t after = 0;
     vector_for_each (hit, &work->hits) {
         const struct location *location = hit_location(work, hit);
@@ -153,7 +153,7 @@ static void charge_calls(struct annotating *work, code_row_vector *rows)
             after++;
         struct code_row call = {location->address, .hit = hit, .cost = hit->cost,
                                 .callee = work->annotator->callees[hit->location], .is_unknown_call = true};
-        struct code_row *before = after ? &rows->items[after - 1] : NULL;
+        struct code_row *before = after ? &rows->items[after - 1] : nullptr;
         if (before && location->address - before->address <= before->code.size)
             absorb_row(before, &call);
         else
@@ -173,7 +173,7 @@ static const char *shown_name(struct annotating *work, const char *linked)
 {
     uint32_t id = id_map_intern(&work->shown_name_ids, (uintptr_t)linked, (uint32_t)work->shown_names.count);
     if (id == work->shown_names.count) {
-        AUTO_FREE char *demangled = work->annotator->options.without_demangling ? NULL : demangle(linked);
+        AUTO_FREE char *demangled = work->annotator->options.without_demangling ? nullptr : demangle(linked);
         vector_push(&work->shown_names,
                     demangled ? arena_copy(&work->annotation->arena, bytes_of_string(demangled)) : linked);
     }
@@ -185,12 +185,12 @@ static void place_from_profile(struct annotating *work, const struct hit *hit, s
     const struct profile *profile = work->profile;
     const struct frame *own = &profile_frames_of(profile, hit_location(work, hit))[hit->depth];
     const struct frame *innermost = profile_innermost_frame(profile, hit->location);
-    out->file = own->file ? annotating_source(work, profile_text(profile, own->file)) : NULL;
+    out->file = own->file ? annotating_source(work, profile_text(profile, own->file)) : nullptr;
     out->line = own->line;
     if (innermost == own)
         return;
     out->inlined_function = profile_function_name(profile, innermost->function);
-    out->inlined_file = innermost->file ? annotating_source(work, profile_text(profile, innermost->file)) : NULL;
+    out->inlined_file = innermost->file ? annotating_source(work, profile_text(profile, innermost->file)) : nullptr;
     out->inlined_line = innermost->line;
 }
 
@@ -208,11 +208,11 @@ static bool place_from_binary(struct annotating *work, const struct source_frame
     if (count == 0 || (depth == 0 && in_host))
         return !in_host;
     const struct source_frame *own = &frames[depth ? depth - 1 : 0], *innermost = &frames[count - 1];
-    out->file = own->file ? annotating_source(work, own->file) : NULL;
+    out->file = own->file ? annotating_source(work, own->file) : nullptr;
     out->line = own->line;
     if (innermost != own && innermost->function) {
         out->inlined_function = shown_name(work, innermost->function);
-        out->inlined_file = innermost->file ? annotating_source(work, innermost->file) : NULL;
+        out->inlined_file = innermost->file ? annotating_source(work, innermost->file) : nullptr;
         out->inlined_line = innermost->line;
     }
     return true;
@@ -221,11 +221,11 @@ static bool place_from_binary(struct annotating *work, const struct source_frame
 /* Starts an instruction for each row that is part of the function, and drops the other rows. */
 static void place_rows(struct annotating *work, code_row_vector *rows)
 {
-    AUTO_VECTOR VECTOR(uint64_t) addresses = {0};
+    AUTO_VECTOR VECTOR(uint64_t) addresses = {};
     vector_for_each (row, rows)
         if (!row->hit)
             vector_push(&addresses, row->address);
-    struct symbolization names = {0};
+    struct symbolization names = {};
     if (addresses.count)
         binary_symbolize(work->binary, addresses.items, addresses.count, &names);
     vector_reserve(&work->annotation->instructions, rows->count);
@@ -236,7 +236,7 @@ static void place_rows(struct annotating *work, code_row_vector *rows)
             place_from_profile(work, row->hit, &instruction);
         } else {
             const struct address_info *info = &names.addresses.items[next_name++];
-            const struct source_frame *frames = info->frame_count ? names.frames.items + info->first_frame : NULL;
+            const struct source_frame *frames = info->frame_count ? names.frames.items + info->first_frame : nullptr;
             if (!place_from_binary(work, frames, info->frame_count, row->in_host, &instruction))
                 continue;
         }
@@ -247,7 +247,7 @@ static void place_rows(struct annotating *work, code_row_vector *rows)
     symbolization_deinit(&names);
 }
 
-/* NULL when nothing is known to be there. */
+/* Null when nothing is known to be there. */
 static const char *name_of_address(struct annotating *work, uint64_t address)
 {
     const struct function *own = &work->profile->functions.items[work->annotation->function];
@@ -262,7 +262,7 @@ static const char *name_of_address(struct annotating *work, uint64_t address)
     } else if (work->binary && binary_find_symbol(work->binary, address, &symbol)) {
         name = shown_name(work, symbol.name);
     } else {
-        return NULL;
+        return nullptr;
     }
     if (symbol.elf_addr == address)
         return name;
@@ -275,7 +275,7 @@ static const char *name_of_address(struct annotating *work, uint64_t address)
 static const char *comment_on(struct annotating *work, const struct code_row *row, const struct instruction *decoded)
 {
     struct arena *arena = &work->annotation->arena;
-    const char *name = decoded->flow.direct ? name_of_address(work, decoded->flow.target) : NULL;
+    const char *name = decoded->flow.direct ? name_of_address(work, decoded->flow.target) : nullptr;
     bool may_call = decoded->flow.kind != FLOW_NEXT || row->code.size == 0;
     if (!name && row->callee.any && may_call)
         name = arena_printf(arena, "%s%s", profile_function_name(work->profile, row->callee.function),
@@ -293,7 +293,7 @@ static const char *text_of(struct arena *arena, const struct code_row *row, cons
         return arena_copy(arena, bytes_of_string(decoded->text));
     if (row->code.size == 0)
         return row->is_unknown_call ? "(the call that returns here)" : "(unknown bytes)";
-    AUTO_VECTOR struct buffer hex = {0};
+    AUTO_VECTOR struct buffer hex = {};
     buffer_append_hex(&hex, bytes_slice(row->code, 0, ISA_MAX_INSTRUCTION_SIZE));
     return arena_printf(arena, "(%s: %s)", decoded->class ? instruction_class_name(decoded) : "not decoded",
                         buffer_string(&hex));
@@ -341,7 +341,7 @@ void annotate_instructions(struct annotating *work)
 {
     if (work->hits.count == 0)
         return;
-    AUTO_VECTOR code_row_vector rows = {0};
+    AUTO_VECTOR code_row_vector rows = {};
     add_executing_rows(work, &rows); /* First, since the bytes that ran count for more than the binary's. */
     if (work->binary)
         add_binary_rows(work, &rows);

@@ -1,7 +1,7 @@
 /* Decides which stretches of an annotation are cold. */
 #include "analysis/annotator.h"
 
-#define HOT_SHARE 0.005
+constexpr double HOT_SHARE = 0.005;
 enum { LINE_CONTEXT = 2, INSTRUCTION_CONTEXT = 3, SHORTEST_FOLD = 5, ROWS_OF_THIN_SPREAD = 20 };
 
 typedef VECTOR(struct annotated_cost) cost_vector;
@@ -57,7 +57,7 @@ static void mark_cold(bool *flags, size_t count, size_t context)
 
 void annotation_fold_lines(struct annotation *annotation)
 {
-    AUTO_VECTOR cost_vector costs = {0};
+    AUTO_VECTOR cost_vector costs = {};
     vector_for_each (line, &annotation->lines)
         vector_push(&costs, line->cost);
     AUTO_FREE bool *flags = find_hot(annotation, &costs);
@@ -69,7 +69,7 @@ void annotation_fold_lines(struct annotation *annotation)
 
 void annotation_fold_instructions(struct annotation *annotation)
 {
-    AUTO_VECTOR cost_vector costs = {0};
+    AUTO_VECTOR cost_vector costs = {};
     vector_for_each (instruction, &annotation->instructions)
         vector_push(&costs, instruction->cost);
     AUTO_FREE bool *flags = find_hot(annotation, &costs);

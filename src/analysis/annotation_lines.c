@@ -17,7 +17,7 @@ typedef VECTOR(struct code_line) code_line_vector;
 /* Neighbouring instructions mostly share a line, and one entry for them all spares the sort. */
 static void push_line(code_line_vector *lines, struct code_line line)
 {
-    struct code_line *last = lines->count ? vector_last(lines) : NULL;
+    struct code_line *last = lines->count ? vector_last(lines) : nullptr;
     if (last && last->function == line.function && last->number == line.number && last->file == line.file &&
         last->callee == line.callee) {
         annotated_cost_add(&last->cost, line.cost);
@@ -56,7 +56,7 @@ static void add_hit(struct annotating *work, const struct hit *hit, struct id_ma
 static void collect_code_lines(struct annotating *work, code_line_vector *lines)
 {
     uint32_t id = work->annotation->function;
-    struct id_map last_hit = {0};
+    struct id_map last_hit = {};
     vector_for_each (hit, &work->hits)
         add_hit(work, hit, &last_hit, lines);
     id_map_deinit(&last_hit);
@@ -101,7 +101,7 @@ static void add_plain_lines(struct annotation *annotation, const struct source_f
 static struct annotated_line sum_line(const struct code_line **next, const struct code_line *end)
 {
     struct annotated_line line = {.number = (*next)->number};
-    struct callee_vote vote = {0};
+    struct callee_vote vote = {};
     for (; *next < end && (*next)->number == line.number; ++*next) {
         annotated_cost_add(&line.cost, (*next)->cost);
         if ((*next)->callee != NO_ID)
@@ -159,7 +159,7 @@ static int compare_listings(const void *a, const void *b, void *work)
 void annotate_lines(struct annotating *work)
 {
     struct annotation *annotation = work->annotation;
-    AUTO_VECTOR code_line_vector lines = {0};
+    AUTO_VECTOR code_line_vector lines = {};
     collect_code_lines(work, &lines);
     vector_sort(&lines, compare_code_lines);
     for (size_t start = 0, end; start < lines.count; start = end) {

@@ -2,7 +2,7 @@
 #include "analysis/annotator.h"
 #include "binary/range_index.h"
 
-#define NO_SLOT SIZE_MAX
+constexpr size_t NO_SLOT = SIZE_MAX;
 
 void callee_vote_add(struct callee_vote *vote, uint32_t function, int64_t cost)
 {
@@ -238,7 +238,7 @@ static struct annotated_cost cost_at(const struct annotator *annotator, const st
 
 struct annotated_cost annotator_function_cost(const struct annotator *annotator, uint32_t function)
 {
-    struct annotated_cost sum = {0};
+    struct annotated_cost sum = {};
     for (uint32_t id = annotator->first_place[function]; id != NO_ID; id = annotator->places.items[id].next)
         annotated_cost_add(&sum, cost_at(annotator, &annotator->places.items[id]));
     return sum;

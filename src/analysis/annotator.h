@@ -54,7 +54,7 @@ struct annotating {
     const struct profile *profile;
     uint32_t module;
     hit_vector hits;
-    struct binary *binary; /* NULL unless it is known to be the one that ran. */
+    struct binary *binary; /* Null unless it is known to be the one that ran. */
     uint64_t built_unix_ns;
     const char *last_path; /* Neighbours mostly share a file, and the very pointer to its name. */
     const struct source_file *last_file;

@@ -61,7 +61,7 @@ static void build_nodes(struct call_tree *tree)
     struct builder builder = {tree};
     for (int root = 0; root < TREE_ROOT_COUNT; root++)
         add_node(&builder, NO_ID, NO_ID);
-    tree->node_of_stack = memory_resize(NULL, profile->stacks.count, sizeof *tree->node_of_stack);
+    tree->node_of_stack = memory_resize(nullptr, profile->stacks.count, sizeof *tree->node_of_stack);
     for (uint32_t id = 0; id < profile->stacks.count; id++) {
         struct stack stack = profile->stacks.items[id];
         if (stack_is_root(id))
@@ -131,7 +131,7 @@ void call_tree_deinit(struct call_tree *tree)
     free(tree->calls);
     free(tree->first_child);
     free(tree->next_sibling);
-    *tree = (struct call_tree){0};
+    *tree = (struct call_tree){};
 }
 
 static int compare_by_falling_total(const void *a, const void *b, void *context)
@@ -171,7 +171,7 @@ void call_tree_order_children(struct call_tree *tree, bool by_cost)
             tree->first_child[node->parent] = id;
         }
     }
-    AUTO_VECTOR id_vector scratch = {0};
+    AUTO_VECTOR id_vector scratch = {};
     for (uint32_t id = 0; by_cost && id < tree->nodes.count; id++)
         sort_children(tree, id, &scratch);
 }

@@ -31,7 +31,7 @@ struct call_tree {
     VECTOR(struct call_node) nodes;
     uint32_t *node_of_stack;  /* For each stack of the profile. */
     bool *inlined;            /* For each node: every frame in it was inlined. */
-    struct node_calls *calls; /* For each node; NULL unless the profile counts calls in context. */
+    struct node_calls *calls; /* For each node; null unless the profile counts calls in context. */
     int64_t total;
     uint64_t samples;
     bool has_callers; /* False when the source recorded none, so that totals would only repeat self cost. */

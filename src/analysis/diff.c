@@ -44,7 +44,7 @@ static struct error *choose_method(struct diff *diff)
             names[DIFF_AFTER], units[DIFF_AFTER]);
     bool is_time = strcmp(units[DIFF_BEFORE], "ns") == 0 || strcmp(units[DIFF_BEFORE], "ticks") == 0;
     diff->method = exact && !is_time ? DIFF_EXACT : DIFF_MEASURED;
-    return NULL;
+    return nullptr;
 }
 
 static struct diff_figures figures_of(const struct side *side, int64_t self, int64_t total, uint64_t samples,
@@ -54,13 +54,12 @@ static struct diff_figures figures_of(const struct side *side, int64_t self, int
     return (struct diff_figures){cost_add_decimals(self, more), cost_add_decimals(total, more), samples, calls, true};
 }
 
-static void sum_side(void *context, size_t item, unsigned worker)
+static void sum_side(void *context, size_t item, unsigned)
 {
     static const enum grouping groupings[] = {[DIFF_BY_MODULE] = GROUP_MODULE,
                                               [DIFF_BY_FILE] = GROUP_FILE,
                                               [DIFF_BY_LINE] = GROUP_LINE,
                                               [DIFF_BY_CONTEXT] = GROUP_FUNCTION};
-    (void)worker;
     struct side *side = (struct side *)context + item;
     uint16_t metric = side->diff->inputs[item].metric;
     flat_profile_init(&side->flat, side->profile, metric, groupings[side->diff->grouping]);
@@ -73,7 +72,7 @@ static void sum_side(void *context, size_t item, unsigned worker)
 
 static void find_shared_builds(struct side *side, const struct profile *other)
 {
-    CLEANUP(string_table_deinit) struct string_table builds = {0};
+    CLEANUP(string_table_deinit) struct string_table builds = {};
     vector_for_each (module, &other->modules)
         string_table_intern(&builds, profile_bytes(other, module->build_id));
     size_t known = string_table_count(&builds);
@@ -82,7 +81,7 @@ static void find_shared_builds(struct side *side, const struct profile *other)
         struct bytes build_id = profile_bytes(side->profile, side->profile->modules.items[id].build_id);
         if (build_id.size == 0 || string_table_intern(&builds, build_id) >= known)
             continue;
-        AUTO_VECTOR struct buffer hex = {0};
+        AUTO_VECTOR struct buffer hex = {};
         buffer_append_hex(&hex, build_id);
         side->shared_builds[id] = arena_copy(&side->diff->arena, buffer_bytes(&hex));
     }
@@ -95,7 +94,7 @@ static void name_function(const struct side *side, uint32_t id, struct diff_entr
     const struct function *function = &profile->functions.items[id];
     entry->key = entry->loose_key = entry->row.name = profile_function_name(profile, id);
     entry->row.module = profile_module_name(profile, function->module);
-    entry->row.file = function->file ? profile_text(profile, function->file) : NULL;
+    entry->row.file = function->file ? profile_text(profile, function->file) : nullptr;
     const char *build = side->shared_builds[function->module], *offset = strrchr(entry->key, '+');
     if (!(function->flags & FUNCTION_UNNAMED) || !offset) {
         const char *linked = profile_text(profile, function->name);
@@ -120,7 +119,7 @@ static void name_module(const struct side *side, uint32_t id, struct diff_entry 
 
 static void name_source(const struct side *side, const struct frame *frame, struct diff_entry *entry)
 {
-    const char *file = frame->file ? profile_text(side->profile, frame->file) : NULL;
+    const char *file = frame->file ? profile_text(side->profile, frame->file) : nullptr;
     if (side->diff->grouping == DIFF_BY_LINE) {
         name_function(side, frame->function, entry);
         entry->row.line = frame->line;
@@ -177,7 +176,7 @@ static void list_threads(const struct side *side, diff_entry_vector *entries)
 
 static void match_sides(struct diff *diff, const struct side *sides)
 {
-    AUTO_VECTOR diff_entry_vector entries = {0};
+    AUTO_VECTOR diff_entry_vector entries = {};
     bool by_thread = diff->grouping == DIFF_BY_THREAD || diff->grouping == DIFF_BY_PROCESS;
     for (int side = 0; side < DIFF_SIDES; side++)
         (by_thread ? list_threads : list_frames)(&sides[side], &entries);
@@ -230,7 +229,7 @@ static void add_contexts(const struct side *side, struct contexts *contexts)
                                                               diff->row_of_function[side->side][node->key]);
         struct diff_figures figures = figures_of(side, node->self, node->total, 0, calls);
         diff_figures_add(&diff->rows.items[row].sides[side->side], &figures);
-        diff->rows.items[row].has_calls &= tree->calls != NULL;
+        diff->rows.items[row].has_calls &= tree->calls != nullptr;
     }
 }
 
@@ -339,7 +338,7 @@ struct error *diff_compute(struct diff *diff)
         diff->method = DIFF_SAMPLED;
     match_sides(diff, sides);
 
-    struct contexts contexts = {0};
+    struct contexts contexts = {};
     if (diff->grouping == DIFF_BY_CONTEXT) {
         contexts.functions = diff->rows.items;
         memset(&diff->rows, 0, sizeof diff->rows);
@@ -357,7 +356,7 @@ struct error *diff_compute(struct diff *diff)
         flat_profile_deinit(&sides[side].flat);
         free(sides[side].shared_builds);
     }
-    return NULL;
+    return nullptr;
 }
 
 void diff_deinit(struct diff *diff)

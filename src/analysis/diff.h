@@ -31,7 +31,7 @@ struct diff_figures {
 };
 
 struct diff_row {
-    const char *name, *module, *file; /* The last two may be NULL. */
+    const char *name, *module, *file; /* The last two may be null. */
     uint32_t line;
     uint32_t depth; /* By context: 0 at a root. Children follow their parent. */
     struct diff_figures sides[DIFF_SIDES];
@@ -46,7 +46,7 @@ struct diff_input {
     const char *label; /* Its path, as shown. */
 };
 
-#define DIFF_DEFAULT_TOLERANCE 0.10
+constexpr double DIFF_DEFAULT_TOLERANCE = 0.10;
 
 struct diff {
     /* Set by the caller beforehand, in a zeroed struct. */

@@ -39,7 +39,7 @@ static void join(struct matcher *matcher, uint32_t leader, uint32_t follower)
 
 static void join_equals(struct matcher *matcher)
 {
-    CLEANUP(string_table_deinit) struct string_table keys = {0};
+    CLEANUP(string_table_deinit) struct string_table keys = {};
     AUTO_FREE uint32_t *first = memory_no_ids(matcher->entries->count + 1);
     for (uint32_t id = 0; id < matcher->entries->count; id++) {
         uint32_t key = key_id(matcher, &keys, &matcher->entries->items[id], KEY | MODULE | PATH);
@@ -57,7 +57,7 @@ static bool is_left_over(const struct matcher *matcher, uint32_t id)
 static void pair_left_overs(struct matcher *matcher, unsigned parts)
 {
     size_t count = matcher->entries->count;
-    CLEANUP(string_table_deinit) struct string_table keys = {0};
+    CLEANUP(string_table_deinit) struct string_table keys = {};
     AUTO_FREE uint32_t *head = memory_no_ids(count + 1);
     AUTO_FREE uint32_t *tail = memory_no_ids(count + 1);
     AUTO_FREE uint32_t *next = memory_no_ids(count);
@@ -77,7 +77,7 @@ static void pair_left_overs(struct matcher *matcher, unsigned parts)
 
 static void pair_renamed(struct matcher *matcher)
 {
-    uint32_t last[DIFF_SIDES] = {0}, count[DIFF_SIDES] = {0};
+    uint32_t last[DIFF_SIDES] = {}, count[DIFF_SIDES] = {};
     for (uint32_t id = 0; id < matcher->entries->count; id++) {
         const struct diff_entry *entry = &matcher->entries->items[id];
         if (is_left_over(matcher, id) && entry->may_be_renamed) {

@@ -4,27 +4,29 @@
 
 /* The chance of a false alarm in a row's self cost or total is this, times its share of the cost to the power 1.5. A
  * long tail of small rows then adds little, and in the large ones the tolerance stops most. */
-#define SELF_ALARM_RATE 0.09
-#define TOTAL_ALARM_RATE 0.01
-#define LARGEST_ALARM_RATE 0.05
-#define INDEPENDENT_LEVELS 5.0 /* Totals along a stack move together, so only a deeper profile pays for its depth. */
+constexpr double SELF_ALARM_RATE = 0.09;
+constexpr double TOTAL_ALARM_RATE = 0.01;
+constexpr double LARGEST_ALARM_RATE = 0.05;
+constexpr double INDEPENDENT_LEVELS =
+    5.0; /* Totals along a stack move together, so only a deeper profile pays for its depth. */
 
 /* Drift is the logarithm of a factor, and losses are negative logarithms of likelihood. */
-#define USUAL_DRIFT 0.04
-#define LARGEST_DRIFT 0.45
-#define DRIFT_STEP 0.005
-#define CHANGED_ROW_LOSS 3.0
-#define UNUSUAL_DRIFT_LOSS (1.5 * CHANGED_ROW_LOSS) /* One row that moves has changed; two or more are drift. */
-#define LARGEST_VOTER_VARIANCE 0.1
-#define MEDIAN_OF_SQUARED_NORMAL 0.455
+constexpr double USUAL_DRIFT = 0.04;
+constexpr double LARGEST_DRIFT = 0.45;
+constexpr double DRIFT_STEP = 0.005;
+constexpr double CHANGED_ROW_LOSS = 3.0;
+constexpr double UNUSUAL_DRIFT_LOSS =
+    1.5 * CHANGED_ROW_LOSS; /* One row that moves has changed; two or more are drift. */
+constexpr double LARGEST_VOTER_VARIANCE = 0.1;
+constexpr double MEDIAN_OF_SQUARED_NORMAL = 0.455;
 enum { VOTERS_FOR_DISPERSION = 12, ENOUGH_VOTERS = 10000 };
 
 /* The time of traced calls is taken to be as uncertain as if it were sampled this finely. */
-#define MEASURED_GRAINS 10000.0
-#define MEASURED_GRAIN_NS 50000.0
+constexpr double MEASURED_GRAINS = 10000.0;
+constexpr double MEASURED_GRAIN_NS = 50000.0;
 /* What a period must be like to be believed. */
-#define SHORTEST_PERIOD 10000.0
-#define FEWEST_SAMPLES 100.0
+constexpr double SHORTEST_PERIOD = 10000.0;
+constexpr double FEWEST_SAMPLES = 100.0;
 
 /* A row that is large enough to say something about the drift. */
 struct voter {
@@ -60,7 +62,7 @@ static uint64_t common_divisor(uint64_t a, uint64_t b)
  * varying one shows in the tail of stacks that were sampled once. */
 static double guess_period(const struct diff_input *input)
 {
-    AUTO_VECTOR VECTOR(double) weights = {0};
+    AUTO_VECTOR VECTOR(double) weights = {};
     uint64_t divisor = 0;
     double sum = 0;
     vector_for_each (cost, &input->profile->costs) {
@@ -162,11 +164,11 @@ static double likeliest_drift(const voter_vector *voters)
 
 static void fit_drift(struct noise *noise)
 {
-    AUTO_VECTOR voter_vector voters = {0};
+    AUTO_VECTOR voter_vector voters = {};
     collect_voters(noise, &voters);
     noise->drift = likeliest_drift(&voters);
     noise->drift_centre = loss_of_drift(noise->drift) > UNUSUAL_DRIFT_LOSS ? noise->drift : 0;
-    AUTO_VECTOR VECTOR(double) squares = {0};
+    AUTO_VECTOR VECTOR(double) squares = {};
     vector_for_each (voter, &voters) {
         double loss = loss_of(voter, noise->drift);
         if (loss < CHANGED_ROW_LOSS) {
@@ -228,7 +230,7 @@ static double evidence_of(const struct noise *noise, const struct diff_row *row,
     double share = (seen.value[DIFF_BEFORE] + seen.value[DIFF_AFTER]) / noise->whole;
     double critical =
         critical_deviations(share * sqrt(share) * (total ? TOTAL_ALARM_RATE / noise->total_levels : SELF_ALARM_RATE));
-    double plain = departure(noise, &seen, (struct voter){0}, critical);
+    double plain = departure(noise, &seen, (struct voter){}, critical);
     double relative = departure(noise, &seen, drift_without(noise, row), critical);
     return plain * relative > 0 ? fmin(fabs(plain), fabs(relative)) : 0;
 }

@@ -10,7 +10,7 @@ enum { LISTED_CANDIDATES = 8, LONGEST_LISTED_NAME = 60 };
 /* Whether the pieces between the ellipses of `typed` are in the name, in order, once it has lost its noise too. */
 static bool is_shortened_to(const char *name, const char *typed)
 {
-    AUTO_VECTOR struct buffer text = {0};
+    AUTO_VECTOR struct buffer text = {};
     buffer_append_string(&text, name);
     name_drop_noise(&text);
     const char *rest = buffer_string(&text);
@@ -19,7 +19,7 @@ static bool is_shortened_to(const char *name, const char *typed)
             return false;
         rest += end - typed;
     }
-    return strstr(rest, typed) != NULL;
+    return strstr(rest, typed) != nullptr;
 }
 
 static enum match match_name(const struct profile *profile, uint32_t function, const char *typed, bool may_be_shortened)
@@ -77,7 +77,7 @@ static int compare_by_falling_total(const void *a, const void *b, void *rows)
 static void collect_matches(const struct profile *profile, const struct flat_profile *flat, const char *name,
                             id_vector *matches)
 {
-    collect_best(profile, flat, name, NULL, matches);
+    collect_best(profile, flat, name, nullptr, matches);
     const char *at = strrchr(name, '@');
     if (matches->count == 0 && at) {
         AUTO_FREE char *bare = memory_printf("%.*s", (int)(at - name), name);
@@ -100,10 +100,10 @@ static void collect_numbered(const struct profile *profile, const struct flat_pr
     vector_keep_if(match, matches, (uint64_t)(match - matches->items) + 1 == number);
 }
 
-/* The source file or module that tells this candidate from others of its name; NULL if there are none. */
+/* The source file or module that tells this candidate from others of its name; null if there are none. */
 static const char *telling_place(const struct profile *profile, const id_vector *all, uint32_t id)
 {
-    const char *name = profile_function_name(profile, id), *place = NULL;
+    const char *name = profile_function_name(profile, id), *place = nullptr;
     vector_for_each (other, all) {
         if (*other == id || strcmp(profile_function_name(profile, *other), name) != 0)
             continue;
@@ -121,7 +121,7 @@ static void append_candidate(struct buffer *out, const struct profile *profile, 
 {
     const char *name = profile_function_name(profile, all->items[index]);
     const char *place = telling_place(profile, all, all->items[index]);
-    AUTO_VECTOR struct buffer shown = {0};
+    AUTO_VECTOR struct buffer shown = {};
     buffer_append_string(&shown, name);
     name_shorten(&shown, LONGEST_LISTED_NAME);
     buffer_printf(&shown, "%s%s", place ? "@" : "", place ? place : "");
@@ -135,7 +135,7 @@ static void append_candidate(struct buffer *out, const struct profile *profile, 
 struct error *find_function(const struct profile *profile, const struct flat_profile *flat, const char *name,
                             uint32_t *function)
 {
-    AUTO_VECTOR id_vector matches = {0};
+    AUTO_VECTOR id_vector matches = {};
     collect_matches(profile, flat, name, &matches);
     if (matches.count == 0)
         collect_numbered(profile, flat, name, &matches);
@@ -143,8 +143,8 @@ struct error *find_function(const struct profile *profile, const struct flat_pro
         return error_create("no function like '%s' has any cost here; `sonde report` lists those that do", name);
     *function = matches.items[0];
     if (matches.count == 1)
-        return NULL;
-    AUTO_VECTOR struct buffer list = {0};
+        return nullptr;
+    AUTO_VECTOR struct buffer list = {};
     for (size_t i = 0; i < MIN(matches.count, LISTED_CANDIDATES); i++)
         append_candidate(&list, profile, &matches, i, name);
     return error_create("'%s' is ambiguous: it matches %zu functions; choose from %s%s", name, matches.count,

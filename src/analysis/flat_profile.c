@@ -10,13 +10,13 @@ struct summing {
     struct location_sum {
         int64_t self;
         uint64_t samples;
-    } * locations;
+    } *locations;
     bool *is_used;   /* For each location. */
     struct key_sum { /* Apart from the rows, to be kinder to the cache. */
         int64_t total;
         uint32_t times_on_stack;
-    } * keys;
-    bool *is_call; /* For each stack; NULL unless calls were timed. */
+    } *keys;
+    bool *is_call; /* For each stack; null unless calls were timed. */
 };
 
 static bool counts_calls_in_context(const struct frame_keys *keys)
@@ -80,7 +80,7 @@ static inline struct parts parts_of(const struct summing *summing, uint32_t loca
 {
     const struct location *run = &summing->profile->locations.items[location];
     if (!summing->splits_runs || run->kind != LOCATION_RUN || run->part_count == 0)
-        return (struct parts){0};
+        return (struct parts){};
     int64_t each = cost / run->part_count;
     return (struct parts){summing->profile->run_parts.items + run->first_part, run->part_count, each,
                           each + cost % run->part_count};
@@ -116,7 +116,7 @@ static inline int64_t share_among_parts(struct summing *summing, uint32_t locati
 static void sum_totals(struct summing *summing)
 {
     struct flat_profile *flat = summing->flat;
-    AUTO_VECTOR VECTOR(int64_t) shared = {0}; /* For each open stack. */
+    AUTO_VECTOR VECTOR(int64_t) shared = {}; /* For each open stack. */
     CLEANUP(stack_walk_deinit) struct stack_walk walk;
     for (start_walk(&walk, flat); stack_walk_next(&walk);) {
         if (walk.entering) {
@@ -237,7 +237,7 @@ void flat_profile_deinit(struct flat_profile *flat)
 {
     free(flat->rows);
     frame_keys_deinit(&flat->keys);
-    *flat = (struct flat_profile){0};
+    *flat = (struct flat_profile){};
 }
 
 struct edge_set {

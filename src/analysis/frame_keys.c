@@ -35,7 +35,7 @@ void frame_keys_init(struct frame_keys *keys, const struct profile *profile, enu
 {
     *keys = (struct frame_keys){profile, grouping,
                                 .first_frames = memory_zeroed(profile->locations.count + 1, sizeof(uint32_t))};
-    CLEANUP(hash_index_deinit) struct hash_index sites = {0};
+    CLEANUP(hash_index_deinit) struct hash_index sites = {};
     for (uint32_t id = 0; id < profile->locations.count; id++) {
         const struct location *location = &profile->locations.items[id];
         uint32_t end = location->first_frame + location->frame_count;
@@ -55,5 +55,5 @@ void frame_keys_deinit(struct frame_keys *keys)
     vector_deinit(&keys->sites);
     vector_deinit(&keys->frames);
     free(keys->first_frames);
-    *keys = (struct frame_keys){0};
+    *keys = (struct frame_keys){};
 }

@@ -28,8 +28,8 @@ struct adding {
 
 void merge_init(struct merge *merge)
 {
-    *merge = (struct merge){0};
-    profile_init(&merge->result, NULL);
+    *merge = (struct merge){};
+    profile_init(&merge->result, nullptr);
 }
 
 void merge_deinit(struct merge *merge)
@@ -45,7 +45,7 @@ void merge_deinit(struct merge *merge)
 void merge_restart(struct merge *merge)
 {
     struct merge_lessons lessons = merge->lessons;
-    merge->lessons = (struct merge_lessons){0};
+    merge->lessons = (struct merge_lessons){};
     merge_deinit(merge);
     merge_init(merge);
     merge->lessons = lessons;
@@ -67,7 +67,7 @@ static struct error *add_metric(struct adding *adding, const struct metric *metr
     result->metrics.items[id].decimals = *decimals = MAX(*decimals, metric->decimals);
     result->metrics.items[id].exact &= metric->exact;
     *out = (struct merged_metric){id, (uint8_t)(*decimals - metric->decimals), true};
-    return NULL;
+    return nullptr;
 }
 
 static void learn(struct merge *merge, bool *lesson, bool holds)
@@ -89,7 +89,7 @@ static void add_run_facts(struct adding *adding)
     struct run_facts *sum = &adding->result->run;
     const struct run_facts *run = &adding->input->run;
     agree(adding, &sum->source, run->source, "merge");
-    agree(adding, &sum->command, run->command, NULL);
+    agree(adding, &sum->command, run->command, nullptr);
     if (run->start_unix_ns && (!sum->start_unix_ns || run->start_unix_ns < sum->start_unix_ns))
         sum->start_unix_ns = run->start_unix_ns;
     sum->lost_samples += run->lost_samples;
@@ -122,7 +122,7 @@ static void add_run_facts(struct adding *adding)
 static void add_remarks(struct adding *adding)
 {
     struct profile *result = adding->result;
-    CLEANUP(id_map_deinit) struct id_map last_rows = {0};
+    CLEANUP(id_map_deinit) struct id_map last_rows = {};
     for (uint32_t id = (uint32_t)adding->input->properties.count; id-- > 0;) /* The last of one name wins. */
         id_map_intern(&last_rows, adding->input->properties.items[id].name, id);
     vector_for_each (property, &adding->input->properties) {
@@ -284,7 +284,7 @@ struct error *merge_add(struct merge *merge, const struct merge_input *input)
     learn(merge, &merge->lessons.needs_totals, profile->totals.count > 0);
     learn(merge, &merge->lessons.needs_edges, profile->edges.count > 0);
     if (merge->must_repeat)
-        return NULL;
+        return nullptr;
     if (merge->lessons.needs_totals)
         profile_state_totals(profile);
     if (merge->lessons.needs_edges)
@@ -303,7 +303,7 @@ struct error *merge_add(struct merge *merge, const struct merge_input *input)
         add_events(&adding);
     merge_ids_deinit(&adding.ids);
     merge->input_count++;
-    return NULL;
+    return nullptr;
 }
 
 void merge_finish(struct merge *merge)

@@ -16,7 +16,7 @@ static uint32_t module_row(struct merge_ids *ids, const struct module *module)
     while (build_id.size && build_id.data[build_id.size - 1] == 0)
         build_id.size--;
     struct bytes identity = build_id.size ? build_id : profile_bytes(ids->input, module->path);
-    AUTO_VECTOR struct buffer key = {0};
+    AUTO_VECTOR struct buffer key = {};
     buffer_printf(&key, "%d%d", build_id.size > 0, module->offsets_are_addresses);
     buffer_append(&key, identity.data, identity.size);
     return string_table_intern(&ids->merge->module_keys, buffer_bytes(&key)) - 1;

@@ -60,7 +60,7 @@ static uint32_t location_beneath_zones(const struct profile *profile, uint32_t s
 static void tally_costs(struct mixer *mixer, uint16_t metric)
 {
     const struct profile *profile = mixer->profile;
-    struct id_map ids = {0};
+    struct id_map ids = {};
     vector_for_each (cost, &profile->costs) {
         if (cost->metric != metric)
             continue;
@@ -105,7 +105,7 @@ static struct verdict gap_verdict(struct mixer *mixer, enum mix_gap gap)
         [MIX_GAP_UNDECODED] = "[not decoded]",
         [MIX_GAP_HIDDEN] = "[hidden code]",
     };
-    return (struct verdict){intern_name(mixer, names[gap]), (uint8_t)gap};
+    return (struct verdict){intern_name(mixer, names[gap]), gap};
 }
 
 static enum mix_gap gap_of(const struct profile *profile, const struct location *location)
@@ -138,7 +138,7 @@ static struct verdict judge_instruction(struct mixer *mixer, const struct locati
         [MIX_BY_INSTRUCTION] = instruction.text,
     };
     AUTO_FREE char *all =
-        mixer->grouping == MIX_BY_ALL_KINDS ? memory_printf("%s\t%s\t%s", names[0], names[1], names[2]) : NULL;
+        mixer->grouping == MIX_BY_ALL_KINDS ? memory_printf("%s\t%s\t%s", names[0], names[1], names[2]) : nullptr;
     const char *name = all ? all : names[mixer->grouping];
     struct verdict verdict = *name ? (struct verdict){intern_name(mixer, name)} : gap_verdict(mixer, MIX_GAP_UNDECODED);
     verdict.is_arithmetic = instruction.is_arithmetic;
@@ -174,9 +174,9 @@ static void list_locations(const struct mixer *mixer, id_vector *out)
 static void judge_locations(struct mixer *mixer)
 {
     const struct profile *profile = mixer->profile;
-    AUTO_VECTOR id_vector locations = {0};
+    AUTO_VECTOR id_vector locations = {};
     list_locations(mixer, &locations);
-    struct id_map judged = {0}; /* From bytes and CPU to a location that has them. */
+    struct id_map judged = {}; /* From bytes and CPU to a location that has them. */
     vector_for_each (id, &locations) {
         const struct location *location = &profile->locations.items[*id];
         enum mix_gap gap = gap_of(profile, location);
@@ -205,7 +205,7 @@ static void count_vector_use(struct vector_use *use, const struct verdict *verdi
 static void sum_rows(struct mixer *mixer)
 {
     struct mix *mix = mixer->mix;
-    struct id_map part_ids = {0}, row_ids = {0};
+    struct id_map part_ids = {}, row_ids = {};
     vector_for_each (tally, &mixer->tallies) {
         if (tally->value == 0 && tally->samples == 0)
             continue;
@@ -267,7 +267,7 @@ static void order_rows(struct mix *mix)
 void mix_init(struct mix *mix, struct profile *profile, uint16_t metric, enum mix_grouping grouping,
               enum mix_split split)
 {
-    *mix = (struct mix){0};
+    *mix = (struct mix){};
     AUTO_FREE struct verdict *verdicts = memory_zeroed(profile->locations.count, sizeof *verdicts);
     struct mixer mixer = {mix, profile, grouping, split, .verdicts = verdicts};
     tally_costs(&mixer, metric);

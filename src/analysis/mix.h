@@ -8,7 +8,7 @@ enum mix_grouping { MIX_BY_MNEMONIC, MIX_BY_CLASS, MIX_BY_EXTENSION, MIX_BY_INST
 enum mix_split { MIX_PER_PROFILE, MIX_PER_MODULE, MIX_PER_PROCESS, MIX_PER_THREAD, MIX_PER_FUNCTION };
 
 /* Cost that no instruction can be given for has a row for each reason, named in square brackets. */
-enum mix_gap {
+enum mix_gap : uint8_t {
     MIX_GAP_NONE,
     MIX_GAP_NO_ADDRESS, /* The source knows only functions or lines. */
     MIX_GAP_NO_BYTES,
@@ -22,7 +22,7 @@ struct mix_row {
     int64_t self;
     uint64_t samples;
     uint32_t part; /* Index in `parts`. */
-    uint8_t gap;   /* enum mix_gap */
+    enum mix_gap gap;
 };
 
 /* The cost of instructions that compute, and the part of it that is vector. */
@@ -45,7 +45,7 @@ struct mix {
     uint64_t samples;
     int64_t gaps[MIX_GAP_COUNT]; /* The cost for each reason; at MIX_GAP_NONE, the cost that has instructions. */
     struct vector_use vector_use;
-    const char *decoder_problem; /* A decoder that would not load, or NULL. */
+    const char *decoder_problem; /* A decoder that would not load, or null. */
     struct string_table names;
 };
 

@@ -47,7 +47,7 @@ static void use_thread_figures(struct flat_profile *flat, const struct profile *
     for (size_t id = 0; id < profile->threads.count; id++) {
         if (profile->threads.items[id].stands_for_all) {
             process_is_summed[profile->threads.items[id].process] = true;
-            flat->rows[id] = (struct flat_row){0};
+            flat->rows[id] = (struct flat_row){};
         }
     }
     vector_for_each (figure, &profile->figures)

@@ -8,9 +8,9 @@
 static const struct {
     const char *cause, *after_module, *cure;
 } stack_ends[STACK_ROOT_COUNT] = {
-    [STACK_NOT_RECORDED] = {"no callers were recorded", NULL, "`sonde record` gets whole stacks"},
+    [STACK_NOT_RECORDED] = {"no callers were recorded", nullptr, "`sonde record` gets whole stacks"},
     [STACK_COPY_EXHAUSTED] =
-        {"stacks are deeper than the part that was copied", NULL,
+        {"stacks are deeper than the part that was copied", nullptr,
          "`sonde record` reads any depth where it may use ptrace, and perf up to 64 KB with --call-graph dwarf,65528"},
     [STACK_NO_UNWIND_INFO] = {"stacks end in code of ", " that has no unwind table or frame pointer",
                               "build it with -fasynchronous-unwind-tables or -fno-omit-frame-pointer, and give "
@@ -21,23 +21,23 @@ static const struct {
                          "look for wrong .cfi directives, or code that switches stacks"},
     [STACK_CHAIN_ENDED] = {"frame-pointer chains stop in ", "",
                            "build it with -fno-omit-frame-pointer, or use `sonde record`, which needs none"},
-    [STACK_DEPTH_LIMIT] = {"stacks are deeper than the recorder's limit", NULL, NULL},
-    [STACK_BEGAN_EARLIER] = {"the trace starts in mid-run, so outer callers are unknown", NULL,
+    [STACK_DEPTH_LIMIT] = {"stacks are deeper than the recorder's limit", nullptr, nullptr},
+    [STACK_BEGAN_EARLIER] = {"the trace starts in mid-run, so outer callers are unknown", nullptr,
                              "trace from the start of the program"},
-    [STACK_CONTEXTS_MERGED] = {"calling contexts were merged to stay within the memory budget", NULL,
+    [STACK_CONTEXTS_MERGED] = {"calling contexts were merged to stay within the memory budget", nullptr,
                                "figures for each function and each call stay exact; --only narrows the run"},
-    [STACK_NO_USER_STATE] = {"the thread was in the kernel with no user stack to read", NULL, NULL},
-    [STACK_CUT_BY_SOURCE] = {"the file marks these stacks as truncated", NULL, NULL},
-    [STACK_BETWEEN_STACKS] = {"the runtime was moving from one stack to another", NULL, NULL},
-    [STACK_UNKNOWN_CPU] = {"Sonde unwinds stack dumps only for x86 and AArch64", NULL,
+    [STACK_NO_USER_STATE] = {"the thread was in the kernel with no user stack to read", nullptr, nullptr},
+    [STACK_CUT_BY_SOURCE] = {"the file marks these stacks as truncated", nullptr, nullptr},
+    [STACK_BETWEEN_STACKS] = {"the runtime was moving from one stack to another", nullptr, nullptr},
+    [STACK_UNKNOWN_CPU] = {"Sonde unwinds stack dumps only for x86 and AArch64", nullptr,
                            "build with -fno-omit-frame-pointer and record with `perf record -g`"},
 };
 
 static const struct {
     const char *cause, *cure;
 } module_states[MODULE_STATUS_COUNT] = {
-    [MODULE_NOT_SEARCHED] = {"the file has no names for it", NULL},
-    [MODULE_HAS_DEBUG_INFO] = {"no symbol covers these addresses", NULL},
+    [MODULE_NOT_SEARCHED] = {"the file has no names for it", nullptr},
+    [MODULE_HAS_DEBUG_INFO] = {"no symbol covers these addresses", nullptr},
     [MODULE_HAS_SYMBOLS] = {"no symbol covers these addresses", "install its debug symbols, or use --symbols DIR"},
     [MODULE_STRIPPED] = {"it is stripped", "install its debug symbols, or use --symbols DIR or --debuginfod"},
     [MODULE_NOT_FOUND] = {"it was not found", "say where it is with --sysroot DIR or --symbols DIR"},
@@ -75,7 +75,7 @@ static const char *cure_for_stacks(const struct profile *profile, struct stack_o
 static void explain_stacks(struct quality *quality, const struct profile *profile, struct stack_origin origin,
                            double share)
 {
-    AUTO_VECTOR struct buffer cause = {0};
+    AUTO_VECTOR struct buffer cause = {};
     if (origin.end == STACK_NOT_RECORDED && profile->edges.count) {
         buffer_append_string(&cause, "the file has a call graph but no stacks");
         add_shortfall(quality, share, &cause, "`sonde report --function NAME` shows callers and callees");
@@ -91,7 +91,7 @@ static void explain_stacks(struct quality *quality, const struct profile *profil
 static void explain_names(struct quality *quality, const struct profile *profile, const struct module *module,
                           double share)
 {
-    AUTO_VECTOR struct buffer cause = {0};
+    AUTO_VECTOR struct buffer cause = {};
     if (module->kind == MODULE_UNKNOWN || module->kind == MODULE_JIT) {
         buffer_append_string(&cause, "no names for code outside every known binary");
         add_shortfall(
@@ -111,7 +111,7 @@ static void explain_names(struct quality *quality, const struct profile *profile
     const char *cure = module->kind == MODULE_KERNEL ? "give its vmlinux or a copy of its kallsyms with --kernel FILE"
                                                      : module_states[module->status].cure;
     add_shortfall(quality, share, &cause, cure);
-    vector_last(&quality->shortfalls)->detail = module->detail ? profile_text(profile, module->detail) : NULL;
+    vector_last(&quality->shortfalls)->detail = module->detail ? profile_text(profile, module->detail) : nullptr;
 }
 
 static void judge_names(struct quality *quality, const struct profile *profile, const double *at_location, double all)
@@ -166,10 +166,10 @@ static void add_cut_stack(struct cut_stacks *cut, const struct profile *profile,
 
 void quality_init(struct quality *quality, const struct profile *profile, uint16_t metric)
 {
-    *quality = (struct quality){0};
+    *quality = (struct quality){};
     AUTO_FREE uint32_t *outermost = find_outermost(profile);
     AUTO_FREE double *at_location = memory_zeroed(profile->locations.count, sizeof *at_location);
-    struct cut_stacks cut = {0};
+    struct cut_stacks cut = {};
     double all = 0;
     vector_for_each (cost, &profile->costs) {
         if (cost->metric != metric)

@@ -5,8 +5,8 @@
 
 struct shortfall {
     double share;             /* Of the metric's total. */
-    const char *cause, *cure; /* Each can follow a colon. The cure may be NULL. */
-    const char *detail;       /* The places where a binary was looked for, or NULL. */
+    const char *cause, *cure; /* Each can follow a colon. The cure may be null. */
+    const char *detail;       /* The places where a binary was looked for, or null. */
 };
 
 struct quality {

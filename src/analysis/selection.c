@@ -19,8 +19,8 @@ struct error *selection_find_metric(const struct selection *selection, const str
 {
     *out = 0;
     if (!selection->metric)
-        return NULL;
-    AUTO_VECTOR struct buffer known = {0};
+        return nullptr;
+    AUTO_VECTOR struct buffer known = {};
     size_t near_matches = 0;
     for (size_t i = 0; i < profile->metrics.count; i++) {
         const char *name = profile_text(profile, profile->metrics.items[i].name);
@@ -29,11 +29,11 @@ struct error *selection_find_metric(const struct selection *selection, const str
             continue;
         *out = (uint16_t)i;
         if (strcmp(name, selection->metric) == 0)
-            return NULL;
+            return nullptr;
         near_matches++;
     }
     if (near_matches == 1)
-        return NULL;
+        return nullptr;
     return error_create("%s metric is called '%s'; choose from %s", near_matches ? "more than one" : "no",
                         selection->metric, buffer_string(&known));
 }
@@ -128,7 +128,7 @@ static struct error *match_functions(struct profile *profile, const char *option
         if (!any)
             profile_add_note(profile, true, "%s '%s' matches no function or library.", option, *text);
     }
-    return NULL;
+    return nullptr;
 }
 
 enum { HAS_FOCUS = 1, HAS_IGNORED = 2 };
@@ -175,7 +175,7 @@ static struct error *select_stacks(const struct selection *selection, struct pro
     if (selection->focus.count && profile->call_counts.count)
         profile_add_note(profile, false, "With --focus, calls are counted from the matching functions down.");
     profile_forget_indexes(profile);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *hide_frames(const struct selection *selection, struct profile *profile)
@@ -189,7 +189,7 @@ static struct error *hide_frames(const struct selection *selection, struct profi
     }
     bool only_system = selection->no_system && !selection->hide.count;
     stacks_hide_frames(profile, hidden, selection->no_inline, only_system ? "[system]" : "[hidden]");
-    return NULL;
+    return nullptr;
 }
 
 static struct error *lump_modules(const char *what, struct profile *profile)
@@ -207,7 +207,7 @@ static struct error *lump_modules(const char *what, struct profile *profile)
         lumped[id] = is_kernel ? kind == MODULE_KERNEL : is_library;
     }
     stacks_lump_modules(profile, lumped, lump);
-    return NULL;
+    return nullptr;
 }
 
 /* Stated edges and totals describe the whole run, so they give way to the stacks once those are changed. */
@@ -238,5 +238,5 @@ struct error *selection_apply(const struct selection *selection, struct profile 
         TRY(lump_modules(*what, profile));
     if (selection->fold_recursion)
         stacks_fold_recursion(profile);
-    return NULL;
+    return nullptr;
 }

@@ -48,5 +48,5 @@ struct error *selection_find_window(const struct selection *selection, const str
         return error_create("--time %s: each end must be a time, or the text of a mark with the start's first; "
                             "`sonde info` lists the marks",
                             selection->time);
-    return out->start <= out->end ? NULL : error_usage("--time %s ends before it starts", selection->time);
+    return out->start <= out->end ? nullptr : error_usage("--time %s ends before it starts", selection->time);
 }

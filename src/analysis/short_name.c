@@ -34,7 +34,7 @@ static size_t unnested_token_size(const char *text, size_t at)
 static void collapse(struct buffer *name, const char brackets[2], size_t kept_depth)
 {
     const char *text = buffer_string(name);
-    struct buffer out = {0};
+    struct buffer out = {};
     /* Rust's `<Type as Trait>::method` keeps its type. */
     size_t depth = 0, limit = kept_depth + (text[0] == brackets[0]);
     for (size_t at = 0; text[at];) {

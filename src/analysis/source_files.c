@@ -33,7 +33,7 @@ static bool try_path(struct source_file *file, const char *path, struct rights r
     AUTO_CLOSE int fd = rights_open(rights, path);
     if (fd < 0)
         return false;
-    struct mapped_file mapping = {0};
+    struct mapped_file mapping = {};
     struct error *error = mapped_file_init_fd(&mapping, fd);
     bool usable = !error && mapping.bytes.size <= LARGEST_SOURCE;
     error_destroy(error);
@@ -57,7 +57,7 @@ static void search_directories(struct source_file *file, const string_vector *di
         end += strspn(end, "/");
         vector_for_each (directory, directories) {
             AUTO_FREE char *path = memory_printf("%s/%s", *directory, end);
-            if (try_path(file, path, path_climbs(end) ? rights : (struct rights){0}, built_unix_ns))
+            if (try_path(file, path, path_climbs(end) ? rights : (struct rights){}, built_unix_ns))
                 return;
         }
     }
@@ -68,7 +68,7 @@ const struct source_file *source_files_get(struct source_files *files, const cha
 {
     uint32_t id = string_table_intern(&files->paths, bytes_of_string(path));
     while (files->files.count <= id)
-        vector_push(&files->files, NULL);
+        vector_push(&files->files, nullptr);
     if (files->files.items[id])
         return files->files.items[id];
     struct source_file *file = files->files.items[id] = memory_zeroed(1, sizeof *file);
@@ -101,5 +101,5 @@ void source_files_deinit(struct source_files *files)
 
 struct bytes source_file_line(const struct source_file *file, uint32_t number)
 {
-    return number && number <= file->lines.count ? file->lines.items[number - 1] : (struct bytes){0};
+    return number && number <= file->lines.count ? file->lines.items[number - 1] : (struct bytes){};
 }

@@ -4,7 +4,7 @@
 #include "base/rights.h"
 #include "base/string_table.h"
 
-#define LONGEST_SOURCE_LINE 1000 /* In bytes: views show no more of one. */
+constexpr int LONGEST_SOURCE_LINE = 1000; /* In bytes: views show no more of one. */
 
 enum source_state {
     SOURCE_NOT_READ, /* It has no name, or nobody asked for text. */
@@ -15,7 +15,7 @@ enum source_state {
 
 struct source_file {
     const char *path; /* As recorded; "" when unknown. */
-    char *found_path; /* NULL unless it was read. */
+    char *found_path; /* Null unless it was read. */
     enum source_state state;
     struct mapped_file mapping;
     VECTOR(struct bytes) lines;
@@ -35,7 +35,7 @@ const struct source_file *source_files_get(struct source_files *files, const cha
                                            uint64_t built_unix_ns);
 void source_files_deinit(struct source_files *files);
 
-/* Lines count from 1. The data is NULL when the file has no such line. */
+/* Lines count from 1. The data is null when the file has no such line. */
 struct bytes source_file_line(const struct source_file *file, uint32_t number);
 
 uint64_t file_modified_unix_ns(const char *path); /* 0 when unknown. */

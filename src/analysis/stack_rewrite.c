@@ -82,7 +82,7 @@ void stacks_lump_modules(struct profile *profile, const bool *lumped, uint32_t l
     AUTO_FREE uint32_t *replacement = memory_no_ids(profile->locations.count);
     for (uint32_t id = 0; id < profile->locations.count; id++)
         replacement[id] = lumped[profile->locations.items[id].module] ? lump : id;
-    replace_locations(profile, replacement, NULL);
+    replace_locations(profile, replacement, nullptr);
 }
 
 /* Leaves the location with its innermost frame, and returns the first of new locations for the others, in order. */

@@ -20,7 +20,7 @@ struct stack_walk {
         int64_t total;
         uint32_t first_child;  /* 0 if there is none. */
         uint32_t next_sibling; /* NO_ID in the last, and 0 in a stack that is not in the walk. */
-    } * links;
+    } *links;
 };
 
 /* The profile's stacks must stay where they are until stack_walk_deinit. */
@@ -63,12 +63,12 @@ static inline bool stack_walk_next(struct stack_walk *walk)
     } else {
         uint32_t parent = stack_walk_parent(walk, walk->stack);
         links[parent].total = cost_add(links[parent].total, link.total);
-        links[walk->stack] = (struct stack_link){0};
+        links[walk->stack] = (struct stack_link){};
         walk->entering = link.next_sibling != NO_ID;
         walk->stack = walk->entering ? link.next_sibling : parent;
     }
     if (walk->stack == 0) {
-        links[0] = (struct stack_link){0};
+        links[0] = (struct stack_link){};
         walk->entering = true;
         return false;
     }

@@ -17,7 +17,7 @@ struct entry {
     uint64_t scope;
     uint32_t stack;
     int64_t cost;
-    const struct call_count *count; /* or NULL */
+    const struct call_count *count; /* or null */
 };
 
 static int compare_scopes(const void *a, const void *b)
@@ -28,7 +28,7 @@ static int compare_scopes(const void *a, const void *b)
 static void state(struct profile *profile, void (*add_count)(struct stating *, const struct call_count *),
                   void (*visit)(struct stating *))
 {
-    AUTO_VECTOR VECTOR(struct entry) entries = {0};
+    AUTO_VECTOR VECTOR(struct entry) entries = {};
     vector_for_each (cost, &profile->costs)
         vector_push(&entries, (struct entry){id_pair(cost->thread, cost->metric), cost->stack, cost->value});
     vector_for_each (count, &profile->call_counts)
@@ -114,13 +114,13 @@ void profile_state_totals(struct profile *profile)
         state(profile, count_in_totals, visit_totals);
 }
 
-/* The edge into the top of a stack; NULL if it has no caller. */
+/* The edge into the top of a stack; null if it has no caller. */
 static struct call_edge *edge_of(struct stating *stating, uint32_t stack)
 {
     struct profile *profile = stating->profile;
     uint32_t caller = profile->stacks.items[stack].parent;
     if (stack_is_root(caller))
-        return NULL;
+        return nullptr;
     uint32_t site = profile->stacks.items[caller].location, callee = function_on_top(profile, stack);
     uint32_t row = find_row(stating, id_pair(site, callee));
     if (row == profile->edges.count) {

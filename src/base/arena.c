@@ -16,7 +16,7 @@ void *arena_allocate(struct arena *arena, size_t size)
     size = roundup(size, 8);
     if (!arena->newest || size > arena->size - arena->used) {
         arena->size = MAX(size, MIN(MAX(arena->size * 2, SMALLEST_BLOCK), LARGEST_USUAL_BLOCK));
-        struct arena_block *block = memory_resize(NULL, 1, sizeof *block + arena->size);
+        struct arena_block *block = memory_resize(nullptr, 1, sizeof *block + arena->size);
         block->older = arena->newest;
         arena->newest = block;
         arena->used = 0;
@@ -47,5 +47,5 @@ void arena_deinit(struct arena *arena)
         free(arena->newest);
         arena->newest = older;
     }
-    *arena = (struct arena){0};
+    *arena = (struct arena){};
 }

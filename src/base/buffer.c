@@ -9,7 +9,7 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
         vector_reserve(buffer, room);
         room = buffer->capacity - buffer->count;
         va_list arguments;
-        va_start(arguments, format);
+        va_start(arguments);
         int length = vsnprintf((char *)buffer->items + buffer->count, room, format, arguments);
         va_end(arguments);
         if (length < 0)

@@ -8,7 +8,7 @@ struct buffer {
     size_t count, capacity;
 };
 
-#define VARINT_MAX_SIZE 10
+constexpr int VARINT_MAX_SIZE = 10;
 
 static inline struct bytes buffer_bytes(const struct buffer *buffer)
 {

@@ -16,7 +16,7 @@ static inline struct timespec clock_timespec_of(uint64_t ns)
 /* 0 if the clock cannot be read. */
 static inline uint64_t clock_now_ns(clockid_t clock)
 {
-    struct timespec now = {0};
+    struct timespec now = {};
     clock_gettime(clock, &now);
     return clock_ns_of(now);
 }

@@ -30,7 +30,7 @@ static inline bool bytes_start_with(struct bytes bytes, const char *prefix)
 static inline struct bytes bytes_slice(struct bytes bytes, uint64_t offset, uint64_t size)
 {
     if (offset >= bytes.size)
-        return (struct bytes){0};
+        return (struct bytes){};
     return (struct bytes){bytes.data + offset, MIN(size, bytes.size - offset)};
 }
 
@@ -56,10 +56,10 @@ static inline struct bytes cursor_take(struct cursor *cursor, uint64_t size)
 {
     if (UNLIKELY(size > cursor_remaining(cursor))) {
         cursor->failed = true;
-        return (struct bytes){0};
+        return (struct bytes){};
     }
     if (size == 0)
-        return (struct bytes){0};
+        return (struct bytes){};
     struct bytes taken = {cursor->input.data + cursor->offset, size};
     cursor->offset += size;
     return taken;

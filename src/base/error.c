@@ -58,7 +58,7 @@ struct error *error_errno(const char *format, ...)
 struct error *error_wrap(struct error *error, const char *format, ...)
 {
     if (!error)
-        return NULL;
+        return nullptr;
     FORMATTED_TEXT(context, format);
     AUTO_FREE char *cause = error->message;
     error->message = memory_printf("%s: %s", context, cause);

@@ -1,4 +1,4 @@
-/* Errors are values: NULL is success. They gain context on the way up, and only src/cli prints them.
+/* Errors are values: null is success. They gain context on the way up, and only src/cli prints them.
  * A message is one line that names the cause and, after a semicolon, what to do. */
 #pragma once
 #include "base/macros.h"
@@ -22,9 +22,9 @@ struct error *error_create(const char *format, ...) PRINTF_LIKE(1, 2) ERROR_RESU
 struct error *error_usage(const char *format, ...) PRINTF_LIKE(1, 2) ERROR_RESULT;
 /* "MESSAGE: what errno says", with the usual cure for that errno. */
 struct error *error_errno(const char *format, ...) PRINTF_LIKE(1, 2) ERROR_RESULT;
-/* Puts "CONTEXT: " in front. Passes NULL through. */
+/* Puts "CONTEXT: " in front. Passes null through. */
 struct error *error_wrap(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);
-void error_destroy(struct error *error); /* Accepts NULL. */
+void error_destroy(struct error *error); /* Accepts null. */
 
 #define TRY(call) \
     do { \

@@ -27,7 +27,7 @@ struct error *file_read(const char *path, struct buffer *out)
         vector_reserve(out, 4096);
         ssize_t size = TEMP_FAILURE_RETRY(read(fd, out->items + out->count, out->capacity - out->count));
         if (size <= 0)
-            return size < 0 ? error_errno("cannot read") : NULL;
+            return size < 0 ? error_errno("cannot read") : nullptr;
         out->count += (size_t)size;
     }
 }
@@ -60,24 +60,24 @@ struct error *mapped_file_init(struct mapped_file *file, const char *path)
 
 struct error *mapped_file_init_fd(struct mapped_file *file, int fd)
 {
-    *file = (struct mapped_file){0};
+    *file = (struct mapped_file){};
     struct stat status;
     if (fstat(fd, &status) != 0)
         return error_errno("cannot read");
     if (status.st_size == 0)
-        return NULL;
-    void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+        return nullptr;
+    void *data = mmap(nullptr, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (data == MAP_FAILED)
         return error_errno("cannot map");
     file->bytes = (struct bytes){data, (size_t)status.st_size};
-    return NULL;
+    return nullptr;
 }
 
 void mapped_file_deinit(struct mapped_file *file)
 {
     if (file->bytes.size)
         munmap((void *)file->bytes.data, file->bytes.size);
-    *file = (struct mapped_file){0};
+    *file = (struct mapped_file){};
 }
 
 bool directory_create(const char *path)
@@ -90,12 +90,12 @@ bool directory_create(const char *path)
     return directory_create(parent) && (mkdir(path, 0700) == 0 || errno == EEXIST);
 }
 
-char *path_of_cache(void)
+char *path_of_cache()
 {
     const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
     if (cache && *cache == '/')
         return memory_printf("%s/sonde", cache);
-    return home && *home == '/' ? memory_printf("%s/.cache/sonde", home) : NULL;
+    return home && *home == '/' ? memory_printf("%s/.cache/sonde", home) : nullptr;
 }
 
 bool path_climbs(const char *path)

@@ -25,8 +25,8 @@ void mapped_file_deinit(struct mapped_file *file);                   /* Accepts 
 
 /* Makes the folder and any above it, for their owner alone. False with errno set. */
 bool directory_create(const char *path);
-/* Sonde's folder in the user's cache, which the caller frees; NULL if the user has no home. */
-char *path_of_cache(void);
+/* Sonde's folder in the user's cache, which the caller frees; null if the user has no home. */
+char *path_of_cache();
 
 /* Whether one of its folders is "..". */
 bool path_climbs(const char *path);

@@ -1,7 +1,6 @@
 #include "base/function_name.h"
 
 #include <ctype.h>
-#include <stdbool.h>
 #include <string.h>
 
 /* Where the brackets that close just before `end` open; `end` if none do. */
@@ -46,7 +45,7 @@ struct function_name_parts function_name_split(const char *name)
         }
         if (depth == 0 && name[at] == ' ' && !qualifies_scope(name + at))
             parts.scope = at + 1;
-        depth += strchr("<({[", name[at]) != NULL;
+        depth += strchr("<({[", name[at]) != nullptr;
         depth -= depth && strchr(">)}]", name[at]);
     }
     return parts;

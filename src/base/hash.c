@@ -31,7 +31,7 @@ void id_map_grow(struct id_map *map)
 void id_map_deinit(struct id_map *map)
 {
     free(map->entries);
-    *map = (struct id_map){0};
+    *map = (struct id_map){};
 }
 
 void hash_index_grow(struct hash_index *index)
@@ -54,5 +54,5 @@ void hash_index_grow(struct hash_index *index)
 void hash_index_deinit(struct hash_index *index)
 {
     free(index->entries);
-    *index = (struct hash_index){0};
+    *index = (struct hash_index){};
 }

@@ -26,7 +26,7 @@ struct id_map {
     struct __attribute__((packed, aligned(4))) id_map_entry {
         uint64_t key;
         uint32_t id; /* NO_ID in a free entry. */
-    } * entries;
+    } *entries;
     size_t count, capacity;
 };
 
@@ -78,7 +78,7 @@ static inline void id_map_set(struct id_map *map, uint64_t key, uint32_t id)
 struct hash_index {
     struct hash_index_entry {
         uint32_t hash, id;
-    } * entries;
+    } *entries;
     size_t count, capacity;
 };
 

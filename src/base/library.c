@@ -15,5 +15,5 @@ struct error *library_load(const char *soname, const char *package, const struct
             return error_create("%s has no %s; install a newer %s", soname, functions[i].name, package);
         memcpy(functions[i].pointer, &function, sizeof function);
     }
-    return NULL;
+    return nullptr;
 }

@@ -1,7 +1,8 @@
 /* The instruction sets that Sonde knows. The values are stored in .sonde files: add only at the end. */
 #pragma once
+#include <stdint.h>
 
-enum isa {
+enum isa : uint8_t {
     ISA_UNKNOWN,
     ISA_X86_64,
     ISA_X86_32,

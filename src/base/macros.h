@@ -1,6 +1,5 @@
 /* Small helpers that every layer uses. */
 #pragma once
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/param.h> /* MIN, MAX */
@@ -15,7 +14,7 @@
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* Tables refer to each other by 32-bit index; this one refers to nothing. */
-#define NO_ID UINT32_MAX
+constexpr uint32_t NO_ID = UINT32_MAX;
 
-#define NS_PER_SECOND 1000000000LL
-#define NS_PER_MS 1000000LL
+constexpr int64_t NS_PER_SECOND = 1000000000;
+constexpr int64_t NS_PER_MS = 1000000;

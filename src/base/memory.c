@@ -8,14 +8,14 @@
 
 enum { HUGE_BLOCK_SIZE = 4 << 20 };
 
-static void (*exhausted_handler)(void) = abort;
+static void (*exhausted_handler)() = abort;
 
-void memory_set_exhausted_handler(void (*handler)(void))
+void memory_set_exhausted_handler(void (*handler)())
 {
     exhausted_handler = handler;
 }
 
-void memory_prefer_speed(void)
+void memory_prefer_speed()
 {
     mallopt(M_TOP_PAD, HUGE_BLOCK_SIZE);
     mallopt(M_MMAP_THRESHOLD, HUGE_BLOCK_SIZE);
@@ -54,13 +54,13 @@ void *memory_resize(void *pointer, size_t count, size_t size)
 char *memory_vprintf(const char *format, va_list arguments)
 {
     char *text;
-    return memory_require(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+    return memory_require(vasprintf(&text, format, arguments) < 0 ? nullptr : text);
 }
 
 char *memory_printf(const char *format, ...)
 {
     va_list arguments;
-    va_start(arguments, format);
+    va_start(arguments);
     char *text = memory_vprintf(format, arguments);
     va_end(arguments);
     return text;
@@ -68,5 +68,5 @@ char *memory_printf(const char *format, ...)
 
 uint32_t *memory_no_ids(size_t count)
 {
-    return memset(memory_resize(NULL, count, sizeof(uint32_t)), 0xff, count * sizeof(uint32_t));
+    return memset(memory_resize(nullptr, count, sizeof(uint32_t)), 0xff, count * sizeof(uint32_t));
 }

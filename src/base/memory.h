@@ -5,10 +5,10 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-void memory_set_exhausted_handler(void (*handler)(void));
+void memory_set_exhausted_handler(void (*handler)());
 /* By default a thread's heap grows a page at a time, and each block over 128 KB is mapped and faulted in anew. */
-void memory_prefer_speed(void);
-/* Returns `pointer`, which a library has just allocated, or calls the handler if it is NULL. */
+void memory_prefer_speed();
+/* Returns `pointer`, which a library has just allocated, or calls the handler if it is null. */
 void *memory_require(void *pointer) __attribute__((returns_nonnull));
 void *memory_zeroed(size_t count, size_t size) __attribute__((returns_nonnull));
 void *memory_resize(void *pointer, size_t count, size_t size) __attribute__((returns_nonnull));
@@ -17,7 +17,7 @@ char *memory_vprintf(const char *format, va_list arguments) PRINTF_LIKE(1, 0) __
 /* In a function like printf, declares `name` as its formatted text, to be freed on return. */
 #define FORMATTED_TEXT(name, format) \
     va_list name##_arguments; \
-    va_start(name##_arguments, format); \
+    va_start(name##_arguments); \
     AUTO_FREE char *name = memory_vprintf(format, name##_arguments); \
     va_end(name##_arguments)
 /* An array of `count` ids, each NO_ID. */

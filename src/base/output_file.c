@@ -23,10 +23,10 @@ static bool replace_temporary(char *from, char *to)
     return false;
 }
 
-void output_file_remove_temporaries(void)
+void output_file_remove_temporaries()
 {
     for (size_t i = 0; i < ARRAY_COUNT(temporaries); i++) {
-        const char *path = atomic_exchange(&temporaries[i], NULL);
+        const char *path = atomic_exchange(&temporaries[i], nullptr);
         if (path)
             unlink(path);
     }
@@ -39,7 +39,7 @@ static void choose_temporary_path(struct output_file *file)
     AUTO_FREE char *directory = path_directory(file->path);
     file->temporary_path =
         memory_printf("%s/.sonde-%d-%u-%" PRIx64 ".tmp", directory, getpid(), serial++, clock_now_ns(CLOCK_REALTIME));
-    file->is_listed = replace_temporary(NULL, file->temporary_path);
+    file->is_listed = replace_temporary(nullptr, file->temporary_path);
 }
 
 struct error *output_file_init(struct output_file *file, const char *path, mode_t mode)
@@ -47,7 +47,7 @@ struct error *output_file_init(struct output_file *file, const char *path, mode_
     struct stat status;
     bool exists = stat(path, &status) == 0;
     bool is_descriptor = strncmp(path, "/dev/std", 8) == 0 || strncmp(path, "/dev/fd/", 8) == 0;
-    char *target = exists ? realpath(path, NULL) : NULL;
+    char *target = exists ? realpath(path, nullptr) : nullptr;
     *file = (struct output_file){.fd = -1, .path = target ? target : memory_printf("%s", path)};
     if (exists && (!S_ISREG(status.st_mode) || is_descriptor)) {
         file->published = true;
@@ -60,19 +60,19 @@ struct error *output_file_init(struct output_file *file, const char *path, mode_
             file->fd = open(file->temporary_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         }
     }
-    return file->fd < 0 ? error_errno("%s: cannot write", path) : NULL;
+    return file->fd < 0 ? error_errno("%s: cannot write", path) : nullptr;
 }
 
 /* A link cannot replace a file, but a rename can. */
 static struct error *give_temporary_name(struct output_file *file)
 {
     if (file->temporary_path)
-        return NULL;
+        return nullptr;
     AUTO_FREE char *unnamed = memory_printf("/proc/self/fd/%d", file->fd);
     choose_temporary_path(file);
     if (linkat(AT_FDCWD, unnamed, AT_FDCWD, file->temporary_path, AT_SYMLINK_FOLLOW) != 0)
         return error_errno("%s: cannot write", file->path);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *keep_as_old(const char *path)
@@ -80,19 +80,19 @@ static struct error *keep_as_old(const char *path)
     AUTO_FREE char *old_path = memory_printf("%s.old", path);
     if (rename(path, old_path) != 0 && errno != ENOENT)
         return error_errno("%s: cannot keep the earlier profile", old_path);
-    return NULL;
+    return nullptr;
 }
 
 struct error *output_file_publish(struct output_file *file, bool keep_old)
 {
     if (file->published)
-        return NULL;
+        return nullptr;
     TRY(give_temporary_name(file));
-    TRY(keep_old ? keep_as_old(file->path) : NULL);
+    TRY(keep_old ? keep_as_old(file->path) : nullptr);
     if (rename(file->temporary_path, file->path) != 0)
         return error_errno("%s: cannot write", file->path);
     file->published = true;
-    return NULL;
+    return nullptr;
 }
 
 /* Leaves a file that another writer has claimed. The lock also stops two from moving one file each. */
@@ -100,11 +100,11 @@ static struct error *move_unclaimed_aside(const char *path)
 {
     AUTO_CLOSE int fd = file_open_regular(path);
     if (fd < 0)
-        return errno == ENOENT && readlink(path, &(char){0}, 1) < 0 ? NULL : keep_as_old(path);
+        return errno == ENOENT && readlink(path, &(char){}, 1) < 0 ? nullptr : keep_as_old(path);
     struct stat locked, named;
     bool is_claimed = flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
     if (is_claimed || fstat(fd, &locked) != 0 || stat(path, &named) != 0 || locked.st_ino != named.st_ino)
-        return NULL;
+        return nullptr;
     return keep_as_old(path);
 }
 
@@ -121,7 +121,7 @@ static bool rename_to_free_name(const char *from, const char *to)
 struct error *output_file_claim(struct output_file *file)
 {
     if (file->published)
-        return NULL;
+        return nullptr;
     flock(file->fd, LOCK_EX | LOCK_NB);
     TRY(give_temporary_name(file));
     TRY(move_unclaimed_aside(file->path));
@@ -134,7 +134,7 @@ struct error *output_file_claim(struct output_file *file)
         file->gave_way = true;
     }
     file->published = true;
-    return NULL;
+    return nullptr;
 }
 
 void output_file_deinit(struct output_file *file)
@@ -144,8 +144,8 @@ void output_file_deinit(struct output_file *file)
     if (file->temporary_path && !file->published)
         unlink(file->temporary_path);
     file_close_variable(&file->fd);
-    if (!file->is_listed || replace_temporary(file->temporary_path, NULL))
+    if (!file->is_listed || replace_temporary(file->temporary_path, nullptr))
         free(file->temporary_path);
     free(file->path);
-    *file = (struct output_file){0};
+    *file = (struct output_file){};
 }

@@ -23,4 +23,4 @@ struct error *output_file_claim(struct output_file *file);
 void output_file_deinit(struct output_file *file); /* Accepts a zeroed one. */
 
 /* For the handler of a signal that ends the process. */
-void output_file_remove_temporaries(void);
+void output_file_remove_temporaries();

@@ -16,14 +16,14 @@ struct job {
 
 static unsigned worker_count = 1;
 
-static void count_workers(void)
+static void count_workers()
 {
     cpu_set_t cpus;
     if (sched_getaffinity(0, sizeof cpus, &cpus) == 0)
         worker_count = (unsigned)MIN(CPU_COUNT(&cpus), MOST_WORKERS);
 }
 
-unsigned parallel_worker_count(void)
+unsigned parallel_worker_count()
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, count_workers);
@@ -36,13 +36,13 @@ static void *run_job(void *context)
     unsigned worker = job->next_worker++;
     for (size_t item; (item = job->next_item++) < job->count;)
         job->work(job->context, item, worker);
-    return NULL;
+    return nullptr;
 }
 
 void parallel_for(size_t count, void (*work)(void *context, size_t item, unsigned worker), void *context)
 {
     struct job job = {.work = work, .context = context, .count = count};
-    struct background_task helpers[MOST_WORKERS] = {0};
+    struct background_task helpers[MOST_WORKERS] = {};
     size_t workers = MIN(count, parallel_worker_count());
     for (size_t i = 1; i < workers; i++)
         background_task_start(&helpers[i], run_job, &job);
@@ -58,14 +58,14 @@ bool background_task_start(struct background_task *task, void *(*run)(void *cont
     sigdelset(&all, SIGBUS); /* Blocking a fault would kill the process instead of reaching its handler. */
     sigdelset(&all, SIGSEGV);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    task->running = pthread_create(&task->thread, NULL, run, context) == 0;
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    task->running = pthread_create(&task->thread, nullptr, run, context) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
     return task->running;
 }
 
 void background_task_wait(struct background_task *task)
 {
     if (task->running)
-        pthread_join(task->thread, NULL);
+        pthread_join(task->thread, nullptr);
     task->running = false;
 }

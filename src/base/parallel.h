@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 /* How many threads parallel_for uses at most: the CPUs that this process may run on. */
-unsigned parallel_worker_count(void);
+unsigned parallel_worker_count();
 /* Calls `work` once for each item below `count`, handing items out in order, and returns when all are done.
  * No two calls run at once with the same `worker`, which is below parallel_worker_count(). */
 void parallel_for(size_t count, void (*work)(void *context, size_t item, unsigned worker), void *context);

@@ -10,7 +10,7 @@ struct error *pattern_init(struct pattern *pattern, const char *option, const ch
     pattern->text = text;
     int code = regcomp(&pattern->regex, text, REG_EXTENDED);
     if (code == 0)
-        return NULL;
+        return nullptr;
     char reason[128];
     regerror(code, &pattern->regex, reason, sizeof reason);
     return error_usage("%s '%s' is not a regular expression: %s; put \\ before brackets meant as text", option, text,
@@ -19,7 +19,7 @@ struct error *pattern_init(struct pattern *pattern, const char *option, const ch
 
 static bool pattern_matches(const struct pattern *pattern, const char *text)
 {
-    return strcmp(pattern->text, text) == 0 || regexec(&pattern->regex, text, 0, NULL, 0) == 0;
+    return strcmp(pattern->text, text) == 0 || regexec(&pattern->regex, text, 0, nullptr, 0) == 0;
 }
 
 bool pattern_matches_name(const struct pattern *pattern, const char *name)

@@ -20,11 +20,11 @@ struct groups {
 struct rights rights_of_process(pid_t pid, const char *program)
 {
     if (geteuid() != 0)
-        return (struct rights){0};
+        return (struct rights){};
     AUTO_FREE char *path = memory_printf("/proc/%d", pid);
     struct stat status;
     if ((stat(path, &status) != 0 && stat(program, &status) != 0) || status.st_uid == 0)
-        return (struct rights){0};
+        return (struct rights){};
     return (struct rights){status.st_uid, status.st_gid};
 }
 
@@ -64,7 +64,7 @@ static int open_in_groups(struct rights rights, const struct groups *groups, con
 static void find_groups(struct rights rights, struct groups *groups)
 {
     char text[PASSWD_TEXT_SIZE];
-    struct passwd entry, *user = NULL;
+    struct passwd entry, *user = nullptr;
     getpwuid_r(rights.uid, &entry, text, sizeof text, &user);
     groups->count = MOST_GROUPS;
     if (!user || getgrouplist(user->pw_name, rights.gid, groups->items, &groups->count) < 0)
@@ -75,7 +75,7 @@ int rights_open(struct rights rights, const char *path)
 {
     if (!rights.uid || geteuid() != 0)
         return file_open_regular(path);
-    struct groups groups = {0};
+    struct groups groups = {};
     int fd = open_in_groups(rights, &groups, path);
     if (fd >= 0 || errno != EACCES)
         return fd;

@@ -21,18 +21,18 @@ void *vector_grow(void *items, size_t *capacity, size_t needed, size_t item_size
 /* Appends `extra` zeroed items and yields the first. */
 #define vector_extend(v, extra) \
     (vector_reserve(v, extra), (v)->count += (extra), \
-     (__typeof__((v)->items))memset((v)->items + (v)->count - (extra), 0, (extra) * sizeof *(v)->items))
+     (typeof((v)->items))memset((v)->items + (v)->count - (extra), 0, (extra) * sizeof *(v)->items))
 #define vector_last(v) (&(v)->items[(v)->count - 1])
 #define vector_sort(v, compare) ((v)->count ? qsort((v)->items, (v)->count, sizeof *(v)->items, compare) : (void)0)
 #define vector_deinit(v) (free((v)->items), (void)memset((v), 0, sizeof *(v)))
 /* `item` points at each item in turn. The body must not push to the vector. */
 #define vector_for_each(item, v) \
-    for (__typeof__(*(v)->items) *item = (v)->items; item && item < (v)->items + (v)->count; item++)
+    for (typeof(*(v)->items) *item = (v)->items; item && item < (v)->items + (v)->count; item++)
 
-/* In items sorted by the uint64_t `field`, the last whose field is at most `value`; NULL if there is none. */
+/* In items sorted by the uint64_t `field`, the last whose field is at most `value`; null if there is none. */
 #define vector_last_at_most(v, field, value) \
-    ((__typeof__(*(v)->items) *)array_last_at_most((v)->items, (v)->count, sizeof *(v)->items, \
-                                                   offsetof(__typeof__(*(v)->items), field), value))
+    ((typeof(*(v)->items) *)array_last_at_most((v)->items, (v)->count, sizeof *(v)->items, \
+                                               offsetof(typeof(*(v)->items), field), value))
 
 static inline const void *array_last_at_most(const void *items, size_t count, size_t item_size, size_t field_offset,
                                              uint64_t value)
@@ -45,7 +45,7 @@ static inline const void *array_last_at_most(const void *items, size_t count, si
         else
             count = middle;
     }
-    return low ? (const char *)items + (low - 1) * item_size : NULL;
+    return low ? (const char *)items + (low - 1) * item_size : nullptr;
 }
 
 /* Removes the items for which `condition`, an expression of the pointer `item`, is false. Keeps the order. */

@@ -2,6 +2,8 @@
 #pragma once
 #include "base/cursor.h"
 
+#include <stdckdint.h>
+
 static inline bool byte_is_space(uint8_t byte)
 {
     return byte <= ' ' && (byte == ' ' || (byte >= '\t' && byte <= '\r'));
@@ -75,7 +77,7 @@ static inline struct bytes bytes_take_last_word(struct bytes *text)
 /* Removes what comes before the first `separator`, and that too; all of the text if there is none. */
 static inline struct bytes bytes_take_until(struct bytes *text, uint8_t separator)
 {
-    const uint8_t *found = text->size ? memchr(text->data, separator, text->size) : NULL;
+    const uint8_t *found = text->size ? memchr(text->data, separator, text->size) : nullptr;
     struct bytes part = {text->data, found ? (size_t)(found - text->data) : text->size};
     *text = bytes_slice(*text, part.size + 1, SIZE_MAX);
     return part;
@@ -89,8 +91,7 @@ static inline bool bytes_to_number(struct bytes word, unsigned base, uint64_t *o
         unsigned digit = word.data[i] - (unsigned)'0';
         if (digit > 9)
             digit = (word.data[i] | 0x20) >= 'a' ? (word.data[i] | 0x20U) - 'a' + 10 : base;
-        if (digit >= base || __builtin_mul_overflow(value, base, &value) ||
-            __builtin_add_overflow(value, digit, &value))
+        if (digit >= base || ckd_mul(&value, value, base) || ckd_add(&value, value, digit))
             return false;
     }
     *out = value;

@@ -79,7 +79,7 @@ const struct binary_section *binary_section_at(const struct binary *binary, uint
     vector_for_each (section, &binary->image->layout.sections)
         if (section->loaded && elf_addr - section->elf_addr < section->size)
             return section;
-    return NULL;
+    return nullptr;
 }
 
 const struct binary_section *binary_section_named(const struct binary *binary, const char *name)
@@ -87,7 +87,7 @@ const struct binary_section *binary_section_named(const struct binary *binary, c
     vector_for_each (section, &binary->image->layout.sections)
         if (strcmp(section->name, name) == 0)
             return section;
-    return NULL;
+    return nullptr;
 }
 
 static void read_listed_symbols(struct binary *binary, struct symbol_table *table)
@@ -142,7 +142,7 @@ bool binary_find_symbol(struct binary *binary, uint64_t elf_addr, struct symbol 
     if (binary->kernel_listing.bytes.size)
         return kernel_listing_find(binary->kernel_listing.bytes, elf_addr, out);
     const struct symbol *function = symbol_table_find(binary_symbol_table(binary), elf_addr);
-    struct symbol symbol = function ? completed(binary, function) : (struct symbol){0};
+    struct symbol symbol = function ? completed(binary, function) : (struct symbol){};
     if (elf_addr - symbol.elf_addr >= symbol.size)
         return false;
     *out = symbol;
@@ -159,10 +159,10 @@ bool binary_find_function(struct binary *binary, uint64_t elf_addr, struct symbo
     /* One range may hold named functions too. */
     const struct symbol_table *table = &binary->symbols;
     size_t started = vector_count_up_to(&table->index, elf_addr);
-    struct symbol before = started ? completed(binary, &table->functions.items[started - 1]) : (struct symbol){0};
+    struct symbol before = started ? completed(binary, &table->functions.items[started - 1]) : (struct symbol){};
     uint64_t start = MAX(range->start, before.elf_addr + before.size);
     uint64_t end = MIN(range->end, started < table->index.count ? table->index.items[started].start : UINT64_MAX);
-    *out = (struct symbol){NULL, start, end - start};
+    *out = (struct symbol){nullptr, start, end - start};
     return true;
 }
 
@@ -214,7 +214,7 @@ enum isa binary_isa_at(struct binary *binary, uint64_t elf_addr)
         return ISA_THUMB;
     /* In stripped code, the nearest function is the best evidence that is left. */
     size_t started = vector_count_up_to(&table->index, elf_addr);
-    const struct symbol *nearest = started ? &table->functions.items[started - 1] : NULL;
+    const struct symbol *nearest = started ? &table->functions.items[started - 1] : nullptr;
     if (nearest && (!(nearest->flags & SYMBOL_PLT) || elf_addr - nearest->elf_addr < nearest->size))
         return nearest->flags & SYMBOL_THUMB ? ISA_THUMB : ISA_ARM;
     return layout->entry_is_thumb ? ISA_THUMB : ISA_ARM;
@@ -224,14 +224,14 @@ static const struct image *image_with_dwarf(struct binary *binary)
 {
     binary_find_debug_files(binary);
     const struct image *image = binary->debug_file ? binary->debug_file : binary->image;
-    return image_section(image, ".debug_info") ? image : NULL;
+    return image_section(image, ".debug_info") ? image : nullptr;
 }
 
 static struct dwarf *dwarf_of(struct binary *binary)
 {
     if (once_begin(&binary->dwarf_once)) {
         const struct image *image = image_with_dwarf(binary);
-        binary->dwarf = image ? dwarf_create(binary, image) : NULL;
+        binary->dwarf = image ? dwarf_create(binary, image) : nullptr;
         once_end(&binary->dwarf_once);
     }
     return binary->dwarf;
@@ -248,7 +248,7 @@ void binary_symbolize(struct binary *binary, const uint64_t *elf_addrs, size_t c
 {
     out->addresses.count = out->frames.count = 0;
     struct address_info *infos = vector_extend(&out->addresses, count);
-    AUTO_FREE struct query *queries = memory_resize(NULL, count, sizeof *queries);
+    AUTO_FREE struct query *queries = memory_resize(nullptr, count, sizeof *queries);
     for (size_t i = 0; i < count; i++)
         queries[i] = (struct query){elf_addrs[i], i};
     /* In order, each lookup finds in the processor's cache what the one before it read. */
@@ -275,12 +275,12 @@ enum binary_knowledge binary_knowledge(struct binary *binary)
 
 char *binary_describe_problems(struct binary *binary)
 {
-    return dwarf_of(binary) ? dwarf_describe_problems(binary->dwarf) : NULL;
+    return dwarf_of(binary) ? dwarf_describe_problems(binary->dwarf) : nullptr;
 }
 
 char *binary_describe_sources(struct binary *binary)
 {
-    struct buffer text = {0};
+    struct buffer text = {};
     AUTO_FREE char *problems = binary_describe_problems(binary);
     buffer_append_string(&text, (binary->debug_file ? binary->debug_file : binary->image)->path);
     if (binary->mini_debug_file)

@@ -36,7 +36,7 @@ struct binary_layout {
     bool position_independent;
     bool entry_is_thumb;
     uint64_t entry;          /* 0 if there is none. */
-    const char *interpreter; /* NULL if there is none. */
+    const char *interpreter; /* Null if there is none. */
     struct bytes build_id;
     VECTOR(struct binary_segment) segments; /* Only those that are loaded. */
     VECTOR(struct binary_section) sections;
@@ -61,7 +61,7 @@ bool binary_address_of_offset(const struct binary *binary, uint64_t file_offset,
 bool binary_offset_of_address(const struct binary *binary, uint64_t elf_addr, uint64_t *file_offset);
 /* The image's bytes from `elf_addr` to the end of their segment; empty when there are none. */
 struct bytes binary_bytes_at(const struct binary *binary, uint64_t elf_addr);
-/* NULL when there is none. */
+/* Null when there is none. */
 const struct binary_section *binary_section_at(const struct binary *binary, uint64_t elf_addr);
 const struct binary_section *binary_section_named(const struct binary *binary, const char *name);
 
@@ -82,12 +82,12 @@ struct symbol {
     const char *name; /* As linked: not demangled. */
     uint64_t elf_addr, size;
     uint8_t flags;    /* enum symbol_flag */
-    const char *unit; /* The source file that a local symbol is listed under; or NULL. */
+    const char *unit; /* The source file that a local symbol is listed under; or null. */
 };
 
 /* The function that covers the address, respecting sizes. Of several aliases it has the public name. */
 bool binary_find_symbol(struct binary *binary, uint64_t elf_addr, struct symbol *out);
-/* The same, but in stripped code it gives the unwind range, with a NULL name. */
+/* The same, but in stripped code it gives the unwind range, with a null name. */
 bool binary_find_function(struct binary *binary, uint64_t elf_addr, struct symbol *out);
 /* Every function, by rising address, with one name for each address. None for the running kernel. */
 const struct symbol *binary_symbols(struct binary *binary, size_t *count);
@@ -99,8 +99,8 @@ enum isa binary_isa_at(struct binary *binary, uint64_t elf_addr);
 /* Source positions. */
 
 struct source_frame {
-    const char *function; /* Linkage name where there is one, else qualified; NULL when unknown. */
-    const char *file;     /* Where this function is executing, or calls the next one; NULL when unknown. */
+    const char *function; /* Linkage name where there is one, else qualified; null when unknown. */
+    const char *file;     /* Where this function is executing, or calls the next one; null when unknown. */
     const char *declaration_file;
     const char *stated_name; /* As addr2line has it: not qualified, and not replaced by a public alias. */
     uint32_t line, declaration_line;
@@ -130,7 +130,7 @@ enum binary_knowledge { BINARY_STRIPPED, BINARY_HAS_SYMBOLS, BINARY_HAS_DEBUG_IN
 enum binary_knowledge binary_knowledge(struct binary *binary);
 /* The file that gives the names, or the places tried and why each failed. The caller frees it. */
 char *binary_describe_sources(struct binary *binary);
-/* What could not be read of its debug information so far, or NULL. The caller frees it. */
+/* What could not be read of its debug information so far, or null. The caller frees it. */
 char *binary_describe_problems(struct binary *binary);
 
 /* Starts reading the symbols and debug information on another thread, and returns at once. Call it when the first

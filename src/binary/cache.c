@@ -18,14 +18,14 @@ void held_bytes_deinit(struct held_bytes *held)
 {
     free(held->allocated);
     mapped_file_deinit(&held->mapping);
-    *held = (struct held_bytes){0};
+    *held = (struct held_bytes){};
 }
 
-/* NULL if the user has no cache. The caller frees it. */
+/* Null if the user has no cache. The caller frees it. */
 static char *path_of_key(uint64_t key)
 {
     AUTO_FREE char *directory = path_of_cache();
-    return directory ? memory_printf("%s/names/%0*" PRIx64, directory, KEY_DIGITS, key) : NULL;
+    return directory ? memory_printf("%s/names/%0*" PRIx64, directory, KEY_DIGITS, key) : nullptr;
 }
 
 /* What follows the bytes in their file. */
@@ -34,11 +34,11 @@ static uint64_t seal_of(uint64_t key, struct bytes bytes)
     return htole64(hash_pair(key, hash_bytes(bytes)));
 }
 
-uint64_t cache_key_of_boot(void)
+uint64_t cache_key_of_boot()
 {
     static _Atomic uint64_t key;
     if (!key) {
-        AUTO_VECTOR struct buffer id = {0};
+        AUTO_VECTOR struct buffer id = {};
         error_destroy(file_read("/proc/sys/kernel/random/boot_id", &id));
         key = hash_bytes(buffer_bytes(&id));
     }
@@ -54,7 +54,7 @@ static long stamp_of(uint64_t key, const struct stat *status)
 
 bool cache_find(uint64_t key, struct held_bytes *out)
 {
-    *out = (struct held_bytes){0};
+    *out = (struct held_bytes){};
     AUTO_FREE char *path = path_of_key(key);
     AUTO_CLOSE int fd = path ? file_open_regular(path) : -1;
     struct stat status;
@@ -65,7 +65,7 @@ bool cache_find(uint64_t key, struct held_bytes *out)
     madvise((void *)out->mapping.bytes.data, out->mapping.bytes.size, MADV_HUGEPAGE);
     struct cursor cursor = {.input = out->mapping.bytes};
     out->bytes = cursor_take(&cursor, cursor.input.size - sizeof(uint64_t));
-    struct timespec now = {time(NULL), stamp_of(key, &status)};
+    struct timespec now = {time(nullptr), stamp_of(key, &status)};
     bool has_passed = cache_key_of_boot() && status.st_mtim.tv_nsec == now.tv_nsec;
     if (cursor.failed || (!has_passed && cursor_u64(&cursor) != le64toh(seal_of(key, out->bytes)))) {
         held_bytes_deinit(out);
@@ -102,7 +102,7 @@ static void make_room(const char *path, uint64_t size)
     DIR *directory = opendir(path);
     if (!directory)
         return;
-    AUTO_VECTOR VECTOR(struct cached_file) files = {0};
+    AUTO_VECTOR VECTOR(struct cached_file) files = {};
     for (const struct dirent *entry; (entry = readdir(directory));) {
         struct stat status;
         if (strlen(entry->d_name) != KEY_DIGITS || fstatat(dirfd(directory), entry->d_name, &status, 0) != 0)
@@ -134,7 +134,7 @@ void cache_store(uint64_t key, struct bytes bytes)
         return;
     make_room(directory, bytes.size);
     uint64_t seal = seal_of(key, bytes);
-    CLEANUP(output_file_deinit) struct output_file file = {0};
+    CLEANUP(output_file_deinit) struct output_file file = {};
     struct error *error = output_file_init(&file, path, S_IRUSR | S_IWUSR);
     if (!error && file_write_all(file.fd, bytes) &&
         file_write_all(file.fd, (struct bytes){(const uint8_t *)&seal, sizeof seal}))

@@ -14,7 +14,7 @@ struct held_bytes {
 void held_bytes_deinit(struct held_bytes *held);
 
 /* Differs from one start of the machine to the next; 0 if that cannot be told. */
-uint64_t cache_key_of_boot(void);
+uint64_t cache_key_of_boot();
 bool cache_find(uint64_t key, struct held_bytes *out);
 /* Makes room by removing what was used longest ago. */
 void cache_store(uint64_t key, struct bytes bytes);

@@ -36,7 +36,7 @@ void binary_cfi_destroy(struct binary_cfi *cfi)
 
 static bool is_all_modest(const struct frame_table *table)
 {
-    struct frame_entry entry = {0};
+    struct frame_entry entry = {};
     for (uint64_t offset = 0; frame_table_next(table, &offset, &entry);)
         if (!frame_entry_is_modest(table, &entry))
             return false;
@@ -50,8 +50,8 @@ static void open_eh_frame(struct binary_cfi *cfi, const struct image *image)
         return;
     cfi->eh_entries = (struct frame_table){image, section->contents, section->elf_addr};
     cfi->index = image_section(image, ".eh_frame_hdr");
-    if (cfi->index && !eh_frame_search_index(image, cfi->index, 0, &(uint64_t){0}))
-        cfi->index = NULL;
+    if (cfi->index && !eh_frame_search_index(image, cfi->index, 0, &(uint64_t){}))
+        cfi->index = nullptr;
     if ((cfi->index || is_all_modest(&cfi->eh_entries)) && (cfi->elf = elf_open_bytes(image->contents)))
         cfi->eh_frame = dwarf_getcfi_elf(cfi->elf);
 }
@@ -67,7 +67,7 @@ static Dwarf_CFI *eh_frame_of(struct binary_cfi *cfi)
 static bool is_indexed_entry_modest(const struct binary_cfi *cfi, uint64_t elf_addr)
 {
     const struct frame_table *table = &cfi->eh_entries;
-    struct frame_entry entry = {0};
+    struct frame_entry entry = {};
     uint64_t entry_addr = 0;
     eh_frame_search_index(table->image, cfi->index, elf_addr, &entry_addr);
     return frame_table_next(table, &(uint64_t){entry_addr - table->elf_addr}, &entry) &&
@@ -92,7 +92,7 @@ static bool is_indexed_entry_modest(const struct binary_cfi *cfi, uint64_t elf_a
              .e_shentsize = sizeof prefix.sections[0], \
              .e_shnum = 3, \
              .e_shstrndx = 1}, \
-            {{0}, \
+            {{}, \
              {0, SHT_STRTAB, .sh_offset = offsetof(struct prefix, names), .sh_size = sizeof prefix.names}, \
              {1, SHT_PROGBITS, .sh_offset = sizeof prefix, .sh_size = (Elf32_Word)frames.size}}, \
             "\0.debug_frame", \
@@ -118,7 +118,7 @@ static void open_debug_frame(struct binary_cfi *cfi, const struct image *image, 
     if (is_all_modest(&(struct frame_table){image, frames.bytes, .is_debug_frame = true}))
         cfi->frame_elf = elf_open_bytes(buffer_bytes(&cfi->frame_file));
     held_bytes_deinit(&frames);
-    cfi->frame_dwarf = cfi->frame_elf ? dwarf_begin_elf(cfi->frame_elf, DWARF_C_READ, NULL) : NULL;
+    cfi->frame_dwarf = cfi->frame_elf ? dwarf_begin_elf(cfi->frame_elf, DWARF_C_READ, nullptr) : nullptr;
 }
 
 static const struct image *image_with_debug_frame(struct binary *binary)
@@ -127,26 +127,26 @@ static const struct image *image_with_debug_frame(struct binary *binary)
         return binary->image;
     binary_find_debug_files(binary);
     const struct image *other = binary->debug_file ? binary->debug_file : binary->mini_debug_file;
-    return other && image_section(other, ".debug_frame") ? other : NULL;
+    return other && image_section(other, ".debug_frame") ? other : nullptr;
 }
 
 /* From the image, its debug file or its MiniDebugInfo. */
 static Dwarf_CFI *debug_frame_of(struct binary_cfi *cfi)
 {
-    const struct image *image = cfi->tried_debug_frame ? NULL : image_with_debug_frame(cfi->binary);
+    const struct image *image = cfi->tried_debug_frame ? nullptr : image_with_debug_frame(cfi->binary);
     if (image)
         open_debug_frame(cfi, image, image_section(image, ".debug_frame"));
     cfi->tried_debug_frame = true;
-    return cfi->frame_dwarf ? dwarf_getcfi(cfi->frame_dwarf) : NULL;
+    return cfi->frame_dwarf ? dwarf_getcfi(cfi->frame_dwarf) : nullptr;
 }
 
 Dwarf_Frame *binary_cfi_row(struct binary_cfi *cfi, uint64_t elf_addr)
 {
-    Dwarf_Frame *row = NULL;
+    Dwarf_Frame *row = nullptr;
     Dwarf_CFI *table = eh_frame_of(cfi);
     if (table && (!cfi->index || is_indexed_entry_modest(cfi, elf_addr)) &&
         dwarf_cfi_addrframe(table, elf_addr, &row) == 0)
         return row;
     table = debug_frame_of(cfi);
-    return table && dwarf_cfi_addrframe(table, elf_addr, &row) == 0 ? row : NULL;
+    return table && dwarf_cfi_addrframe(table, elf_addr, &row) == 0 ? row : nullptr;
 }

@@ -9,7 +9,7 @@ struct binary_cfi;
 
 /* Cheap: nothing is read until a table is asked for. The binary must outlive it. */
 struct binary_cfi *binary_cfi_create(struct binary *binary);
-void binary_cfi_destroy(struct binary_cfi *cfi); /* Accepts NULL. */
+void binary_cfi_destroy(struct binary_cfi *cfi); /* Accepts null. */
 
-/* The row for an address, from .eh_frame or else .debug_frame, which the caller frees; NULL if neither has one. */
+/* The row for an address, from .eh_frame or else .debug_frame, which the caller frees; null if neither has one. */
 Dwarf_Frame *binary_cfi_row(struct binary_cfi *cfi, uint64_t elf_addr);

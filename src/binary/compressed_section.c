@@ -13,7 +13,7 @@ enum { MOST_EXPANSION = 1032 };
 enum { LEAST_CACHED_SIZE = 8 << 10, TELLING_END_SIZE = 4096 };
 enum { HUGE_PAGE_SIZE = 2 << 20, XZ_MEMORY_LIMIT = 256 << 20 };
 
-/* Faulting in small pages would take as long as inflating into them. NULL if there is no room. */
+/* Faulting in small pages would take as long as inflating into them. Null if there is no room. */
 static void *allocate_output(size_t size)
 {
     if (size < HUGE_PAGE_SIZE)
@@ -28,7 +28,8 @@ static void *allocate_output(size_t size)
 static bool inflate_zlib(struct bytes input, void *output, size_t size)
 {
     struct libdeflate_decompressor *state = memory_require(libdeflate_alloc_decompressor());
-    bool inflated = libdeflate_zlib_decompress(state, input.data, input.size, output, size, NULL) == LIBDEFLATE_SUCCESS;
+    bool inflated =
+        libdeflate_zlib_decompress(state, input.data, input.size, output, size, nullptr) == LIBDEFLATE_SUCCESS;
     libdeflate_free_decompressor(state);
     return inflated;
 }
@@ -88,7 +89,7 @@ static bool inflate_gnu_section(const struct image *image, struct bytes contents
 
 static bool inflate_xz(struct bytes input, struct held_bytes *out)
 {
-    struct buffer output = {0};
+    struct buffer output = {};
     lzma_stream stream = {.next_in = input.data, .avail_in = input.size};
     lzma_ret status = lzma_stream_decoder(&stream, XZ_MEMORY_LIMIT, 0);
     while (status == LZMA_OK && output.count / MOST_EXPANSION < input.size) {
@@ -105,7 +106,7 @@ static bool inflate_xz(struct bytes input, struct held_bytes *out)
 
 bool image_read_section(const struct image *image, const struct binary_section *section, struct held_bytes *out)
 {
-    *out = (struct held_bytes){0};
+    *out = (struct held_bytes){};
     bool read = true;
     if (!section)
         return read;

@@ -6,14 +6,14 @@
 #include <libdeflate.h>
 
 struct debug_link {
-    const char *name; /* NULL if there is no link. */
+    const char *name; /* Null if there is no link. */
     uint32_t checksum;
 };
 
 static struct cursor section_cursor(const struct image *image, const char *name)
 {
     const struct binary_section *section = image_section(image, name);
-    return image_cursor(image, section ? section->contents : (struct bytes){0});
+    return image_cursor(image, section ? section->contents : (struct bytes){});
 }
 
 static struct debug_link read_debug_link(const struct image *image)
@@ -22,13 +22,13 @@ static struct debug_link read_debug_link(const struct image *image)
     const char *name = cursor_string(&cursor);
     cursor_seek(&cursor, roundup(cursor.offset, 4));
     uint32_t checksum = cursor_u32(&cursor);
-    return (struct debug_link){cursor.failed ? NULL : name, checksum};
+    return (struct debug_link){cursor.failed ? nullptr : name, checksum};
 }
 
 /* The directory that holds the file itself, not a link to it. The caller frees it. */
 static char *real_directory(const char *path)
 {
-    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FREE char *real = realpath(path, nullptr);
     return path_directory(real ? real : path);
 }
 
@@ -40,13 +40,13 @@ static void add_linked_places(struct places *places, const struct binary *binary
     places_add(places, "%s", beside);
     places_add(places, "%s/.debug/%s", directory, name);
     const char *sysroot = binary->finder->search->sysroot;
-    AUTO_FREE char *root = sysroot ? realpath(sysroot, NULL) : NULL;
+    AUTO_FREE char *root = sysroot ? realpath(sysroot, nullptr) : nullptr;
     if (root && bytes_start_with(bytes_of_string(beside), root))
         places_add(places, "%s/usr/lib/debug%s", root, beside + strlen(root));
     places_add(places, "/usr/lib/debug%s", beside);
 }
 
-/* NULL if it is the binary's, and has something to add. */
+/* Null if it is the binary's, and has something to add. */
 static const char *fault_of_debug_file(const struct image *image, const struct image *candidate, struct debug_link link)
 {
     if (image->layout.build_id.size && candidate->layout.build_id.size) {
@@ -56,14 +56,14 @@ static const char *fault_of_debug_file(const struct image *image, const struct i
         return "checksum differs";
     }
     bool adds_symbols = image_section(candidate, ".symtab") && !image_section(image, ".symtab");
-    return adds_symbols || image_section(candidate, ".debug_info") ? NULL : "no debug information";
+    return adds_symbols || image_section(candidate, ".debug_info") ? nullptr : "no debug information";
 }
 
 static void find_debug_file(struct binary *binary)
 {
     const struct image *image = binary->image;
     struct debug_link link = read_debug_link(image);
-    CLEANUP(places_deinit) struct places places = {0};
+    CLEANUP(places_deinit) struct places places = {};
     places_add_indexed(&places, binary->finder, image->layout.build_id);
     places_add_stored(&places, binary->finder, image->layout.build_id);
     if (link.name)
@@ -112,7 +112,7 @@ void binary_find_debug_files(struct binary *binary)
 }
 
 struct supplement_link {
-    const char *path; /* NULL if there is no link. */
+    const char *path; /* Null if there is no link. */
     struct bytes id;
 };
 
@@ -123,7 +123,7 @@ static struct supplement_link read_debug_sup(const struct image *image)
     cursor_take(&cursor, 3); /* The version, and whether this is the supplement. */
     const char *path = cursor_string(&cursor);
     struct bytes id = cursor_take(&cursor, cursor_varint(&cursor));
-    return (struct supplement_link){cursor.failed ? NULL : path, id};
+    return (struct supplement_link){cursor.failed ? nullptr : path, id};
 }
 
 static struct supplement_link read_supplement_link(const struct image *image)
@@ -141,15 +141,15 @@ static struct image *open_if_supplement(const struct binary *binary, const char 
     if (image && (build_ids_match(image->layout.build_id, id) || build_ids_match(read_debug_sup(image).id, id)))
         return image;
     image_destroy(image);
-    return NULL;
+    return nullptr;
 }
 
 struct image *binary_open_supplement(struct binary *binary, const struct image *image, struct buffer *problem)
 {
     struct supplement_link link = read_supplement_link(image);
     if (!link.path)
-        return NULL;
-    CLEANUP(places_deinit) struct places places = {0};
+        return nullptr;
+    CLEANUP(places_deinit) struct places places = {};
     AUTO_FREE char *directory = real_directory(image->path);
     if (link.path[0] == '/')
         places_add(&places, "%s", link.path);
@@ -158,13 +158,13 @@ struct image *binary_open_supplement(struct binary *binary, const struct image *
     places_add_chosen(&places, binary->finder, link.path);
     places_add_stored(&places, binary->finder, link.id);
     places_add_indexed(&places, binary->finder, link.id);
-    struct image *supplement = NULL;
+    struct image *supplement = nullptr;
     for (size_t i = 0; i < places.paths.count && !supplement; i++)
         supplement = open_if_supplement(binary, places.paths.items[i], link.id);
     if (!supplement && binary->downloaded) {
-        AUTO_FREE char *path = NULL;
+        AUTO_FREE char *path = nullptr;
         error_destroy(debuginfod_fetch(binary->finder, link.id, false, &path));
-        supplement = path ? open_if_supplement(binary, path, link.id) : NULL;
+        supplement = path ? open_if_supplement(binary, path, link.id) : nullptr;
     }
     if (!supplement)
         buffer_printf(problem, "its dwz file %s is missing or from another build, so some inlined frames are lost",

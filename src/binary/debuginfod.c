@@ -14,22 +14,21 @@ typedef int progress_function(struct client *client, long done, long total);
 typedef int fetch_function(struct client *client, const unsigned char *build_id, int size, char **path);
 
 struct client_library {
-    struct client *(*begin)(void);
+    struct client *(*begin)();
     void (*end)(struct client *client);
     void (*set_progress)(struct client *client, progress_function *progress);
     fetch_function *fetch_debug_file, *fetch_executable;
 };
 
-static _Thread_local struct transfer {
+static thread_local struct transfer {
     long done;
     uint64_t last_change_ns, patience_ns;
     bool stalled;
 } transfer;
 
 /* The library's own time-out is 90 seconds, three times over, for each file. */
-static int watch_transfer(struct client *client, long done, long total)
+static int watch_transfer(struct client *, long done, long total)
 {
-    (void)client;
     uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
     /* Until the size is known, `done` only counts the calls. */
     if (total > 0 && done != transfer.done) {
@@ -62,7 +61,7 @@ struct error *debuginfod_fetch(struct binary_finder *finder, struct bytes build_
         return error_create("the server did not answer");
     struct client_library library;
     TRY(load_client_library(&library));
-    long seconds = timeout ? MIN(strtol(timeout, NULL, 10), INT32_MAX) : 0;
+    long seconds = timeout ? MIN(strtol(timeout, nullptr, 10), INT32_MAX) : 0;
     transfer = (struct transfer){.last_change_ns = clock_now_ns(CLOCK_MONOTONIC),
                                  .patience_ns = (uint64_t)(seconds > 0 ? seconds : PATIENCE_SECONDS) * NS_PER_SECOND};
     struct client *client = memory_require(library.begin());
@@ -71,7 +70,7 @@ struct error *debuginfod_fetch(struct binary_finder *finder, struct bytes build_
     AUTO_CLOSE int fd = fetch(client, build_id.data, (int)build_id.size, path);
     library.end(client);
     if (fd >= 0)
-        return NULL;
+        return nullptr;
     if (fd == -ENOENT && !transfer.stalled)
         return error_create("not on the server");
     finder->network_failed = true;
@@ -80,19 +79,19 @@ struct error *debuginfod_fetch(struct binary_finder *finder, struct bytes build_
 
 static struct error *download_executable(struct binary_finder *finder, struct bytes build_id, struct binary **out)
 {
-    AUTO_FREE char *path = NULL;
+    AUTO_FREE char *path = nullptr;
     TRY(debuginfod_fetch(finder, build_id, true, &path));
     struct binary *binary;
     TRY(binary_open(finder, path, &binary));
     if (!build_ids_match(binary_build_id(binary), build_id))
         return error_create("the server sent another binary");
     *out = binary;
-    return NULL;
+    return nullptr;
 }
 
 static struct error *download_debug_file(struct binary_finder *finder, struct bytes build_id, struct binary **binary)
 {
-    AUTO_FREE char *path = NULL;
+    AUTO_FREE char *path = nullptr;
     TRY(debuginfod_fetch(finder, build_id, false, &path));
     struct image *debug_file;
     TRY(image_open(path, &debug_file));
@@ -102,12 +101,12 @@ static struct error *download_debug_file(struct binary_finder *finder, struct by
     }
     /* Other threads may be using the old binary, so it stays as it is. */
     struct binary *better = finder_add_binary(finder, *binary ? (*binary)->image : debug_file);
-    better->shares_image = *binary != NULL;
-    better->debug_file = *binary ? debug_file : NULL;
+    better->shares_image = *binary != nullptr;
+    better->debug_file = *binary ? debug_file : nullptr;
     better->downloaded = true;
     better->rights = *binary ? (*binary)->rights : better->rights;
     *binary = better;
-    return NULL;
+    return nullptr;
 }
 
 struct error *binary_download(struct binary_finder *finder, struct bytes build_id, struct binary **binary)
@@ -115,6 +114,6 @@ struct error *binary_download(struct binary_finder *finder, struct bytes build_i
     if (!*binary)
         error_destroy(download_executable(finder, build_id, binary));
     if (*binary && binary_knowledge(*binary) == BINARY_HAS_DEBUG_INFO)
-        return NULL;
+        return nullptr;
     return download_debug_file(finder, *binary ? binary_build_id(*binary) : build_id, binary);
 }

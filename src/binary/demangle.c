@@ -28,20 +28,20 @@ static void add_piece(const char *piece, size_t size, void *context)
 
 static char *run_demangler(demangler *run, const char *name, int options, struct demangled_text *out)
 {
-    out->text = (struct buffer){0};
+    out->text = (struct buffer){};
     if (setjmp(out->too_long) == 0) {
         if (run(name, options, add_piece, out))
             return buffer_string(&out->text);
     }
     vector_deinit(&out->text);
-    return NULL;
+    return nullptr;
 }
 
 static char *demangle_plain(const char *name)
 {
     int options = DMGL_PARAMS | DMGL_ANSI;
     if (strlen(name) > LONGEST_MANGLED_NAME)
-        return NULL;
+        return nullptr;
     if (name[1] == 'D')
         return dlang_demangle(name, options | DMGL_DLANG);
     /* Rust's legacy names are valid C++ names too, so Rust goes first. */
@@ -54,13 +54,13 @@ static char *demangle_plain(const char *name)
 char *demangle(const char *name)
 {
     if (!is_mangled(name) && strncmp(name, "_D", 2) != 0 && strncmp(name, "_GLOBAL_", 8) != 0)
-        return NULL;
+        return nullptr;
     const char *suffix = strchr(name, '@');
     if (!suffix)
         return demangle_plain(name);
     AUTO_FREE char *plain = memory_printf("%.*s", (int)(suffix - name), name);
     AUTO_FREE char *text = demangle_plain(plain);
-    return text ? memory_printf("%s%s", text, suffix) : NULL;
+    return text ? memory_printf("%s%s", text, suffix) : nullptr;
 }
 
 static bool drop_suffix(struct bytes *name, const char *suffix)

@@ -17,7 +17,7 @@ static void add_piece(struct image *image, uint64_t address, uint64_t memory_siz
                       uint64_t file_size, bool executable)
 {
     file_size = bytes_slice(image->contents, file_offset, MIN(file_size, memory_size)).size;
-    struct binary_segment *last = image->layout.segments.count ? vector_last(&image->layout.segments) : NULL;
+    struct binary_segment *last = image->layout.segments.count ? vector_last(&image->layout.segments) : nullptr;
     if (last && last->elf_addr + last->file_size == address && last->file_offset + last->file_size == file_offset) {
         last->memory_size += memory_size;
         last->file_size += file_size;
@@ -104,13 +104,11 @@ static struct error *read_layout(struct image *image)
         read_ne_layout(image, header);
     else
         read_plain_layout(image);
-    return NULL;
+    return nullptr;
 }
 
-static void read_no_symbols(const struct image *image, struct symbol_table *table)
+static void read_no_symbols(const struct image *, struct symbol_table *)
 {
-    (void)image;
-    (void)table;
 }
 
 const struct image_format dos_image_format = {recognize, read_layout, read_no_symbols};

@@ -3,8 +3,8 @@
 #include "binary/encoding.h"
 #include "binary/symbol_table.h"
 
-#define MAGIC_OF_GO_1_18 0xfffffff0U
-#define MAGIC_OF_GO_1_20 0xfffffff1U
+constexpr uint32_t MAGIC_OF_GO_1_18 = 0xfffffff0;
+constexpr uint32_t MAGIC_OF_GO_1_20 = 0xfffffff1;
 
 enum { FIRST_WORD_OFFSET = 8, ROW_SIZE = 8, MOST_TEXT_PADDING = 4096 };
 enum {

@@ -5,7 +5,7 @@
 
 #include <pthread.h>
 
-static void start_libelf(void)
+static void start_libelf()
 {
     elf_version(EV_CURRENT);
 }
@@ -14,7 +14,7 @@ Elf *elf_open_bytes(struct bytes contents)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_libelf);
-    return bytes_start_with(contents, ELFMAG) ? elf_memory((char *)contents.data, contents.size) : NULL;
+    return bytes_start_with(contents, ELFMAG) ? elf_memory((char *)contents.data, contents.size) : nullptr;
 }
 
 static enum isa isa_of_header(const GElf_Ehdr *header)
@@ -52,7 +52,7 @@ struct bytes elf_build_id_in_notes(struct cursor notes, unsigned alignment)
             return value;
         cursor_seek(&notes, roundup(notes.offset, alignment));
     }
-    return (struct bytes){0};
+    return (struct bytes){};
 }
 
 static enum section_compression compression_of(const GElf_Shdr *header, const struct binary_section *section)
@@ -107,7 +107,8 @@ static void read_sections(struct image *image, Elf *elf)
  * offset after the one before that agrees with its address. */
 static void restore_file_offset(const struct image *image, struct binary_segment *segment, uint64_t alignment)
 {
-    const struct binary_segment *previous = image->layout.segments.count ? vector_last(&image->layout.segments) : NULL;
+    const struct binary_segment *previous =
+        image->layout.segments.count ? vector_last(&image->layout.segments) : nullptr;
     uint64_t earliest = previous ? previous->file_offset + previous->file_size : 0;
     segment->file_offset = earliest + (segment->elf_addr - earliest) % MAX(alignment, 1);
     segment->file_size = segment->memory_size;
@@ -170,7 +171,7 @@ static struct error *read_elf_layout(struct image *image)
     elf_end(elf);
     if (layout->sections.count == 0 && layout->segments.count == 0)
         return error_create("it is damaged or cut short; copy or build it again");
-    return NULL;
+    return nullptr;
 }
 
 static bool is_elf(struct bytes contents)

@@ -4,7 +4,7 @@
 
 #include <gelf.h>
 
-/* A handle for the caller's thread, to be ended with elf_end; NULL if the bytes are not ELF. */
+/* A handle for the caller's thread, to be ended with elf_end; null if the bytes are not ELF. */
 Elf *elf_open_bytes(struct bytes contents);
 
 /* Empty if there is none. */
@@ -14,7 +14,7 @@ struct bytes elf_build_id_in_notes(struct cursor notes, unsigned alignment);
 void elf_recover_sections(struct image *image, const GElf_Phdr *segment);
 
 struct elf_symbol {
-    const char *name; /* NULL if the table is damaged. */
+    const char *name; /* Null if the table is damaged. */
     uint64_t value, size;
     uint16_t section;
     uint8_t type, binding;

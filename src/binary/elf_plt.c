@@ -39,9 +39,8 @@ static uint64_t decode_x86(const struct plt_reader *reader, struct cursor *code,
     return reader->image->layout.isa == ISA_X86_32 ? operand : base + code->offset + extend_sign(operand, 32);
 }
 
-static uint64_t decode_aarch64(const struct plt_reader *reader, struct cursor *code, uint64_t base)
+static uint64_t decode_aarch64(const struct plt_reader *, struct cursor *code, uint64_t base)
 {
-    (void)reader;
     skip_prefix(code, "\x5f\x24\x03\xd5"); /* bti c */
     uint64_t page = (base + code->offset) & ~(uint64_t)0xfff;
     uint32_t adrp = cursor_u32(code), ldr = cursor_u32(code);
@@ -57,9 +56,8 @@ static uint32_t arm_immediate(uint32_t instruction)
     return (uint32_t)((value << 32 | value) >> (instruction >> 8 & 0xf) * 2);
 }
 
-static uint64_t decode_arm(const struct plt_reader *reader, struct cursor *code, uint64_t base)
+static uint64_t decode_arm(const struct plt_reader *, struct cursor *code, uint64_t base)
 {
-    (void)reader;
     if (skip_prefix(code, "\x78\x47")) /* Thumb callers enter through bx pc. */
         cursor_u16(code);
     uint32_t slot = (uint32_t)(base + code->offset + 8), instruction = cursor_u32(code);
@@ -72,13 +70,12 @@ static uint64_t decode_arm(const struct plt_reader *reader, struct cursor *code,
     do {
         slot += arm_immediate(instruction);
         instruction = cursor_u32(code);
-    } while ((instruction & 0xfffff000) == 0xe28cc000);                                 /* add ip, ip, #n */
+    } while ((instruction & 0xfffff000) == 0xe28cc000); /* add ip, ip, #n */
     return (instruction & 0xfffff000) == 0xe5bcf000 ? slot + (instruction & 0xfff) : 0; /* ldr pc, [ip, #n]! */
 }
 
-static uint64_t decode_riscv(const struct plt_reader *reader, struct cursor *code, uint64_t base)
+static uint64_t decode_riscv(const struct plt_reader *, struct cursor *code, uint64_t base)
 {
-    (void)reader;
     uint64_t start = base + code->offset;
     uint32_t auipc = cursor_u32(code), load = cursor_u32(code);
     if ((auipc & 0xfff) != 0xe17 || (load & 0xfffff) != 0xe3e03) /* auipc t3; ld t3, n(t3) */
@@ -111,7 +108,7 @@ static void index_resolvers(struct plt_reader *reader)
 static const char *resolver_name(const struct plt_reader *reader, uint64_t elf_addr)
 {
     uint32_t entry = id_map_find(&reader->resolvers, reader->image->layout.isa == ISA_ARM ? elf_addr & ~1U : elf_addr);
-    return entry == NO_ID ? NULL : reader->table->entries.items[entry].name;
+    return entry == NO_ID ? nullptr : reader->table->entries.items[entry].name;
 }
 
 static void read_relocations(struct plt_reader *reader, const struct binary_section *section)
@@ -124,7 +121,7 @@ static void read_relocations(struct plt_reader *reader, const struct binary_sect
         uint64_t addend = section->type == SHT_RELA ? read_unsigned(&cursor, word) : 0;
         uint64_t index = word == 8 ? ELF64_R_SYM(info) : ELF32_R_SYM(info);
         uint64_t type = word == 8 ? ELF64_R_TYPE(info) : ELF32_R_TYPE(info);
-        struct elf_symbol symbol = {0};
+        struct elf_symbol symbol = {};
         if (type == architectures[image->layout.isa].indirect_relocation) {
             struct cursor stored = image_cursor(image, image_bytes_at(image, slot));
             symbol.name = resolver_name(reader, section->type == SHT_RELA ? addend : read_unsigned(&stored, word));

@@ -45,7 +45,7 @@ static bool take_mapping_symbol(const struct image *image, const struct elf_symb
 static enum symbol_role role_of(const struct image *image, const struct elf_symbol *symbol)
 {
     const struct binary_section *section =
-        symbol->section < image->layout.sections.count ? &image->layout.sections.items[symbol->section] : NULL;
+        symbol->section < image->layout.sections.count ? &image->layout.sections.items[symbol->section] : nullptr;
     /* Linker scripts leave symbols such as "_etext" at the very end of a section. */
     bool inside = section && symbol->value - section->elf_addr < section->size;
     if (symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC)
@@ -56,7 +56,7 @@ static enum symbol_role role_of(const struct image *image, const struct elf_symb
 static void add_symbol(const struct image *image, const struct elf_symbol *symbol, bool old_version,
                        struct symbol_table *table)
 {
-    struct symbol_entry entry = {symbol->value, symbol->size, symbol->name, .role = (uint8_t)role_of(image, symbol)};
+    struct symbol_entry entry = {symbol->value, symbol->size, symbol->name, .role = role_of(image, symbol)};
     const char *version = strchr(symbol->name, '@');
     if (version && version != symbol->name) {
         entry.name =
@@ -88,20 +88,21 @@ static bool may_be_in_code(const struct image *image, const struct elf_symbol *s
 
 static void read_table(const struct image *image, const struct binary_section *section, struct symbol_table *table)
 {
-    const struct binary_section *versions = section->type == SHT_DYNSYM ? image_section(image, ".gnu.version") : NULL;
-    struct cursor version = image_cursor(image, versions ? versions->contents : (struct bytes){0});
+    const struct binary_section *versions =
+        section->type == SHT_DYNSYM ? image_section(image, ".gnu.version") : nullptr;
+    struct cursor version = image_cursor(image, versions ? versions->contents : (struct bytes){});
     vector_reserve(&table->entries, section->contents.size / sizeof(Elf64_Sym));
-    const char *unit = NULL;
+    const char *unit = nullptr;
     struct elf_symbol symbol;
     for (uint64_t i = 0; elf_symbol_at(image, section, i, &symbol); i++) {
         bool old_version = cursor_u16(&version) & VERSION_HIDDEN;
         if (symbol.type == STT_FILE)
-            unit = symbol.name && symbol.name[0] ? symbol.name : NULL;
+            unit = symbol.name && symbol.name[0] ? symbol.name : nullptr;
         if (!(table->wants_data || may_be_in_code(image, &symbol)) || !names_a_place(&symbol) ||
             take_mapping_symbol(image, &symbol, table))
             continue;
         add_symbol(image, &symbol, old_version, table);
-        vector_last(&table->entries)->unit = symbol.binding == STB_LOCAL ? unit : NULL;
+        vector_last(&table->entries)->unit = symbol.binding == STB_LOCAL ? unit : nullptr;
         table->complete |= section->type == SHT_SYMTAB;
     }
 }
@@ -110,7 +111,7 @@ void elf_read_symbols(const struct image *image, struct symbol_table *table)
 {
     bool seen_full = false, seen_dynamic = false;
     vector_for_each (section, &image->layout.sections) {
-        bool *seen = section->type == SHT_SYMTAB ? &seen_full : section->type == SHT_DYNSYM ? &seen_dynamic : NULL;
+        bool *seen = section->type == SHT_SYMTAB ? &seen_full : section->type == SHT_DYNSYM ? &seen_dynamic : nullptr;
         if (seen && !*seen) {
             *seen = true;
             read_table(image, section, table);

@@ -23,13 +23,13 @@ void elf_name_vdso_bodies(const struct image *image, struct symbol_table *table)
 {
     if (image->layout.isa != ISA_X86_64 && image->layout.isa != ISA_X86_32)
         return;
-    AUTO_VECTOR struct range_index ranges = {0};
+    AUTO_VECTOR struct range_index ranges = {};
     for (size_t i = 0, count = table->entries.count; i < count; i++) {
         struct symbol_entry stub = table->entries.items[i];
         uint64_t target = strncmp(stub.name, "__vdso_", 7) == 0 ? target_of_jump(image, &stub) : 0;
         if (target && ranges.count == 0)
             unwind_ranges_read(image, &ranges);
-        const struct range *body = target ? range_index_find(&ranges, target) : NULL;
+        const struct range *body = target ? range_index_find(&ranges, target) : nullptr;
         if (body && body->start == target)
             vector_push(&table->entries,
                         (struct symbol_entry){target, body->end - target, stub.name, SYMBOL_CLONE, ROLE_FUNCTION});

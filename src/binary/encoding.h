@@ -45,12 +45,12 @@ static inline struct cursor cursor_at_offset(struct bytes bytes, uint64_t offset
     return cursor;
 }
 
-/* NULL unless a whole string is there. */
+/* Null unless a whole string is there. */
 static inline const char *string_at_offset(struct bytes bytes, uint64_t offset)
 {
     if (offset < bytes.size && bytes.data[bytes.size - 1] == '\0')
         return (const char *)bytes.data + offset;
     struct cursor cursor = cursor_at_offset(bytes, offset, false);
     const char *text = cursor_string(&cursor);
-    return cursor.failed ? NULL : text;
+    return cursor.failed ? nullptr : text;
 }

@@ -11,7 +11,7 @@ struct binary_finder *binary_finder_create(const struct binary_search *search)
 {
     struct binary_finder *finder = memory_zeroed(1, sizeof *finder);
     finder->search = search;
-    pthread_mutex_init(&finder->lock, NULL);
+    pthread_mutex_init(&finder->lock, nullptr);
     return finder;
 }
 
@@ -95,10 +95,10 @@ static struct error *open_locked(struct binary_finder *finder, int fd, const cha
         struct binary *known = finder->binaries.items[id];
         if (same_inode(&known->status, &status) && same_version(&known->status, &status)) {
             *out = known;
-            return NULL;
+            return nullptr;
         }
     }
-    bool copy = is_running && status.st_mtime > time(NULL) - RECENT_SECONDS && status.st_size <= LARGEST_COPY &&
+    bool copy = is_running && status.st_mtime > time(nullptr) - RECENT_SECONDS && status.st_size <= LARGEST_COPY &&
                 finder->copied_size < ALL_COPIES;
     struct image *image;
     TRY(image_open_fd(fd, path, copy, &image));
@@ -110,7 +110,7 @@ static struct error *open_locked(struct binary_finder *finder, int fd, const cha
     hash_probe_insert(&probe, (uint32_t)finder->binaries.count);
     *out = add_binary_locked(finder, image);
     (*out)->status = status;
-    return NULL;
+    return nullptr;
 }
 
 static struct error *open_descriptor(struct binary_finder *finder, int fd, const char *path, bool is_running,
@@ -136,13 +136,13 @@ static struct error *open_with_rights(struct binary_finder *finder, struct right
 
 struct error *binary_open(struct binary_finder *finder, const char *path, struct binary **out)
 {
-    return open_with_rights(finder, (struct rights){0}, path, out);
+    return open_with_rights(finder, (struct rights){}, path, out);
 }
 
 struct rights binary_limit_rights(struct binary *binary, struct rights rights)
 {
     if (!rights.uid || (binary->status.st_uid == 0 && !(binary->status.st_mode & (S_IWGRP | S_IWOTH))))
-        return (struct rights){0};
+        return (struct rights){};
     pthread_mutex_lock(&binary->finder->lock);
     rights = binary->rights = rights_shared(binary->rights, rights);
     pthread_mutex_unlock(&binary->finder->lock);
@@ -154,7 +154,7 @@ struct error *binary_open_named(const struct binary *binary, const char *path, s
     pthread_mutex_lock(&binary->finder->lock);
     struct rights rights = binary->rights;
     pthread_mutex_unlock(&binary->finder->lock);
-    *out = NULL;
+    *out = nullptr;
     AUTO_CLOSE int fd = places_open(binary->finder, rights, path);
     return fd < 0 ? error_errno("cannot open") : image_open_fd(fd, path, false, out);
 }
@@ -162,12 +162,12 @@ struct error *binary_open_named(const struct binary *binary, const char *path, s
 struct error *binary_open_memory(struct binary_finder *finder, struct bytes contents, const char *name,
                                  struct binary **out)
 {
-    struct buffer copy = {0};
+    struct buffer copy = {};
     buffer_append(&copy, contents.data, contents.size);
     struct image *image;
     TRY(image_open_memory(copy.items, copy.count, name, &image));
     *out = finder_add_binary(finder, image);
-    return NULL;
+    return nullptr;
 }
 
 struct binary *binary_from_symbols(struct binary_finder *finder, const char *name, enum isa isa,
@@ -178,7 +178,7 @@ struct binary *binary_from_symbols(struct binary_finder *finder, const char *nam
     table->complete = true;
     vector_reserve(&table->entries, count);
     for (const struct symbol *symbol = symbols; count-- > 0; symbol++) {
-        const char *copy = symbol->name ? arena_copy(&table->arena, bytes_of_string(symbol->name)) : NULL;
+        const char *copy = symbol->name ? arena_copy(&table->arena, bytes_of_string(symbol->name)) : nullptr;
         vector_push(&table->entries, (struct symbol_entry){symbol->elf_addr, symbol->size, copy, symbol->flags,
                                                            copy ? ROLE_FUNCTION : ROLE_DATA});
     }
@@ -198,7 +198,7 @@ static void *run_prefetches(void *context)
     }
     finder->prefetching = false;
     pthread_mutex_unlock(&finder->lock);
-    return NULL;
+    return nullptr;
 }
 
 void binary_prefetch(struct binary *binary)
@@ -246,7 +246,7 @@ static bool consider(struct attempt *attempt, struct binary *binary, const char 
 
 static bool try_path(struct attempt *attempt, const char *path, bool trusted)
 {
-    struct binary *binary = NULL;
+    struct binary *binary = nullptr;
     struct error *error = open_with_rights(attempt->finder, attempt->request->rights, path, &binary);
     if (error)
         tried_add_error(&attempt->tried, path, error);
@@ -258,7 +258,7 @@ static void search_for_binary(struct attempt *attempt)
     const struct binary_request *request = attempt->request;
     bool is_vdso = bytes_start_with(bytes_of_string(request->path), "[vdso");
     bool is_file = request->path[0] && request->path[0] != '[';
-    CLEANUP(places_deinit) struct places places = {0};
+    CLEANUP(places_deinit) struct places places = {};
     if (is_file && request->trust_path)
         places_add(&places, "%s", request->path);
     if (is_file)
@@ -270,7 +270,7 @@ static void search_for_binary(struct attempt *attempt)
     places_add_perf_cache(&places, request->build_id, is_vdso ? "vdso" : "elf");
     places_add_stored(&places, attempt->finder, request->build_id);
 
-    struct binary *vdso = is_vdso ? own_vdso_open(attempt->finder, request->path) : NULL;
+    struct binary *vdso = is_vdso ? own_vdso_open(attempt->finder, request->path) : nullptr;
     if (vdso && consider(attempt, vdso, "this kernel's vDSO", request->trust_path))
         return;
     for (size_t i = 0; i < places.paths.count; i++)

@@ -14,7 +14,7 @@ struct binary_finder;
 
 /* Borrows `search`, which must outlive the finder. */
 struct binary_finder *binary_finder_create(const struct binary_search *search);
-void binary_finder_destroy(struct binary_finder *finder); /* Accepts NULL. */
+void binary_finder_destroy(struct binary_finder *finder); /* Accepts null. */
 const struct binary_search *binary_finder_search(const struct binary_finder *finder);
 /* Whether another thread is still reading names that were prefetched, so that naming might wait for it. */
 bool binary_finder_is_prefetching(struct binary_finder *finder);
@@ -28,7 +28,7 @@ struct error *binary_open_fd(struct binary_finder *finder, int fd, const char *p
 struct error *binary_open_memory(struct binary_finder *finder, struct bytes contents, const char *name,
                                  struct binary **out);
 /* A binary that has only names, and whose offsets are its addresses. The symbols are copied and may be in any order.
- * One of size 0 reaches to the next; one with a NULL name only ends the one before it. */
+ * One of size 0 reaches to the next; one with a null name only ends the one before it. */
 struct binary *binary_from_symbols(struct binary_finder *finder, const char *name, enum isa isa,
                                    const struct symbol *symbols, size_t count);
 
@@ -57,6 +57,6 @@ struct binary_result {
  * kernel's, if the build id is the same. */
 struct binary_result binary_find(struct binary_finder *finder, const struct binary_request *request);
 
-/* Asks the servers in DEBUGINFOD_URLS for what `*binary`, which may be NULL, lacks, and replaces it by a better one.
+/* Asks the servers in DEBUGINFOD_URLS for what `*binary`, which may be null, lacks, and replaces it by a better one.
  * After a server has failed to answer, it fails at once. */
 struct error *binary_download(struct binary_finder *finder, struct bytes build_id, struct binary **binary);

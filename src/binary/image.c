@@ -53,13 +53,13 @@ static struct error *finish_opening(struct image *image, struct error *error, st
         image_destroy(image);
     else
         copy_build_id(image);
-    *out = error ? NULL : image;
+    *out = error ? nullptr : image;
     return error;
 }
 
 struct error *image_open(const char *path, struct image **out)
 {
-    *out = NULL;
+    *out = nullptr;
     AUTO_CLOSE int fd = file_open_regular(path);
     return fd < 0 ? error_errno("cannot open") : image_open_fd(fd, path, false, out);
 }
@@ -70,7 +70,7 @@ struct error *image_open_fd(int fd, const char *path, bool copy, struct image **
     struct error *error = mapped_file_init_fd(&image->file, fd);
     image->contents = image->file.bytes;
     if (copy && image->contents.size) {
-        image->copy = memory_resize(NULL, 1, image->contents.size);
+        image->copy = memory_resize(nullptr, 1, image->contents.size);
         image->contents.data = memcpy(image->copy, image->contents.data, image->contents.size);
         mapped_file_deinit(&image->file);
     }
@@ -82,7 +82,7 @@ struct error *image_open_memory(void *contents, size_t size, const char *name, s
     struct image *image = image_create(name);
     image->copy = contents;
     image->contents = (struct bytes){contents, size};
-    return finish_opening(image, NULL, out);
+    return finish_opening(image, nullptr, out);
 }
 
 struct image *image_create_empty(const char *name, enum isa isa)
@@ -104,7 +104,7 @@ const struct binary_section *image_section(const struct image *image, const char
                                                            : strcmp(section->name, name) == 0)
             return section;
     }
-    return NULL;
+    return nullptr;
 }
 
 struct bytes image_bytes_at(const struct image *image, uint64_t elf_addr)
@@ -114,5 +114,5 @@ struct bytes image_bytes_at(const struct image *image, uint64_t elf_addr)
         if (skipped < segment->file_size && !image->lacks_code)
             return bytes_slice(image->contents, segment->file_offset + skipped, segment->file_size - skipped);
     }
-    return (struct bytes){0};
+    return (struct bytes){};
 }

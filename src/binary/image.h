@@ -14,7 +14,7 @@ struct image_format {
     /* Fills in `layout`. DWARF is found by its ELF section names, so a format with none makes them up. */
     struct error *(*read_layout)(struct image *image);
     void (*read_symbols)(const struct image *image, struct symbol_table *table);
-    /* Adds what no symbol table lists, such as stubs for imported functions, once those are in. May be NULL. */
+    /* Adds what no symbol table lists, such as stubs for imported functions, once those are in. May be null. */
     void (*infer_symbols)(const struct image *image, struct symbol_table *table);
 };
 
@@ -40,9 +40,9 @@ struct error *image_open_fd(int fd, const char *path, bool copy, struct image **
 struct error *image_open_memory(void *contents, size_t size, const char *name, struct image **out);
 /* An image with no contents, whose offsets are its addresses. */
 struct image *image_create_empty(const char *name, enum isa isa);
-void image_destroy(struct image *image); /* Accepts NULL. */
+void image_destroy(struct image *image); /* Accepts null. */
 
-/* NULL unless the section is there and has contents. A ".debug_" name also finds the ".zdebug_" section. */
+/* Null unless the section is there and has contents. A ".debug_" name also finds the ".zdebug_" section. */
 const struct binary_section *image_section(const struct image *image, const char *name);
 struct bytes image_bytes_at(const struct image *image, uint64_t elf_addr);
 
@@ -61,5 +61,5 @@ enum section_compression {
     SECTION_XZ_COMPRESSED,  /* MiniDebugInfo. */
 };
 
-/* False if the section is damaged, or compressed in an unknown way. A NULL section is empty. */
+/* False if the section is damaged, or compressed in an unknown way. A null section is empty. */
 bool image_read_section(const struct image *image, const struct binary_section *section, struct held_bytes *out);

@@ -20,7 +20,7 @@ struct binary {
     struct rights rights; /* For the files that it names. Under the finder's lock. */
 
     struct once debug_files_once;
-    struct image *debug_file, *mini_debug_file; /* Each may be NULL. */
+    struct image *debug_file, *mini_debug_file; /* Each may be null. */
     struct buffer tried;
 
     struct once symbols_once;
@@ -33,7 +33,7 @@ struct binary {
     struct symbol_table data_symbols; /* Never finished: it is only searched by name. */
 
     struct once dwarf_once;
-    struct dwarf *dwarf; /* NULL if there is none. */
+    struct dwarf *dwarf; /* Null if there is none. */
 };
 
 struct indexed_file {
@@ -86,7 +86,7 @@ void binary_find_debug_files(struct binary *binary);
 const struct symbol_table *binary_symbol_table(struct binary *binary);
 /* Opens a file that the binary names. */
 struct error *binary_open_named(const struct binary *binary, const char *path, struct image **out);
-/* The file that dwz moved part of `image`'s DWARF to. NULL, with any reason added to `problem`, if there is none. */
+/* The file that dwz moved part of `image`'s DWARF to. Null, with any reason added to `problem`, if there is none. */
 struct image *binary_open_supplement(struct binary *binary, const struct image *image, struct buffer *problem);
 /* Fetches a debug file, or with `executable` the binary itself, and returns its path in the cache. */
 struct error *debuginfod_fetch(struct binary_finder *finder, struct bytes build_id, bool executable, char **path);

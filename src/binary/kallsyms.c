@@ -48,12 +48,12 @@ static void end_each_module(struct symbol_table *table, struct module_symbol *sy
 struct error *kallsyms_read(struct binary_finder *finder, const char *path, unsigned parts, struct binary **out)
 {
     struct binary *binary = finder_add_binary(finder, image_create_empty(path, ISA_UNKNOWN));
-    struct buffer text = {0};
+    struct buffer text = {};
     struct error *error = file_read(path, &text);
     char *rest = binary->image->copy = buffer_string(&text);
     TRY(error);
     struct symbol_table *table = &binary->symbols;
-    AUTO_VECTOR VECTOR(struct module_symbol) in_modules = {0};
+    AUTO_VECTOR VECTOR(struct module_symbol) in_modules = {};
     bool has_lines = false;
     for (char *line; (line = strsep(&rest, "\n"));) {
         struct symbol_entry entry;
@@ -74,7 +74,7 @@ struct error *kallsyms_read(struct binary_finder *finder, const char *path, unsi
         return error_create(has_lines ? HIDDEN_ADDRESSES : "neither a vmlinux nor a list of kernel symbols");
     end_each_module(table, in_modules.items, in_modules.count);
     *out = binary;
-    return NULL;
+    return nullptr;
 }
 
 /* In a listing, a NUL ends each line. */
@@ -104,7 +104,7 @@ static size_t first_line_above(struct bytes listing, uint64_t address)
 bool kernel_listing_find(struct bytes listing, uint64_t address, struct symbol *out)
 {
     size_t offset = first_line_above(listing, address);
-    struct symbol_entry next, best = {0}, entry;
+    struct symbol_entry next, best = {}, entry;
     if (offset == listing.size || !parse_line((const char *)listing.data + offset, &next))
         return false;
     while (offset > 0) {
@@ -135,7 +135,7 @@ bool kernel_listing_find_named(struct bytes listing, const char *name, struct sy
 
 static struct error *read_listing(struct held_bytes *listing)
 {
-    struct buffer text = {0};
+    struct buffer text = {};
     vector_reserve(&text, USUAL_TEXT_SIZE);
     struct error *error = file_read(KALLSYMS_PATH, &text);
     char *start = listing->allocated = buffer_string(&text), *end;
@@ -149,7 +149,7 @@ static struct error *read_listing(struct held_bytes *listing)
         listing->bytes = (struct bytes){text.items, (size_t)(end + 1 - start)};
     }
     struct symbol_entry entry;
-    return parse_line(last, &entry) && entry.elf_addr ? NULL : error_create(HIDDEN_ADDRESSES);
+    return parse_line(last, &entry) && entry.elf_addr ? nullptr : error_create(HIDDEN_ADDRESSES);
 }
 
 struct error *kallsyms_read_running_core(struct binary_finder *finder, struct binary **out)
@@ -163,5 +163,5 @@ struct error *kallsyms_read_running_core(struct binary_finder *finder, struct bi
     }
     binary->symbols.complete = true;
     *out = binary;
-    return NULL;
+    return nullptr;
 }

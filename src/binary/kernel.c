@@ -7,11 +7,11 @@
 
 struct bytes kernel_running_build_id(uint8_t storage[BUILD_ID_MAX_SIZE])
 {
-    AUTO_VECTOR struct buffer notes = {0};
+    AUTO_VECTOR struct buffer notes = {};
     error_destroy(file_read("/sys/kernel/notes", &notes));
     struct bytes id = elf_build_id_in_notes((struct cursor){.input = buffer_bytes(&notes)}, 4);
     if (id.size == 0 || id.size > BUILD_ID_MAX_SIZE)
-        return (struct bytes){0};
+        return (struct bytes){};
     return (struct bytes){memcpy(storage, id.data, id.size), id.size};
 }
 
@@ -21,7 +21,7 @@ static const struct kernel_symbols *running_symbols(struct binary_finder *finder
     if (once_begin(&symbols->once)) {
         struct error *error = part == KALLSYMS_CORE ? kallsyms_read_running_core(finder, &symbols->binary)
                                                     : kallsyms_read(finder, KALLSYMS_PATH, part, &symbols->binary);
-        symbols->problem = error ? memory_printf("%s", error->message) : NULL;
+        symbols->problem = error ? memory_printf("%s", error->message) : nullptr;
         error_destroy(error);
         once_end(&symbols->once);
     }
@@ -42,7 +42,7 @@ static bool is_running_build(const struct kernel_request *request)
 static void *prefetch_running_kernel(void *finder)
 {
     running_symbols(finder, KALLSYMS_CORE);
-    return NULL;
+    return nullptr;
 }
 
 void kernel_prefetch(struct binary_finder *finder, const struct kernel_request *request)
@@ -95,7 +95,7 @@ static void anchor_at_running_kernel(struct kernel_search *search)
 
 static struct error *open_kernel_file(struct kernel_search *search, const char *path, struct binary **out)
 {
-    CLEANUP(mapped_file_deinit) struct mapped_file file = {0};
+    CLEANUP(mapped_file_deinit) struct mapped_file file = {};
     TRY(mapped_file_init(&file, path));
     if (elf_image_format.recognize(file.bytes))
         return binary_open(search->finder, path, out);
@@ -104,7 +104,7 @@ static struct error *open_kernel_file(struct kernel_search *search, const char *
 
 static bool try_file(struct kernel_search *search, const char *path, bool chosen)
 {
-    struct binary *binary = NULL;
+    struct binary *binary = nullptr;
     struct error *error = open_kernel_file(search, path, &binary);
     if (error) {
         tried_add_error(&search->tried, path, error);
@@ -150,7 +150,7 @@ static bool search_for_kernel(struct kernel_search *search)
 {
     if (search->finder->search->kernel)
         return try_file(search, search->finder->search->kernel, true);
-    CLEANUP(places_deinit) struct places chosen = {0}, stored = {0};
+    CLEANUP(places_deinit) struct places chosen = {}, stored = {};
     places_add_indexed(&chosen, search->finder, search->request.build_id);
     places_add_stored(&stored, search->finder, search->request.build_id);
     places_add_perf_cache(&stored, search->request.build_id, "kallsyms");

@@ -4,7 +4,7 @@
 
 struct kernel_request {
     struct bytes build_id; /* May be empty. */
-    const char *anchor;    /* A symbol whose address during the run is known, such as "_text"; or NULL. */
+    const char *anchor;    /* A symbol whose address during the run is known, such as "_text"; or null. */
     uint64_t anchor_runtime_addr;
     bool is_running; /* The addresses are known to come from this boot of this machine. */
 };
@@ -19,7 +19,7 @@ struct kernel_result {
 struct kernel_result kernel_find(struct binary_finder *finder, const struct kernel_request *request);
 /* Starts what kernel_find would wait longest for, on another thread. */
 void kernel_prefetch(struct binary_finder *finder, const struct kernel_request *request);
-/* What the running kernel has loaded since it started: modules and BPF programs. NULL if that cannot be read. */
+/* What the running kernel has loaded since it started: modules and BPF programs. Null if that cannot be read. */
 struct binary *kernel_running_modules(struct binary_finder *finder);
 
 enum { BUILD_ID_MAX_SIZE = 64 };

@@ -11,9 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* NOLINTBEGIN(performance-no-int-to-ptr) */
-
-static struct bytes native_image(void)
+static struct bytes native_image()
 {
     const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)getauxval(AT_SYSINFO_EHDR);
     return (struct bytes){(const uint8_t *)header,
@@ -27,25 +25,25 @@ static struct bytes native_image(void)
 enum { VDSO_32_ADDRESS = 1 << 30, VDSO_32_REACH = 256 << 10, VDSO_PAGE_SIZE = 4096 };
 
 /* A process has one vDSO, but may exchange it for the other kind. `maps` is its own, as in /proc. */
-static _Noreturn void send_32_bit_image(char *maps, int fd)
+[[noreturn]] static void send_32_bit_image(char *maps, int fd)
 {
     for (char *line; (line = strsep(&maps, "\n"));) {
         char *dash;
         uintptr_t start = strtoull(line, &dash, 16);
         if (strstr(line, " [vdso]") || strstr(line, " [vvar"))
-            munmap((void *)start, strtoull(dash + 1, NULL, 16) - start);
+            munmap((void *)start, strtoull(dash + 1, nullptr, 16) - start);
     }
     /* Reading some of the pages would be a fault, where writing them is only an error. */
     if (syscall(SYS_arch_prctl, ARCH_MAP_VDSO_32, VDSO_32_ADDRESS) >= 0)
         for (uintptr_t offset = 0; offset < VDSO_32_REACH; offset += VDSO_PAGE_SIZE)
             file_write_all(fd, (struct bytes){(const uint8_t *)(VDSO_32_ADDRESS + offset), VDSO_PAGE_SIZE});
     syscall(SYS_exit_group, 0);
-    __builtin_unreachable();
+    unreachable();
 }
 
 static struct bytes fetch_32_bit_image(struct buffer *storage)
 {
-    AUTO_VECTOR struct buffer maps = {0};
+    AUTO_VECTOR struct buffer maps = {};
     error_destroy(file_read("/proc/self/maps", &maps));
     char *text = buffer_string(&maps);
     AUTO_CLOSE int fd = memfd_create("vdso", MFD_CLOEXEC);
@@ -53,8 +51,8 @@ static struct bytes fetch_32_bit_image(struct buffer *storage)
     if (child == 0)
         send_32_bit_image(text, fd);
     if (child < 0)
-        return (struct bytes){0};
-    TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+        return (struct bytes){};
+    TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
     AUTO_FREE char *path = memory_printf("/proc/self/fd/%d", fd);
     error_destroy(file_read(path, storage));
     struct bytes image = buffer_bytes(storage);
@@ -69,13 +67,11 @@ static struct bytes fetch_32_bit_image(struct buffer *storage)
 }
 #endif
 
-/* NOLINTEND(performance-no-int-to-ptr) */
-
 struct binary *own_vdso_open(struct binary_finder *finder, const char *path)
 {
-    AUTO_VECTOR struct buffer storage = {0};
+    AUTO_VECTOR struct buffer storage = {};
     struct bytes image = strcmp(path, VDSO_32_PATH) == 0 ? fetch_32_bit_image(&storage) : native_image();
-    struct binary *binary = NULL;
+    struct binary *binary = nullptr;
     error_destroy(binary_open_memory(finder, image, path, &binary));
     return binary;
 }

@@ -59,8 +59,8 @@ static void add_section(struct image *image, const struct pe_headers *headers, s
 {
     const char *name = arena_copy(&image->arena, bytes_until_nul(cursor_take(&row, 8)));
     if (name[0] == '/') /* A long name, such as MinGW's for DWARF. */
-        name =
-            arena_copy(&image->arena, bytes_until_nul(bytes_slice(headers->strings, strtoul(name + 1, NULL, 10), 256)));
+        name = arena_copy(&image->arena,
+                          bytes_until_nul(bytes_slice(headers->strings, strtoul(name + 1, nullptr, 10), 256)));
     uint32_t memory_size = cursor_u32(&row);
     uint64_t address = headers->base + cursor_u32(&row);
     uint32_t file_size = cursor_u32(&row), file_offset = cursor_u32(&row);
@@ -91,7 +91,7 @@ static struct error *read_layout(struct image *image)
     layout->entry = headers.entry ? headers.base + headers.entry : 0;
     for (struct cursor rows = {.input = headers.sections}; cursor_remaining(&rows);)
         add_section(image, &headers, cursor_split(&rows, SECTION_HEADER_SIZE));
-    return NULL;
+    return nullptr;
 }
 
 static struct cursor cursor_at(const struct image *image, const struct pe_headers *headers, uint32_t relative_addr)
@@ -144,7 +144,7 @@ static void read_exports(const struct image *image, const struct pe_headers *hea
 static void read_function_bounds(const struct image *image, const struct pe_headers *headers,
                                  struct symbol_table *table)
 {
-    struct cursor rows = directory(image, headers, DIRECTORY_UNWINDING, &(uint32_t){0});
+    struct cursor rows = directory(image, headers, DIRECTORY_UNWINDING, &(uint32_t){});
     for (; image->layout.isa == ISA_X86_64 && cursor_remaining(&rows) >= 12; cursor_take(&rows, 4))
         for (int bound = 0; bound < 2; bound++)
             vector_push(&table->entries, (struct symbol_entry){headers->base + cursor_u32(&rows), .role = ROLE_DATA});

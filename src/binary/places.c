@@ -56,7 +56,7 @@ static int compare_entries(const FTSENT **a, const FTSENT **b)
 
 static void index_directory(struct binary_finder *finder, const char *directory)
 {
-    char *const roots[] = {(char *)directory, NULL};
+    char *const roots[] = {(char *)directory, nullptr};
     FTS *walk = fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_XDEV, compare_entries);
     if (!walk)
         return;
@@ -88,7 +88,7 @@ void places_add_indexed(struct places *places, struct binary_finder *finder, str
 /* "ab/cdef..."; the caller frees it. */
 static char *stored_name(struct bytes build_id)
 {
-    struct buffer name = {0};
+    struct buffer name = {};
     buffer_append_hex(&name, bytes_slice(build_id, 0, 1));
     buffer_append_string(&name, "/");
     buffer_append_hex(&name, bytes_slice(build_id, 1, build_id.size));
@@ -131,7 +131,7 @@ int places_open(const struct binary_finder *finder, struct rights rights, const 
     bool is_chosen = lies_under(path, finder->search->sysroot);
     vector_for_each (directory, &finder->search->directories)
         is_chosen |= lies_under(path, *directory);
-    return rights_open(is_chosen ? (struct rights){0} : rights, path);
+    return rights_open(is_chosen ? (struct rights){} : rights, path);
 }
 
 bool build_ids_match(struct bytes a, struct bytes b)

@@ -20,7 +20,7 @@ static void insertion_sort(struct sort_key *keys, size_t count)
 
 static void sort_by_digit(const struct sort_key *from, struct sort_key *to, size_t count, unsigned shift)
 {
-    uint32_t places[DIGITS + 1] = {0};
+    uint32_t places[DIGITS + 1] = {};
     for (size_t i = 0; i < count; i++)
         places[(from[i].half >> shift) % DIGITS + 1]++;
     for (size_t digit = 1; digit < DIGITS; digit++)
@@ -73,7 +73,7 @@ void sort_by_address(void *items, size_t count, size_t item_size)
     }
     if (in_order)
         return;
-    AUTO_FREE struct sort_key *storage = memory_resize(NULL, count, 2 * sizeof *storage);
+    AUTO_FREE struct sort_key *storage = memory_resize(nullptr, count, 2 * sizeof *storage);
     struct sort_key *keys = storage, *spare = storage + count;
     for (size_t i = 0; i < count; i++)
         keys[i].item = (uint32_t)i;
@@ -89,7 +89,7 @@ static const struct range *first_covering(const struct range_index *index, uint3
 {
     while (position != NO_ID && index->items[position].end <= address)
         position = index->items[position].outer;
-    return position == NO_ID ? NULL : &index->items[position];
+    return position == NO_ID ? nullptr : &index->items[position];
 }
 
 void range_index_finish(struct range_index *index)
@@ -104,7 +104,7 @@ void range_index_finish(struct range_index *index)
 const struct range *range_index_find(const struct range_index *index, uint64_t address)
 {
     size_t started = vector_count_up_to(index, address);
-    return started ? first_covering(index, (uint32_t)started - 1, address) : NULL;
+    return started ? first_covering(index, (uint32_t)started - 1, address) : nullptr;
 }
 
 const struct range *range_index_next(const struct range_index *index, const struct range *range, uint64_t address)

@@ -20,7 +20,7 @@ static inline void range_index_add(struct range_index *index, uint64_t start, ui
 }
 
 void range_index_finish(struct range_index *index);
-/* Of the ranges that cover the address, the last to start, and of those the last added. NULL if there is none. */
+/* Of the ranges that cover the address, the last to start, and of those the last added. Null if there is none. */
 const struct range *range_index_find(const struct range_index *index, uint64_t address);
 /* The next that covers it, in the same order. */
 const struct range *range_index_next(const struct range_index *index, const struct range *range, uint64_t address);

@@ -93,7 +93,7 @@ void symbol_table_deinit(struct symbol_table *table)
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t elf_addr)
 {
     const struct range *range = range_index_find(&table->index, elf_addr);
-    return range ? &table->functions.items[range->id] : NULL;
+    return range ? &table->functions.items[range->id] : nullptr;
 }
 
 uint8_t symbol_table_flags(const struct symbol_table *table, const struct symbol *function)
@@ -104,7 +104,7 @@ uint8_t symbol_table_flags(const struct symbol_table *table, const struct symbol
 
 const struct symbol_entry *symbol_table_entry_named(const struct symbol_table *table, const char *name)
 {
-    const struct symbol_entry *best = NULL;
+    const struct symbol_entry *best = nullptr;
     vector_for_each (entry, &table->entries)
         if (entry->name && strcmp(entry->name, name) == 0 && (!best || entry->binding > best->binding))
             best = entry;

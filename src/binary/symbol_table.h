@@ -7,20 +7,20 @@
 #include "binary/range_index.h"
 
 /* In rising order of their claim to give a function its name. */
-enum symbol_role {
+enum symbol_role : uint8_t {
     ROLE_DATA,  /* Or a mere boundary, if it has no name. */
     ROLE_LABEL, /* In code, but not declared to be a function. */
     ROLE_FUNCTION,
 };
 
-enum symbol_binding { BINDING_LOCAL, BINDING_OLD_VERSION, BINDING_WEAK, BINDING_GLOBAL, BINDING_STUB };
+enum symbol_binding : uint8_t { BINDING_LOCAL, BINDING_OLD_VERSION, BINDING_WEAK, BINDING_GLOBAL, BINDING_STUB };
 
 struct symbol_entry {
     uint64_t elf_addr, size; /* The size is 0 when unknown. */
     const char *name;        /* Borrowed, or in the table's arena. */
     uint8_t flags;           /* enum symbol_flag, without those that follow from the name */
-    uint8_t role;            /* enum symbol_role */
-    uint8_t binding;         /* enum symbol_binding */
+    enum symbol_role role;
+    enum symbol_binding binding;
     const char *unit;
 };
 
@@ -47,11 +47,11 @@ struct symbol_table {
 void symbol_table_finish(struct symbol_table *table, const struct binary_layout *layout);
 void symbol_table_deinit(struct symbol_table *table);
 
-/* NULL when no function covers the address. */
+/* Null when no function covers the address. */
 const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_t elf_addr);
 /* With those that follow from its name, which are too slow to find for every function. */
 uint8_t symbol_table_flags(const struct symbol_table *table, const struct symbol *function);
-/* Of those with that name, the most public; NULL if there is none. */
+/* Of those with that name, the most public; null if there is none. */
 const struct symbol_entry *symbol_table_entry_named(const struct symbol_table *table, const char *name);
 /* "malloc" for "__libc_malloc"; otherwise the name itself. */
 const char *symbol_table_public_name(const struct symbol_table *table, const char *name);

@@ -6,7 +6,7 @@
 static void read_eh_frame(const struct image *image, const struct binary_section *section, struct range_index *out)
 {
     const struct frame_table table = {image, section->contents, section->elf_addr};
-    struct frame_entry entry = {0};
+    struct frame_entry entry = {};
     for (uint64_t offset = 0; frame_table_next(&table, &offset, &entry);)
         if (entry.start != 0 && entry.start < entry.end)
             range_index_add(out, entry.start, entry.end, 0);

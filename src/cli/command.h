@@ -25,7 +25,7 @@ struct option_spec {
 };
 
 struct invocation {
-    char **operands; /* Ends with NULL. */
+    char **operands; /* Ends with null. */
     int operand_count;
     int exit_status; /* For a command that returns no error and still wants one. */
 };
@@ -42,8 +42,8 @@ struct command {
     struct error *(*run)(struct invocation *invocation);
 };
 
-/* Ends with NULL. */
-const struct command *const *command_list(void);
+/* Ends with null. */
+const struct command *const *command_list();
 
 typedef VECTOR(const struct option_spec *) option_vector;
 
@@ -54,7 +54,7 @@ struct error *options_parse(const struct command *command, int argc, char **argv
                             bool *wants_help);
 void options_release(const struct command *command);
 
-void help_print_overview(void);
+void help_print_overview();
 void help_print_command(const struct command *command);
-/* Whichever of `best` (which may be NULL) and `candidate` is the likelier meaning of `typed`; NULL if neither is. */
+/* Whichever of `best` (which may be null) and `candidate` is the likelier meaning of `typed`; null if neither is. */
 const char *help_closer_word(const char *typed, const char *best, const char *candidate);

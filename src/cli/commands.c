@@ -21,8 +21,8 @@
 #define ADDRESS(name) &name##_command,
 COMMANDS(DECLARE)
 
-const struct command *const *command_list(void)
+const struct command *const *command_list()
 {
-    static const struct command *const commands[] = {COMMANDS(ADDRESS) NULL};
+    static const struct command *const commands[] = {COMMANDS(ADDRESS) nullptr};
     return commands;
 }

@@ -6,7 +6,8 @@
 
 #include <unistd.h>
 
-static const uint64_t QUIET_START_NS = 500 * NS_PER_MS, REDRAW_NS = 100 * NS_PER_MS;
+constexpr uint64_t QUIET_START_NS = 500 * NS_PER_MS;
+constexpr uint64_t REDRAW_NS = 100 * NS_PER_MS;
 
 /* Guarded by the lock of stderr. */
 static uint64_t next_draw_ns;
@@ -30,14 +31,14 @@ static void draw_progress(const char *activity, uint64_t done, uint64_t total)
     funlockfile(stderr);
 }
 
-void console_show_progress(void)
+void console_show_progress()
 {
     next_draw_ns = clock_now_ns(CLOCK_MONOTONIC) + QUIET_START_NS;
     if (isatty(STDERR_FILENO))
         progress_set_handler(draw_progress);
 }
 
-void console_clear_progress(void)
+void console_clear_progress()
 {
     flockfile(stderr);
     if (progress_visible)

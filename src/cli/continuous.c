@@ -13,7 +13,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const uint64_t SHORTEST_INTERVAL_NS = 100 * NS_PER_MS, GRACE_NS = 5 * NS_PER_SECOND, NOT_GIVEN = UINT64_MAX;
+constexpr uint64_t SHORTEST_INTERVAL_NS = 100 * NS_PER_MS;
+constexpr uint64_t GRACE_NS = 5 * NS_PER_SECOND;
+constexpr uint64_t NOT_GIVEN = UINT64_MAX;
 
 static struct {
     uint64_t interval_ns, keep;
@@ -27,7 +29,7 @@ const struct option_spec continuous_options[] = {
     {"push", 0, OPTION_STRING, &pushing_settings.url, "URL", "send each profile to a Pyroscope server"},
     {"outbox", 0, OPTION_STRING, &options.outbox, "DIR", "where unsent profiles wait"},
     {"outbox-mb", 0, OPTION_REAL, &options.outbox_mb, "MB", "how much may wait there (100)"},
-    {0},
+    {},
 };
 
 struct written_file {
@@ -38,7 +40,7 @@ struct written_file {
 /* What the open interval has so far. */
 struct partial_file {
     struct output_file file;
-    struct sonde_writer *writer; /* NULL until the interval is first saved. */
+    struct sonde_writer *writer; /* Null until the interval is first saved. */
 };
 
 struct continuous {
@@ -61,7 +63,7 @@ static struct error *open_next_file(const struct continuous *continuous, const c
     AUTO_FREE char *numbered =
         memory_printf("%.*s%s-%06" PRIu64 "%s%s", (int)(extension - pattern), pattern,
                       strstr(pattern, "%t") ? "" : "-%t", continuous->closed + 1, extension, suffix);
-    AUTO_VECTOR struct buffer path = {0};
+    AUTO_VECTOR struct buffer path = {};
     TRY(output_name_expand(numbered, &path));
     return output_file_init(file, buffer_string(&path), 0666);
 }
@@ -93,14 +95,14 @@ struct error *continuous_create(const char *output_pattern, struct continuous **
     if (options.keep == 0 && !pushing_settings.url)
         return error_usage("--keep 0 would keep nothing; it goes with --push");
     if (!has_intervals && !pushing_settings.url)
-        return NULL;
+        return nullptr;
     struct continuous *continuous = *out = memory_zeroed(1, sizeof *continuous);
     continuous->output_pattern = output_pattern;
     if (has_intervals && options.keep) {
-        CLEANUP(output_file_deinit) struct output_file trial = {0};
+        CLEANUP(output_file_deinit) struct output_file trial = {};
         TRY(open_next_file(continuous, "", &trial));
     }
-    return pushing_settings.url ? open_outbox(continuous) : NULL;
+    return pushing_settings.url ? open_outbox(continuous) : nullptr;
 }
 
 uint64_t continuous_interval_ns(const struct continuous *continuous)
@@ -122,7 +124,7 @@ static void forget_oldest_file(struct continuous *continuous)
 
 static struct error *save_interval(struct continuous *continuous, struct profile *interval)
 {
-    CLEANUP(output_file_deinit) struct output_file file = {0};
+    CLEANUP(output_file_deinit) struct output_file file = {};
     TRY(open_next_file(continuous, "", &file));
     TRY(sonde_file_write(interval, file.fd, file.path));
     while (continuous->files.count >= (options.keep == NOT_GIVEN ? 1 : options.keep))
@@ -131,7 +133,7 @@ static struct error *save_interval(struct continuous *continuous, struct profile
     struct written_file written = {memory_printf("%s", file.path)};
     fstat(file.fd, &written.identity);
     vector_push(&continuous->files, written);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *begin_partial_file(struct continuous *continuous, struct profile *live)
@@ -152,7 +154,7 @@ static void remove_partial_file(struct partial_file *partial)
     if (partial->file.published)
         unlink(partial->file.path);
     output_file_deinit(&partial->file);
-    *partial = (struct partial_file){0};
+    *partial = (struct partial_file){};
 }
 
 void continuous_save_open_interval(void *context, struct profile *live)
@@ -181,7 +183,7 @@ static uint64_t losses_in(struct outbox_tally tally)
 
 static void tell_tally(const struct continuous *continuous, struct outbox_tally tally, struct buffer *reason)
 {
-    AUTO_VECTOR struct buffer text = {0};
+    AUTO_VECTOR struct buffer text = {};
     buffer_printf(&text, "%" PRIu64 " sent to %s", tally.sent, pushing_settings.url);
     if (tally.waiting)
         buffer_printf(&text, ", %" PRIu64 " waiting in %s", tally.waiting, continuous->outbox_folder);
@@ -203,7 +205,7 @@ void continuous_push(struct continuous *continuous, struct profile *profile)
     if (!continuous || !continuous->outbox)
         return;
     /* Trouble is told when it starts or ends, and losses each time that they double, so that a log stays short. */
-    AUTO_VECTOR struct buffer reason = {0};
+    AUTO_VECTOR struct buffer reason = {};
     struct outbox_tally tally = outbox_tally(continuous->outbox, &reason);
     if (continuous->told_trouble != (reason.count > 0) || losses_in(tally) > 2 * continuous->told_losses) {
         tell_tally(continuous, tally, &reason);
@@ -228,14 +230,14 @@ void continuous_keep_interval(void *context, struct profile *interval)
 struct error *continuous_finish(struct continuous *continuous, bool quiet)
 {
     if (!continuous)
-        return NULL;
+        return nullptr;
     remove_partial_file(&continuous->partial);
     if (continuous->files.count && !quiet)
         console_message("closed %" PRIu64 " profile%s; the last is %s", continuous->closed,
                         continuous->closed == 1 ? "" : "s", vector_last(&continuous->files)->path);
     if (continuous->outbox) {
         outbox_close(continuous->outbox, GRACE_NS);
-        AUTO_VECTOR struct buffer reason = {0};
+        AUTO_VECTOR struct buffer reason = {};
         struct outbox_tally tally = outbox_tally(continuous->outbox, &reason);
         if (!quiet || tally.waiting || losses_in(tally) || continuous->unqueued)
             tell_tally(continuous, tally, &reason);
@@ -243,7 +245,7 @@ struct error *continuous_finish(struct continuous *continuous, bool quiet)
     if (continuous->unsaved)
         return error_create("%" PRIu64 " of %" PRIu64 " profiles could not be saved", continuous->unsaved,
                             continuous->closed);
-    return NULL;
+    return nullptr;
 }
 
 void continuous_destroy(struct continuous *continuous)

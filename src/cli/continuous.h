@@ -8,7 +8,7 @@ extern const struct option_spec continuous_options[];
 
 struct continuous;
 
-/* Checks the options. Gives NULL when neither --every nor --push is used, which all of these accept. */
+/* Checks the options. Gives null when neither --every nor --push is used, which all of these accept. */
 struct error *continuous_create(const char *output_pattern, struct continuous **out);
 /* 0 unless profiles are closed at intervals. */
 uint64_t continuous_interval_ns(const struct continuous *continuous);

@@ -6,7 +6,7 @@
 
 enum { HELP_COLUMN = 28, LONGEST_WORD = 40 };
 
-void help_print_overview(void)
+void help_print_overview()
 {
     puts("Sonde finds where native programs spend their time.\n\nUsage: sonde COMMAND [OPTION]...\n");
     for (const struct command *const *command = command_list(); *command; command++)
@@ -31,7 +31,7 @@ void help_print_command(const struct command *command)
 {
     printf("Usage: sonde %s [OPTION]... %s\n%c%s.\n\n", command->name, command->operands,
            toupper((unsigned char)command->summary[0]), command->summary + 1);
-    AUTO_VECTOR option_vector specs = {0};
+    AUTO_VECTOR option_vector specs = {};
     options_list(command, &specs);
     vector_for_each (spec, &specs)
         print_option(*spec);

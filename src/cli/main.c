@@ -23,7 +23,7 @@ static int exit_status_of(enum error_kind kind)
     return kind == ERROR_CANNOT_RUN ? EXIT_CANNOT_RUN : EXIT_OWN_FAILURE;
 }
 
-static void exit_out_of_memory(void)
+static void exit_out_of_memory()
 {
     fputs("sonde: out of memory\n", stderr);
     output_file_remove_temporaries();
@@ -31,9 +31,8 @@ static void exit_out_of_memory(void)
 }
 
 /* Files are mapped, and reading past the end of one that has shrunk is a fault. */
-static void exit_on_shrunken_file(int signal_number)
+static void exit_on_shrunken_file(int)
 {
-    (void)signal_number;
     file_write_all(STDERR_FILENO, bytes_of_string("sonde: a file was cut short while it was being read; try again\n"));
     output_file_remove_temporaries();
     _exit(exit_status_of(ERROR_FAILURE));
@@ -48,21 +47,21 @@ static void end_by_signal(int signal_number)
 }
 
 /* A signal that is ignored stays so, as under nohup. */
-static void tidy_up_on_signals(void)
+static void tidy_up_on_signals()
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGXFSZ};
     const struct sigaction tidy = {.sa_handler = end_by_signal, .sa_flags = SA_RESETHAND};
     own_pid = getpid();
     for (size_t i = 0; i < ARRAY_COUNT(numbers); i++) {
         struct sigaction old;
-        if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
-            sigaction(numbers[i], &tidy, NULL);
+        if (sigaction(numbers[i], nullptr, &old) == 0 && old.sa_handler == SIG_DFL)
+            sigaction(numbers[i], &tidy, nullptr);
     }
 }
 
 /* Otherwise a profile could get the number of a closed stream, and messages would land in it. These stand-ins can be
  * neither read nor written, and a measured program does not inherit them. */
-static void reserve_closed_streams(void)
+static void reserve_closed_streams()
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)
@@ -71,11 +70,11 @@ static void reserve_closed_streams(void)
 
 static struct error *find_command(const char *name)
 {
-    const char *meant = NULL;
+    const char *meant = nullptr;
     for (const struct command *const *command = command_list(); *command; command++) {
         if (strcmp((*command)->name, name) == 0) {
             current = *command;
-            return NULL;
+            return nullptr;
         }
         meant = help_closer_word(name, meant, (*command)->name);
     }
@@ -92,7 +91,7 @@ static struct error *dispatch(int argc, char **argv, struct invocation *invocati
     const char *first = argc > 1 ? argv[1] : "help";
     if (strcmp(first, "--version") == 0 || strcmp(first, "-V") == 0) {
         puts("sonde " SONDE_VERSION);
-        return NULL;
+        return nullptr;
     }
     if (strcmp(first, "--generate") == 0)
         return manual_print(argc > 2 ? argv[2] : "");
@@ -100,14 +99,14 @@ static struct error *dispatch(int argc, char **argv, struct invocation *invocati
     if (wants_help && argc <= 2) {
         help_print_overview();
         invocation->exit_status = argc == 1 ? EXIT_USAGE : 0;
-        return NULL;
+        return nullptr;
     }
     TRY(find_command(wants_help ? argv[2] : first));
     if (!wants_help)
         TRY(options_parse(current, argc - 1, argv + 1, invocation, &wants_help));
     if (wants_help) {
         help_print_command(current);
-        return NULL;
+        return nullptr;
     }
     /* A measured program has the terminal to itself. */
     if (!current->runs_program) {
@@ -121,12 +120,12 @@ int main(int argc, char **argv)
 {
     reserve_closed_streams();
     memory_set_exhausted_handler(exit_out_of_memory);
-    sigaction(SIGBUS, &(struct sigaction){.sa_handler = exit_on_shrunken_file}, NULL);
+    sigaction(SIGBUS, &(struct sigaction){.sa_handler = exit_on_shrunken_file}, nullptr);
     tidy_up_on_signals();
-    setvbuf(stderr, NULL, _IOLBF, 0);
+    setvbuf(stderr, nullptr, _IOLBF, 0);
     static char output_buffer[1 << 16];
     setvbuf(stdout, output_buffer, isatty(STDOUT_FILENO) ? _IOLBF : _IOFBF, sizeof output_buffer);
-    struct invocation invocation = {0};
+    struct invocation invocation = {};
     struct error *error = dispatch(argc, argv, &invocation);
     console_clear_progress();
     if ((fflush(stdout) != 0 || ferror(stdout)) && !error)

@@ -45,7 +45,7 @@ static const struct command *first_user_of(const struct option_spec *table)
         for (size_t i = 0; i < COMMAND_MAX_TABLES; i++)
             if (command->options[i] == table)
                 return command;
-    return NULL;
+    return nullptr;
 }
 
 static void print_man_command(const struct command *command)
@@ -69,7 +69,7 @@ static void print_man_command(const struct command *command)
     print_roff(".PP\n.EX\n", command->example, "\n.EE\n");
 }
 
-static void print_man_page(void)
+static void print_man_page()
 {
     puts(".TH SONDE 1 \"\" \"Sonde " SONDE_VERSION "\" \"User Commands\"\n.ad l\n"
          ".SH NAME\nsonde \\- find where native programs spend their time\n"
@@ -106,7 +106,7 @@ static void print_words(const struct option_spec *spec)
 
 static void print_bash_command(const struct command *command)
 {
-    AUTO_VECTOR option_vector specs = {0};
+    AUTO_VECTOR option_vector specs = {};
     options_list(command, &specs);
     printf("    %s)\n        runs_program=%d options='--help", command->name, command->runs_program);
     vector_for_each (spec, &specs)
@@ -128,7 +128,7 @@ static void print_bash_command(const struct command *command)
     puts("        esac ;;");
 }
 
-static void print_bash_completion(void)
+static void print_bash_completion()
 {
     puts("_sonde() {\n"
          "    local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD-1]} options='' runs_program=0 "
@@ -178,7 +178,7 @@ static void print_zsh_option(const struct option_spec *spec)
     putchar('\'');
 }
 
-static void print_zsh_completion(void)
+static void print_zsh_completion()
 {
     puts("#compdef sonde\n\nif ((CURRENT == 2)); then\n    local -a subcommands=(");
     for_each_command (command) {
@@ -188,7 +188,7 @@ static void print_zsh_completion(void)
     }
     puts("    )\n    _describe command subcommands\n    return\nfi\n\nshift words\n((CURRENT--))\ncase $words[1] in");
     for_each_command (command) {
-        AUTO_VECTOR option_vector specs = {0};
+        AUTO_VECTOR option_vector specs = {};
         options_list(command, &specs);
         printf("    %s)\n        _arguments -S '--help[show the options]'", command->name);
         vector_for_each (spec, &specs)
@@ -208,5 +208,5 @@ struct error *manual_print(const char *kind)
         print_zsh_completion();
     else
         return error_usage("--generate takes man, bash or zsh, not '%s'", kind);
-    return NULL;
+    return nullptr;
 }

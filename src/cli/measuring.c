@@ -12,10 +12,10 @@ static bool quiet;
 
 const struct option_spec measuring_options[] = {
     {"output", 'o', OPTION_STRING, &output_path, "FILE", "write here; %p, %h, %t and %q{VAR} are filled in"},
-    {"quiet", 'q', OPTION_FLAG, &quiet, NULL, "print no summary"},
+    {"quiet", 'q', OPTION_FLAG, &quiet, nullptr, "print no summary"},
     {"symbols", 0, OPTION_STRINGS, &reading_search.directories, "DIR", "also find debug files here"},
-    {"debuginfod", 0, OPTION_FLAG, &reading_search.debuginfod, NULL, "fetch debug files from DEBUGINFOD_URLS"},
-    {0},
+    {"debuginfod", 0, OPTION_FLAG, &reading_search.debuginfod, nullptr, "fetch debug files from DEBUGINFOD_URLS"},
+    {},
 };
 
 static void notify(const char *message)
@@ -69,13 +69,13 @@ static struct error *begin_measurement(struct measurement *measurement, const ch
     measurement->finder = binary_finder_create(&reading_search);
     uint64_t interval_ns = continuous_interval_ns(measurement->continuous);
     struct recording *recording = &measurement->recording;
-    TRY(recording_init(recording, source, interval_ns ? NULL : buffer_string(&measurement->path), argv,
+    TRY(recording_init(recording, source, interval_ns ? nullptr : buffer_string(&measurement->path), argv,
                        measurement->finder));
     recording->notify = notify;
     recording->interval_ns = interval_ns;
     recording->keep_interval = continuous_keep_interval;
     recording->interval_context = measurement->continuous;
-    return NULL;
+    return nullptr;
 }
 
 static struct error *finish_measurement(struct measurement *measurement)
@@ -106,8 +106,8 @@ static struct error *finish_measurement(struct measurement *measurement)
 struct error *measure(struct invocation *invocation, const char *source,
                       struct error *(*collect)(struct recording *recording, void *context), void *context)
 {
-    CLEANUP(measurement_deinit) struct measurement measurement = {0};
-    TRY(begin_measurement(&measurement, source, invocation->operand_count ? invocation->operands : NULL));
+    CLEANUP(measurement_deinit) struct measurement measurement = {};
+    TRY(begin_measurement(&measurement, source, invocation->operand_count ? invocation->operands : nullptr));
     TRY(collect(&measurement.recording, context));
     invocation->exit_status = measurement.recording.exit_status;
     return finish_measurement(&measurement);

@@ -37,27 +37,27 @@ static const char *store(const struct option_spec *spec, const char *text)
     switch (spec->type) {
     case OPTION_FLAG:
         *(bool *)spec->target = true;
-        return NULL;
+        return nullptr;
     case OPTION_STRING:
         *(const char **)spec->target = text;
-        return NULL;
+        return nullptr;
     case OPTION_STRINGS:
         vector_push((string_vector *)spec->target, text);
-        return NULL;
+        return nullptr;
     case OPTION_COUNT:
         *(uint64_t *)spec->target = strtoull(text, &end, 10);
-        return isdigit((unsigned char)*text) && !*end && !errno ? NULL : "a whole number";
+        return isdigit((unsigned char)*text) && !*end && !errno ? nullptr : "a whole number";
     case OPTION_REAL: {
         double real = *(double *)spec->target = strtod(text, &end);
-        return end != text && (!*end || strcmp(end, "%") == 0) && isfinite(real) && real >= 0 ? NULL
+        return end != text && (!*end || strcmp(end, "%") == 0) && isfinite(real) && real >= 0 ? nullptr
                                                                                               : "a number, 0 or more";
     }
     case OPTION_DURATION:
-        return duration_parse(text, NS_PER_SECOND, spec->target) ? NULL : "seconds, or a time such as 250ms";
+        return duration_parse(text, NS_PER_SECOND, spec->target) ? nullptr : "seconds, or a time such as 250ms";
     case OPTION_CHOICE:
-        return parse_choice(spec->value, text, spec->target) ? NULL : spec->value;
+        return parse_choice(spec->value, text, spec->target) ? nullptr : spec->value;
     }
-    return NULL;
+    return nullptr;
 }
 
 static struct error *unknown_option(const struct command *command, const option_vector *specs, const char *word)
@@ -67,7 +67,7 @@ static struct error *unknown_option(const struct command *command, const option_
     if (optopt)
         return error_usage("unknown option -%c; see `sonde %s --help`", optopt, command->name);
     AUTO_FREE char *typed = memory_printf("%.*s", (int)strcspn(word + 2, "="), word + 2);
-    const char *meant = NULL;
+    const char *meant = nullptr;
     vector_for_each (spec, specs)
         meant = help_closer_word(typed, meant, (*spec)->name);
     if (meant)
@@ -78,7 +78,7 @@ static struct error *unknown_option(const struct command *command, const option_
 struct error *options_parse(const struct command *command, int argc, char **argv, struct invocation *invocation,
                             bool *wants_help)
 {
-    AUTO_VECTOR option_vector specs = {0};
+    AUTO_VECTOR option_vector specs = {};
     options_list(command, &specs);
     const struct option_spec help = {"help", 'h', OPTION_FLAG, wants_help};
     vector_push(&specs, &help);
@@ -86,11 +86,11 @@ struct error *options_parse(const struct command *command, int argc, char **argv
     AUTO_FREE struct option *longs = memory_zeroed(specs.count + 1, sizeof *longs);
     AUTO_FREE char *letters = memory_zeroed(specs.count + 2, 2);
     char *next_letter = stpcpy(letters, command->runs_program ? "+:" : ":");
-    const struct option_spec *of_letter[FIRST_LONG_CODE] = {0};
+    const struct option_spec *of_letter[FIRST_LONG_CODE] = {};
     for (size_t i = 0; i < specs.count; i++) {
         const struct option_spec *spec = specs.items[i];
         bool has_value = spec->type != OPTION_FLAG;
-        longs[i] = (struct option){spec->name, has_value, NULL, FIRST_LONG_CODE + (int)i};
+        longs[i] = (struct option){spec->name, has_value, nullptr, FIRST_LONG_CODE + (int)i};
         if (!spec->letter || of_letter[(int)spec->letter])
             continue;
         of_letter[(int)spec->letter] = spec;
@@ -99,7 +99,7 @@ struct error *options_parse(const struct command *command, int argc, char **argv
             *next_letter++ = ':';
     }
 
-    for (int code; (code = getopt_long(argc, argv, letters, longs, NULL)) != -1;) {
+    for (int code; (code = getopt_long(argc, argv, letters, longs, nullptr)) != -1;) {
         if (code == '?')
             return unknown_option(command, &specs, argv[optind - 1]);
         int which = code == ':' ? optopt : code;
@@ -112,12 +112,12 @@ struct error *options_parse(const struct command *command, int argc, char **argv
             return error_usage("--%s takes %s, not '%s'", spec->name, expected, optarg);
     }
     *invocation = (struct invocation){.operands = argv + optind, .operand_count = argc - optind};
-    return NULL;
+    return nullptr;
 }
 
 void options_release(const struct command *command)
 {
-    AUTO_VECTOR option_vector specs = {0};
+    AUTO_VECTOR option_vector specs = {};
     options_list(command, &specs);
     vector_for_each (spec, &specs)
         if ((*spec)->type == OPTION_STRINGS)

@@ -6,9 +6,9 @@
 
 static void append_time(struct buffer *out)
 {
-    time_t now = time(NULL);
+    time_t now = time(nullptr);
     char text[32];
-    buffer_append(out, text, strftime(text, sizeof text, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &(struct tm){0})));
+    buffer_append(out, text, strftime(text, sizeof text, "%Y%m%dT%H%M%SZ", gmtime_r(&now, &(struct tm){})));
 }
 
 static void append_host(struct buffer *out)
@@ -31,7 +31,7 @@ static struct error *append_variable(const char **next, struct buffer *out)
         return error_usage("the environment variable %s is not set", name);
     buffer_append_string(out, value);
     *next = end;
-    return NULL;
+    return nullptr;
 }
 
 struct error *output_name_expand(const char *pattern, struct buffer *out)
@@ -50,5 +50,5 @@ struct error *output_name_expand(const char *pattern, struct buffer *out)
         else
             return error_usage("-o %s: after %% comes p, h, t, q{VARIABLE} or another %%", pattern);
     }
-    return NULL;
+    return nullptr;
 }

@@ -16,13 +16,13 @@ const struct option_spec pushing_options[] = {
     {"credentials", 0, OPTION_STRING, &credentials_path, "FILE",
      "USER:PASSWORD or a token; or set " CREDENTIALS_VARIABLE},
     {"ca-file", 0, OPTION_STRING, &pushing_settings.ca_file, "FILE", "trust this certificate authority"},
-    {0},
+    {},
 };
 
 static struct error *read_credentials(struct buffer *out)
 {
     const char *variable = getenv(CREDENTIALS_VARIABLE);
-    AUTO_VECTOR struct buffer text = {0};
+    AUTO_VECTOR struct buffer text = {};
     /* The path stays out of the message, in case the secret itself was typed there. */
     if (credentials_path)
         TRY(error_wrap(file_read(credentials_path, &text), "the file given to --credentials"));
@@ -37,15 +37,15 @@ static struct error *read_credentials(struct buffer *out)
         buffer_append(out, line.data, line.size);
     if ((credentials_path && out->count == 0) || text_lines_next_or_comment(&lines, &line))
         return error_create("the credentials must be one line: USER:PASSWORD, or a token");
-    return NULL;
+    return nullptr;
 }
 
 struct error *pushing_open_server(struct server **out)
 {
     TRY(push_labels_check(&pushing_labels));
-    AUTO_VECTOR struct buffer credentials = {0};
+    AUTO_VECTOR struct buffer credentials = {};
     TRY(read_credentials(&credentials));
     struct server_settings settings = pushing_settings;
-    settings.credentials = credentials.count ? buffer_string(&credentials) : NULL;
+    settings.credentials = credentials.count ? buffer_string(&credentials) : nullptr;
     return server_create(&settings, out);
 }

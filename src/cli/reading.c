@@ -18,16 +18,17 @@ const struct option_spec reading_options[] = {
     {"ignore", 0, OPTION_STRINGS, &reading_selection.ignore, "RE", "drop stacks with a matching frame"},
     {"hide", 0, OPTION_STRINGS, &reading_selection.hide, "RE", "charge matching frames to their callers"},
     {"lump", 0, OPTION_STRINGS, &reading_selection.lump, "WHAT", "show `kernel` or `libraries` as one function"},
-    {"no-system", 0, OPTION_FLAG, &reading_selection.no_system, NULL, "hide system libraries and the kernel"},
-    {"no-inline", 0, OPTION_FLAG, &reading_selection.no_inline, NULL, "hide inlined functions"},
-    {"native-only", 0, OPTION_FLAG, &reading_selection.native_only, NULL, "hide zones and interpreted methods"},
-    {"fold-recursion", 0, OPTION_FLAG, &reading_selection.fold_recursion, NULL, "show a function once in each stack"},
-    {"no-demangle", 0, OPTION_FLAG, &reading_selection.no_demangle, NULL, "show names as linked"},
+    {"no-system", 0, OPTION_FLAG, &reading_selection.no_system, nullptr, "hide system libraries and the kernel"},
+    {"no-inline", 0, OPTION_FLAG, &reading_selection.no_inline, nullptr, "hide inlined functions"},
+    {"native-only", 0, OPTION_FLAG, &reading_selection.native_only, nullptr, "hide zones and interpreted methods"},
+    {"fold-recursion", 0, OPTION_FLAG, &reading_selection.fold_recursion, nullptr,
+     "show a function once in each stack"},
+    {"no-demangle", 0, OPTION_FLAG, &reading_selection.no_demangle, nullptr, "show names as linked"},
     {"sysroot", 0, OPTION_STRING, &reading_search.sysroot, "DIR", "find recorded paths under this root"},
     {"symbols", 0, OPTION_STRINGS, &reading_search.directories, "DIR", "also find binaries and debug files here"},
     {"kernel", 0, OPTION_STRING, &reading_search.kernel, "FILE", "a vmlinux, or a copy of /proc/kallsyms"},
-    {"debuginfod", 0, OPTION_FLAG, &reading_search.debuginfod, NULL, "fetch debug files from DEBUGINFOD_URLS"},
-    {0},
+    {"debuginfod", 0, OPTION_FLAG, &reading_search.debuginfod, nullptr, "fetch debug files from DEBUGINFOD_URLS"},
+    {},
 };
 
 struct error *reading_path(const struct invocation *invocation, const char **path)
@@ -41,10 +42,10 @@ struct error *reading_path(const struct invocation *invocation, const char **pat
     *path = invocation->operand_count ? invocation->operands[0] : DEFAULT_PROFILE_PATH;
     if (invocation->operand_count == 0 && access(*path, F_OK) != 0)
         return error_create("there is no %s here; name a file, or make one with `sonde record -- COMMAND`", *path);
-    return NULL;
+    return nullptr;
 }
 
-struct error *reading_check_search(void)
+struct error *reading_check_search()
 {
     vector_for_each (directory, &reading_search.directories)
         if (access(*directory, R_OK) != 0)
@@ -53,7 +54,7 @@ struct error *reading_check_search(void)
         return error_errno("--sysroot %s", reading_search.sysroot);
     if (reading_search.kernel && access(reading_search.kernel, R_OK) != 0)
         return error_errno("--kernel %s", reading_search.kernel);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *read_window(struct loaded_profile *loaded, const struct input_file *input,
@@ -75,7 +76,7 @@ static struct error *read_selected_time(struct loaded_profile *loaded, const str
 {
     struct profile *profile = &loaded->profile;
     struct time_window guess, window;
-    profile_init(profile, NULL);
+    profile_init(profile, nullptr);
     struct error *error = selection_find_window(&reading_selection, profile, &guess);
     if (error && error->kind == ERROR_USAGE)
         return error;
@@ -94,7 +95,7 @@ static struct error *read_selected_time(struct loaded_profile *loaded, const str
             profile, true, "--time starts after the end of the run, which took %s.",
             format_amount((int64_t)profile->run.duration, (struct unit){profile_text(profile, profile->run.time_unit)})
                 .text);
-    return NULL;
+    return nullptr;
 }
 
 struct error *loaded_profile_read_input(struct loaded_profile *loaded, const struct input_file *input)
@@ -105,7 +106,7 @@ struct error *loaded_profile_read_input(struct loaded_profile *loaded, const str
     if (!loaded->finder)
         loaded->finder = binary_finder_create(search);
     TRY(reading_selection.time ? read_selected_time(loaded, input)
-                               : read_window(loaded, input, (struct time_window){0}));
+                               : read_window(loaded, input, (struct time_window){}));
     TRY(error_wrap(selection_find_metric(&reading_selection, profile, &loaded->metric), "%s", input->shown_path));
     profile_name_locations(profile);
     bool has_stored_names = strcmp(profile->format, "sonde") == 0;
@@ -116,12 +117,12 @@ struct error *loaded_profile_read_input(struct loaded_profile *loaded, const str
     vector_for_each (note, &profile->notes)
         if (note->is_loss && !loaded->shows_notes)
             console_message("%s: %s", input->shown_path, profile_text(profile, note->text));
-    return NULL;
+    return nullptr;
 }
 
 struct error *loaded_profile_read(struct loaded_profile *loaded, const char *path)
 {
-    CLEANUP(input_file_deinit) struct input_file input = {0};
+    CLEANUP(input_file_deinit) struct input_file input = {};
     TRY(input_file_init(&input, path));
     return loaded_profile_read_input(loaded, &input);
 }
@@ -130,7 +131,7 @@ void loaded_profile_deinit(struct loaded_profile *loaded)
 {
     profile_deinit(&loaded->profile);
     binary_finder_destroy(loaded->finder);
-    loaded->finder = NULL;
+    loaded->finder = nullptr;
 }
 
 struct error *write_output(const char *path, mode_t mode, struct error *(*write)(void *context, FILE *out),
@@ -138,7 +139,7 @@ struct error *write_output(const char *path, mode_t mode, struct error *(*write)
 {
     if (!path || strcmp(path, "-") == 0)
         return write(context, stdout);
-    CLEANUP(output_file_deinit) struct output_file file = {0};
+    CLEANUP(output_file_deinit) struct output_file file = {};
     TRY(output_file_init(&file, path, mode));
     FILE *out = fdopen(dup(file.fd), "w");
     if (!out)

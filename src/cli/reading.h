@@ -27,13 +27,13 @@ struct loaded_profile {
 /* The FILE operand of a command that has no other. */
 struct error *reading_path(const struct invocation *invocation, const char **path);
 /* Refuses a place to search that is not there. */
-struct error *reading_check_search(void);
+struct error *reading_check_search();
 /* Reads, names and applies the selection. */
 struct error *loaded_profile_read(struct loaded_profile *loaded, const char *path);
 struct error *loaded_profile_read_input(struct loaded_profile *loaded, const struct input_file *input);
 void loaded_profile_deinit(struct loaded_profile *loaded);
 
-/* Calls `write` with standard output when `path` is NULL or "-", and otherwise with a stream whose file takes its
+/* Calls `write` with standard output when `path` is null or "-", and otherwise with a stream whose file takes its
  * name only if all goes well. */
 struct error *write_output(const char *path, mode_t mode, struct error *(*write)(void *context, FILE *out),
                            void *context);

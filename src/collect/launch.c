@@ -54,7 +54,7 @@ struct error *launch_find_program(const char *name, char **path)
         *path = memory_printf("%.*s%s%s", length, entry, length ? "/" : "", name);
         int result = check_executable(*path);
         if (result == 0)
-            return NULL;
+            return nullptr;
         free(*path);
         if (result == EACCES)
             code = result;
@@ -62,13 +62,12 @@ struct error *launch_find_program(const char *name, char **path)
         if (!*entry)
             break;
     }
-    *path = NULL;
+    *path = nullptr;
     return exec_error(name, code);
 }
 
-static void on_signal(int number, siginfo_t *origin, void *context)
+static void on_signal(int number, siginfo_t *origin, void *)
 {
-    (void)context;
     int saved_errno = errno;
     pid_t child = running_child; /* Read once: another thread may zero it, and kill(0) signals the whole group. */
     /* The terminal signals the whole foreground group, and what the child sends it has already had. */
@@ -81,21 +80,21 @@ static void on_signal(int number, siginfo_t *origin, void *context)
     errno = saved_errno;
 }
 
-static void catch_signals(void)
+static void catch_signals()
 {
     struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
     for (size_t i = 0; i < ARRAY_COUNT(caught_signals); i++)
         sigaction(caught_signals[i], &action, &original_actions[i]);
 }
 
-static void restore_signals(void)
+static void restore_signals()
 {
     for (size_t i = 0; i < ARRAY_COUNT(caught_signals); i++)
-        sigaction(caught_signals[i], &original_actions[i], NULL);
-    pthread_sigmask(SIG_SETMASK, &original_mask, NULL);
+        sigaction(caught_signals[i], &original_actions[i], nullptr);
+    pthread_sigmask(SIG_SETMASK, &original_mask, nullptr);
 }
 
-/* The program's path if it is an ELF file, which the caller frees; otherwise NULL. */
+/* The program's path if it is an ELF file, which the caller frees; otherwise null. */
 static char *find_elf_program(const char *name)
 {
     char *path, magic[SELFMAG];
@@ -104,10 +103,10 @@ static char *find_elf_program(const char *name)
     if (fd >= 0 && read(fd, magic, SELFMAG) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0)
         return path;
     free(path);
-    return NULL;
+    return nullptr;
 }
 
-static _Noreturn void run_child(const struct launch_request *request, const char *elf_path, int channel)
+[[noreturn]] static void run_child(const struct launch_request *request, const char *elf_path, int channel)
 {
     restore_signals();
     char go;
@@ -147,14 +146,14 @@ struct error *launch_init(struct launch *launch, const struct launch_request *re
         close(launch->channel_fd);
         run_child(request, elf_path, child_end);
     }
-    struct error *error = launch->pid < 0 ? error_errno("cannot start %s", launch->program) : NULL;
+    struct error *error = launch->pid < 0 ? error_errno("cannot start %s", launch->program) : nullptr;
     running_child = MAX(launch->pid, 0);
     mask = original_mask;
     sigdelset(&mask, SIGCHLD);
     /* A closed pipe or a file size limit is an error to report, not a reason to abandon the program. */
     sigaddset(&mask, SIGPIPE);
     sigaddset(&mask, SIGXFSZ);
-    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    pthread_sigmask(SIG_SETMASK, &mask, nullptr);
     return error;
 }
 
@@ -168,7 +167,7 @@ struct error *launch_confirm_exec(struct launch *launch)
 {
     int code;
     if (TEMP_FAILURE_RETRY(read(launch->channel_fd, &code, sizeof code)) != sizeof code)
-        return NULL;
+        return nullptr;
     launch_wait(launch, -1);
     return exec_error(launch->program, code);
 }
@@ -184,7 +183,7 @@ bool launch_wait(struct launch *launch, int timeout_ms)
 {
     int64_t deadline_ms = (int64_t)(clock_now_ns(CLOCK_MONOTONIC) / NS_PER_MS) + timeout_ms;
     while (!launch->exited) {
-        eventfd_read(launch->child_event_fd, &(eventfd_t){0});
+        eventfd_read(launch->child_event_fd, &(eventfd_t){});
         int status = 0;
         pid_t changed = waitpid(launch->pid, &status, WNOHANG);
         int64_t left_ms = deadline_ms - (int64_t)(clock_now_ns(CLOCK_MONOTONIC) / NS_PER_MS);
@@ -198,14 +197,14 @@ bool launch_wait(struct launch *launch, int timeout_ms)
     return launch->exited;
 }
 
-sigset_t launch_block_stop_signals(void)
+sigset_t launch_block_stop_signals()
 {
     static const int numbers[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP};
     sigset_t stops;
     sigemptyset(&stops);
     for (size_t i = 0; i < ARRAY_COUNT(numbers); i++)
         sigaddset(&stops, numbers[i]);
-    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    pthread_sigmask(SIG_BLOCK, &stops, nullptr);
     return stops;
 }
 

@@ -7,8 +7,8 @@
 
 struct launch_request {
     char *const *argv;        /* Looked up in PATH. */
-    char *const *environment; /* NULL keeps Sonde's. */
-    /* Runs in the child just before exec, so it may use only what is safe in a signal handler. May be NULL. */
+    char *const *environment; /* Null keeps Sonde's. */
+    /* Runs in the child just before exec, so it may use only what is safe in a signal handler. May be null. */
     void (*before_exec)(void *context);
     void *context;
 };
@@ -40,6 +40,6 @@ bool launch_wait(struct launch *launch, int timeout_ms);
 void launch_set_exited(struct launch *launch, int wait_status);
 /* For waiting on a program's descendants once it has exited: holds back the signals that ask Sonde to stop, for the
  * caller to take with sigtimedwait, and returns their set. */
-sigset_t launch_block_stop_signals(void);
+sigset_t launch_block_stop_signals();
 /* Ends a child that was never released. Accepts a zeroed one. */
 void launch_deinit(struct launch *launch);

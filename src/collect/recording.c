@@ -24,7 +24,7 @@ static void append_shell_word(struct buffer *out, const char *word)
 struct error *recording_init(struct recording *recording, const char *source, const char *path, char *const *argv,
                              struct binary_finder *finder)
 {
-    *recording = (struct recording){0};
+    *recording = (struct recording){};
     struct profile *profile = &recording->profile;
     profile_init(profile, finder);
     profile->keep_code = true;
@@ -32,7 +32,7 @@ struct error *recording_init(struct recording *recording, const char *source, co
     recording->start_ns = clock_now_ns(CLOCK_MONOTONIC);
     profile->run.start_unix_ns = clock_now_ns(CLOCK_REALTIME);
 
-    AUTO_VECTOR struct buffer command = {0};
+    AUTO_VECTOR struct buffer command = {};
     for (; argv && *argv; argv++) {
         append_shell_word(&command, *argv);
         buffer_append_string(&command, argv[1] ? " " : "");
@@ -47,7 +47,7 @@ struct error *recording_init(struct recording *recording, const char *source, co
 
     profile->keep_events = !path;
     if (!path)
-        return NULL;
+        return nullptr;
     TRY(output_file_init(&recording->output, path, 0666));
     recording->writer = sonde_writer_create(profile, recording->output.fd, path);
     /* Finds a full disk while the earlier profile is still in place and the program has not begun. */
@@ -56,12 +56,12 @@ struct error *recording_init(struct recording *recording, const char *source, co
 
 struct error *recording_begin(struct recording *recording)
 {
-    return recording->writer ? output_file_claim(&recording->output) : NULL;
+    return recording->writer ? output_file_claim(&recording->output) : nullptr;
 }
 
 struct error *recording_flush(struct recording *recording)
 {
-    return recording->writer ? sonde_writer_flush(recording->writer) : NULL;
+    return recording->writer ? sonde_writer_flush(recording->writer) : nullptr;
 }
 
 uint64_t recording_interval_end(const struct recording *recording)
@@ -104,7 +104,7 @@ void recording_end(struct recording *recording)
 
 struct error *recording_finish(struct recording *recording)
 {
-    TRY(recording->writer ? sonde_writer_finish(recording->writer) : NULL);
+    TRY(recording->writer ? sonde_writer_finish(recording->writer) : nullptr);
     return recording_begin(recording);
 }
 

@@ -19,8 +19,8 @@ struct recording {
     void *interval_context;
 };
 
-/* Checks that `path` can be written, but does not touch it. It is NULL for a recording in intervals.
- * `argv` is NULL when Sonde starts no program. */
+/* Checks that `path` can be written, but does not touch it. It is null for a recording in intervals.
+ * `argv` is null when Sonde starts no program. */
 struct error *recording_init(struct recording *recording, const char *source, const char *path, char *const *argv,
                              struct binary_finder *finder);
 /* Call once the program has started. The file takes its name, and an earlier one becomes NAME.old. */

@@ -8,10 +8,7 @@ enum { JSON_PROBE_SIZE = 1 << 16, LINES_TO_RECOGNIZE = 40 };
 #define NAME_THE_SOURCE "name the profile that it was made from"
 #define LEGACY_PPROF "one of pprof's legacy formats", "convert it with `go tool pprof -proto PROGRAM FILE`"
 #define HTML_PAGE "an HTML page", "open it in a browser, or " NAME_THE_SOURCE
-#define MAGIC(text) \
-    { \
-        (const uint8_t *)(text), sizeof(text) - 1 \
-    }
+#define MAGIC(text) {(const uint8_t *)(text), sizeof(text) - 1}
 
 struct foreign_kind {
     struct bytes mark;
@@ -88,7 +85,7 @@ static const struct foreign_kind *match_start(const struct foreign_kind *kinds, 
     for (size_t i = 0; i < count; i++)
         if (bytes_equal(bytes_slice(bytes, 0, kinds[i].mark.size), kinds[i].mark))
             return &kinds[i];
-    return NULL;
+    return nullptr;
 }
 
 /* Brackets alone would not do: folded stacks often start with "[unknown]". */
@@ -96,7 +93,7 @@ static const struct foreign_kind *match_json(struct bytes text)
 {
     bytes_take_prefix(&text, "[");
     if (!bytes_take_prefix(&text, "{") || !bytes_start_with(text, "\""))
-        return NULL;
+        return nullptr;
     struct bytes head = bytes_slice(text, 0, JSON_PROBE_SIZE);
     struct bytes tail = bytes_slice(text, text.size - head.size, JSON_PROBE_SIZE);
     const struct foreign_kind *kind = json_kinds;
@@ -114,7 +111,7 @@ static const struct foreign_kind *identify(struct bytes input)
         return kind;
     struct bytes line;
     if (!text_lines_next_or_comment(&lines, &line))
-        return NULL;
+        return nullptr;
     struct bytes text = lines.cursor.input;
     kind = match_json(bytes_slice(text, (size_t)(line.data - text.data), SIZE_MAX));
     if (!kind)
@@ -126,12 +123,11 @@ static const struct foreign_kind *identify(struct bytes input)
 
 static bool foreign_recognize(const struct input *input)
 {
-    return identify(input->bytes) != NULL;
+    return identify(input->bytes) != nullptr;
 }
 
-static struct error *foreign_read(struct profile *profile, const struct input *input)
+static struct error *foreign_read(struct profile *, const struct input *input)
 {
-    (void)profile;
     const struct foreign_kind *kind = identify(input->bytes);
     return error_create("is %s, which Sonde does not read; %s", kind->name, kind->cure);
 }

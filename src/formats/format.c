@@ -33,7 +33,7 @@ struct error *format_recognize(const struct input *input, const struct format **
     for (size_t i = 0; i < ARRAY_COUNT(formats); i++) {
         *out = formats[i];
         if (formats[i]->recognize && formats[i]->recognize(input))
-            return NULL;
+            return nullptr;
     }
     if (input->is_directory)
         return error_create("is a directory, and holds no trace that Sonde reads; name a profile inside it");
@@ -42,13 +42,13 @@ struct error *format_recognize(const struct input *input, const struct format **
 
 struct error *format_find_writer(const char *name, const struct format **out)
 {
-    AUTO_VECTOR struct buffer known = {0};
+    AUTO_VECTOR struct buffer known = {};
     for (size_t i = 0; i < ARRAY_COUNT(formats); i++) {
         *out = formats[i];
         if (!formats[i]->write)
             continue;
         if (strcmp(formats[i]->name, name) == 0)
-            return NULL;
+            return nullptr;
         buffer_printf(&known, "%s%s", known.count ? ", " : "", formats[i]->name);
     }
     return error_usage("cannot write '%s'; choose from %s", name, buffer_string(&known));

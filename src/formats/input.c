@@ -27,16 +27,16 @@ static struct error *spool_write(struct spool *spool, size_t size)
     if (spool->size > spool->size_limit)
         return error_create("it expands more than %d times; decompress it first if that is right", MOST_EXPANSION);
     progress_report("Unpacking", spool->size, 0);
-    return file_write_all(spool->fd, (struct bytes){spool->piece, size}) ? NULL : error_errno("cannot write to TMPDIR");
+    return file_write_all(spool->fd, (struct bytes){spool->piece, size}) ? nullptr
+                                                                         : error_errno("cannot write to TMPDIR");
 }
 
-static struct error *copy_pipe(struct spool *spool, struct input_file *file)
+static struct error *copy_pipe(struct spool *spool, struct input_file *)
 {
-    (void)file;
     for (;;) {
         ssize_t size = TEMP_FAILURE_RETRY(read(spool->pipe_fd, spool->piece, PIECE_SIZE));
         if (size <= 0)
-            return size < 0 ? error_errno("cannot read") : NULL;
+            return size < 0 ? error_errno("cannot read") : nullptr;
         TRY(spool_write(spool, (size_t)size));
     }
 }
@@ -44,9 +44,9 @@ static struct error *copy_pipe(struct spool *spool, struct input_file *file)
 static struct error *expand_gzip(struct spool *spool, struct input_file *file)
 {
     struct cursor packed = {.input = file->mapping.bytes};
-    z_stream stream = {0};
-    memory_require(inflateInit2(&stream, MAX_WBITS + 16) == Z_OK ? &stream : NULL);
-    struct error *error = NULL;
+    z_stream stream = {};
+    memory_require(inflateInit2(&stream, MAX_WBITS + 16) == Z_OK ? &stream : nullptr);
+    struct error *error = nullptr;
     int status = Z_OK;
     while (status == Z_OK && !error) {
         if (stream.avail_in == 0) {
@@ -71,7 +71,7 @@ static struct error *expand_zstd(struct spool *spool, struct input_file *file)
 {
     ZSTD_DStream *stream = memory_require(ZSTD_createDStream());
     ZSTD_inBuffer in = {file->mapping.bytes.data, file->mapping.bytes.size, 0};
-    struct error *error = NULL;
+    struct error *error = nullptr;
     size_t status;
     ZSTD_outBuffer out;
     do {
@@ -94,7 +94,7 @@ static struct error *map_spooled(struct input_file *file, struct spool spool,
     if (fd < 0)
         return error_errno("cannot make the temporary file %s", path);
     unlink(path);
-    AUTO_FREE uint8_t *piece = memory_resize(NULL, 1, PIECE_SIZE);
+    AUTO_FREE uint8_t *piece = memory_resize(nullptr, 1, PIECE_SIZE);
     spool.piece = piece;
     TRY(fill(&spool, file));
     mapped_file_deinit(&file->mapping);
@@ -118,7 +118,7 @@ static struct error *expand(struct input_file *file)
         else if (is_zstd(file->mapping.bytes))
             TRY(map_spooled(file, spool, expand_zstd));
     }
-    return NULL;
+    return nullptr;
 }
 
 static struct error *map_input(struct input_file *file, const char *path)
@@ -161,7 +161,7 @@ struct error *input_file_read(const struct input_file *file, struct profile *pro
     if (file->cut_short)
         profile_add_note(profile, true, "The compressed file is damaged or cut short; only its first %zu bytes count.",
                          file->input.bytes.size);
-    return NULL;
+    return nullptr;
 }
 
 void input_release_pages(const struct input *input, struct bytes part)

@@ -76,7 +76,7 @@ struct error *check_spelled_out_size(const struct profile *profile, const char *
             depths[cost->stack] = 0;
     }
     if (frames <= MOST_SPELLED_OUT_FRAMES)
-        return NULL;
+        return nullptr;
     return error_create("%s spells out every stack, and these hold over a billion frames; add --fold-recursion, or "
                         "export --to callgrind",
                         format_name);

@@ -10,7 +10,7 @@ enum { MOST_DECIMALS = 9 }; /* Of a metric's values. */
 /* Formats disagree on whether the innermost frame comes first. */
 #define vector_reverse(v) \
     for (size_t low = 0, high = (v)->count; low + 1 < high; low++, high--) { \
-        __typeof__(*(v)->items) moved = (v)->items[low]; \
+        typeof(*(v)->items) moved = (v)->items[low]; \
         (v)->items[low] = (v)->items[high - 1]; \
         (v)->items[high - 1] = moved; \
     }

@@ -10,8 +10,8 @@ enum { FUNCTION_ALIGNMENT = 16, LONGEST_SWEEP = 1 << 16 };
 
 static void list_directory(struct nearby_files *files, const char *directory)
 {
-    struct dirent **entries = NULL;
-    int count = scandir(directory, &entries, NULL, alphasort);
+    struct dirent **entries = nullptr;
+    int count = scandir(directory, &entries, nullptr, alphasort);
     for (int i = 0; i < count; i++) {
         if (entries[i]->d_type != DT_DIR)
             vector_push(&files->paths, arena_printf(&files->arena, "%s/%s", directory, entries[i]->d_name));
@@ -68,7 +68,7 @@ static const char *find_path(struct nearby_files *files, const char *recorded_pa
         vector_for_each (path, &files->paths)
             if (comparisons[i](path_base_name(*path), recorded_base_name(recorded_path)) == 0)
                 return *path;
-    return NULL;
+    return nullptr;
 }
 
 const char *nearby_files_find(struct nearby_files *files, const char *recorded_path, const char *extension)
@@ -85,7 +85,7 @@ const char *nearby_files_find(struct nearby_files *files, const char *recorded_p
 
 uint32_t recorded_image_module(struct profile *profile, struct nearby_files *files, const char *recorded_path)
 {
-    uint32_t id = profile_module(profile, recorded_path, (struct bytes){0});
+    uint32_t id = profile_module(profile, recorded_path, (struct bytes){});
     struct module *module = &profile->modules.items[id];
     if (module->searched)
         return id;
@@ -95,15 +95,15 @@ uint32_t recorded_image_module(struct profile *profile, struct nearby_files *fil
         strncmp(recorded_path, "linux-gate", 10) == 0)
         module->kind = MODULE_SYSTEM;
 
-    const char *path = nearby_files_find(files, recorded_path, NULL);
+    const char *path = nearby_files_find(files, recorded_path, nullptr);
     struct error *error = path ? error_wrap(binary_open(profile->finder, path, &module->binary), "%s", path)
                                : error_create("no file of this name is beside the profile");
     module->status = error ? MODULE_NOT_FOUND : MODULE_STRIPPED;
     module->detail = profile_intern(profile, error ? error->message : path);
     if (error)
-        module->binary = NULL;
+        module->binary = nullptr;
     else
-        module->isa = (uint8_t)binary_isa(module->binary);
+        module->isa = binary_isa(module->binary);
     error_destroy(error);
     return id;
 }

@@ -19,7 +19,7 @@ struct nearby_files {
 void nearby_files_init(struct nearby_files *files, const struct profile *profile, const struct input *input);
 void nearby_files_deinit(struct nearby_files *files);
 /* The file with the last part of `recorded_path`. With an `extension`, such as ".sym", that file's companion, named
- * with it in place of its own or after it. NULL if there is none. */
+ * with it in place of its own or after it. Null if there is none. */
 const char *nearby_files_find(struct nearby_files *files, const char *recorded_path, const char *extension);
 
 /* The part after the last slash, backslash or drive. */

@@ -4,7 +4,7 @@
 static struct error *write_svg(const struct export_request *request, FILE *out)
 {
     svg_write_flame_graph(request->profile, request->metric, out);
-    return NULL;
+    return nullptr;
 }
 
 const struct format svg_format = {.name = "svg", .write = write_svg, .detail = DETAIL_FUNCTIONS};

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 enum { BINARY_PROBE_SIZE = 512 };
-static const size_t PROGRESS_STEP = 4 << 20;
+constexpr size_t PROGRESS_STEP = 4 << 20;
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -17,7 +17,7 @@ static struct bytes convert_utf16(struct text_lines *lines, struct bytes input)
     if ((intptr_t)converter == -1)
         return input;
     size_t capacity = input.size * 2, room = capacity;
-    lines->converted = memory_resize(NULL, capacity, 1);
+    lines->converted = memory_resize(nullptr, capacity, 1);
     char *in = (char *)input.data, *out = (char *)lines->converted;
     if (iconv(converter, &in, &input.size, &out, &room) == (size_t)-1)
         lines->converted[capacity - room--] = '?';
@@ -27,7 +27,7 @@ static struct bytes convert_utf16(struct text_lines *lines, struct bytes input)
 
 void text_lines_init(struct text_lines *lines, struct bytes input)
 {
-    *lines = (struct text_lines){0};
+    *lines = (struct text_lines){};
     if (bytes_start_with(input, "\xff\xfe") || bytes_start_with(input, "\xfe\xff"))
         input = convert_utf16(lines, input);
     lines->cursor.input = input;
@@ -38,13 +38,13 @@ void text_lines_init(struct text_lines *lines, struct bytes input)
 void text_lines_init_input(struct text_lines *lines, const struct input *input)
 {
     text_lines_init(lines, input->bytes);
-    lines->input = lines->converted ? NULL : input;
+    lines->input = lines->converted ? nullptr : input;
 }
 
 void text_lines_deinit(struct text_lines *lines)
 {
     free(lines->converted);
-    *lines = (struct text_lines){0};
+    *lines = (struct text_lines){};
 }
 
 bool text_lines_are_text(const struct text_lines *lines)

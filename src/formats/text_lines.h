@@ -6,7 +6,7 @@
 
 struct text_lines {
     struct cursor cursor;
-    const struct input *input; /* NULL unless the text is its bytes. */
+    const struct input *input; /* Null unless the text is its bytes. */
     uint8_t *converted;        /* The text, if it had to be turned into UTF-8. */
     uint8_t line_end;
     const uint8_t *line_start; /* Of the line last returned, with its indent. */

@@ -6,11 +6,11 @@
 #include <pthread.h>
 
 static struct {
-    __typeof__(cs_open) *open;
-    __typeof__(cs_option) *option;
-    __typeof__(cs_disasm) *disassemble;
-    __typeof__(cs_free) *free;
-    __typeof__(cs_close) *close;
+    typeof(cs_open) *open;
+    typeof(cs_option) *option;
+    typeof(cs_disasm) *disassemble;
+    typeof(cs_free) *free;
+    typeof(cs_close) *close;
 } capstone;
 
 static struct error *open_handle(cs_arch architecture, csh *handle)
@@ -22,7 +22,7 @@ static struct error *open_handle(cs_arch architecture, csh *handle)
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     pthread_mutex_lock(&lock);
     struct error *error =
-        capstone.close ? NULL : library_load(CAPSTONE_SONAME, "libcapstone", functions, ARRAY_COUNT(functions));
+        capstone.close ? nullptr : library_load(CAPSTONE_SONAME, "libcapstone", functions, ARRAY_COUNT(functions));
     if (!error && capstone.open(architecture, CS_MODE_LITTLE_ENDIAN, handle) != CS_ERR_OK)
         error = error_create("%s was built without ARM; install the distribution's libcapstone", CAPSTONE_SONAME);
     pthread_mutex_unlock(&lock);
@@ -40,7 +40,7 @@ void capstone_close(struct describer *describer)
 /* Takes the text of the last instruction in `code`, which ends at `end_address`. */
 static bool disassemble_last(csh handle, struct bytes code, uint64_t end_address, struct instruction *out)
 {
-    cs_insn *list = NULL;
+    cs_insn *list = nullptr;
     size_t count = capstone.disassemble(handle, code.data, code.size, end_address - code.size, 0, &list);
     bool reached_end = count && list[count - 1].address + list[count - 1].size == end_address;
     if (reached_end)

@@ -58,7 +58,7 @@ void describer_deinit(struct describer *describer)
 {
     capstone_close(describer);
     error_destroy(describer->error);
-    *describer = (struct describer){0};
+    *describer = (struct describer){};
 }
 
 const char *instruction_class_name(const struct instruction *instruction)

@@ -4,7 +4,7 @@
 #include "isa/isa.h"
 
 /* What an instruction mainly does. One that computes with an operand in memory counts as computing. */
-enum instruction_class {
+enum instruction_class : uint8_t {
     CLASS_UNKNOWN,
     CLASS_LOAD,
     CLASS_STORE,
@@ -30,8 +30,8 @@ struct instruction {
     const char *extension;
     uint64_t operand_address; /* Of an x86 operand relative to rip; otherwise 0. */
     uint16_t vector_bits;     /* For CLASS_VECTOR; 0 when the width depends on the CPU. */
-    uint8_t class;            /* enum instruction_class */
-    bool is_arithmetic;       /* It computes a value: no shuffle, and no comparison that only sets flags. */
+    enum instruction_class class;
+    bool is_arithmetic; /* It computes a value: no shuffle, and no comparison that only sets flags. */
     bool is_float;
 };
 
@@ -51,7 +51,7 @@ struct instruction_bytes {
     enum isa isa;
     struct bytes code;
     uint64_t address;
-    const char *disassembly; /* The emulator's text, which stands in where Sonde has no decoder; may be NULL. */
+    const char *disassembly; /* The emulator's text, which stands in where Sonde has no decoder; may be null. */
 };
 
 /* False when the bytes are no known instruction; `flow` is still right if its size is not 0. */

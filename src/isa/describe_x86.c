@@ -199,13 +199,13 @@ static void format_text(const struct decoded *decoded, uint64_t address, struct 
         ZydisFormatterSetProperty(&formatter, settings[i].property, settings[i].value);
     ZydisFormatterFormatInstruction(&formatter, &decoded->instruction, decoded->operands,
                                     decoded->instruction.operand_count_visible, out->text, sizeof out->text, address,
-                                    NULL);
+                                    nullptr);
 }
 
 void describe_x86(const struct instruction_bytes *input, struct instruction *out)
 {
     ZydisDecoder decoder = x86_decoder(input->isa);
-    struct decoded decoded = {0};
+    struct decoded decoded = {};
     if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, input->code.data, input->code.size, &decoded.instruction,
                                              decoded.operands)))
         return;

@@ -2,7 +2,7 @@
 
 bool isa_decode_flow(enum isa isa, struct bytes code, uint64_t address, struct instruction_flow *out)
 {
-    *out = (struct instruction_flow){0};
+    *out = (struct instruction_flow){};
     bool decoded = false;
     switch (isa) {
     case ISA_X86_64:

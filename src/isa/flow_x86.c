@@ -37,7 +37,7 @@ bool flow_decode_x86(enum isa isa, struct bytes code, uint64_t address, struct i
 {
     ZydisDecoder decoder = x86_decoder(isa);
     ZydisDecodedInstruction instruction;
-    if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &instruction)))
+    if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, nullptr, code.data, code.size, &instruction)))
         return false;
     out->size = instruction.length;
     out->repeats = x86_repeats(&instruction);

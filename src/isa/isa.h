@@ -4,9 +4,9 @@
 #include "base/cursor.h"
 #include "base/machine.h"
 
-#define ISA_MAX_INSTRUCTION_SIZE 15
+constexpr int ISA_MAX_INSTRUCTION_SIZE = 15;
 
-enum flow_kind {
+enum flow_kind : uint8_t {
     FLOW_NEXT, /* Also the 16- and 32-bit x86 call to the next instruction, which only fetches its address. */
     FLOW_JUMP,
     FLOW_CALL,
@@ -19,7 +19,7 @@ enum flow_kind {
 struct instruction_flow {
     uint64_t target; /* If `direct`. Never has the Thumb bit set. */
     uint8_t size;
-    uint8_t kind; /* enum flow_kind */
+    enum flow_kind kind;
     bool direct;
     bool conditional; /* A Thumb instruction inside an IT block is conditional without saying so. */
     bool repeats;     /* An x86 string instruction with a rep prefix. */

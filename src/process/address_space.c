@@ -41,7 +41,7 @@ void address_space_clear(struct address_space *space)
         free(space->list->items);
         free(space->list);
     }
-    space->list = NULL;
+    space->list = nullptr;
 }
 
 static struct mapping_list *list_to_change(struct address_space *space)
@@ -120,19 +120,19 @@ bool address_space_map(struct address_space *space, struct mapping mapping)
 bool address_space_unmap(struct address_space *space, uint64_t start, uint64_t end)
 {
     const struct mapping *next = address_space_next(space, start);
-    return start < end && next && next->start < end && replace_range(space, start, end, NULL);
+    return start < end && next && next->start < end && replace_range(space, start, end, nullptr);
 }
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t runtime_addr)
 {
     const struct mapping *next = address_space_next(space, runtime_addr);
-    return next && next->start <= runtime_addr ? next : NULL;
+    return next && next->start <= runtime_addr ? next : nullptr;
 }
 
 const struct mapping *address_space_next(const struct address_space *space, uint64_t runtime_addr)
 {
     size_t index = space->list ? first_ending_after(space->list, runtime_addr) : 0;
-    return space->list && index < space->list->count ? mapping_at(space->list, index) : NULL;
+    return space->list && index < space->list->count ? mapping_at(space->list, index) : nullptr;
 }
 
 uint64_t address_space_end(const struct address_space *space)

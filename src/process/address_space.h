@@ -16,7 +16,7 @@ static inline uint64_t mapping_offset_of(const struct mapping *mapping, uint64_t
 }
 
 struct address_space {
-    struct mapping_list *list; /* NULL while it is empty. */
+    struct mapping_list *list; /* Null while it is empty. */
 };
 
 /* `space` must be empty. */
@@ -25,9 +25,9 @@ void address_space_clear(struct address_space *space);
 /* Both return whether a mapped address may have changed its meaning. A mapping replaces what it overlaps. */
 bool address_space_map(struct address_space *space, struct mapping mapping);
 bool address_space_unmap(struct address_space *space, uint64_t start, uint64_t end);
-/* NULL when nothing is mapped there. Valid until the space changes. */
+/* Null when nothing is mapped there. Valid until the space changes. */
 const struct mapping *address_space_find(const struct address_space *space, uint64_t runtime_addr);
-/* The mapping that holds the address, or else the first above it; NULL if there is none. Valid as long. */
+/* The mapping that holds the address, or else the first above it; null if there is none. Valid as long. */
 const struct mapping *address_space_next(const struct address_space *space, uint64_t runtime_addr);
 /* The end of the highest mapping, or 0. */
 uint64_t address_space_end(const struct address_space *space);

@@ -13,11 +13,11 @@ struct jit_site {
 
 struct jit_match {
     const struct jit_code *owner;
-    const struct jit_function *function; /* NULL when there is none. */
+    const struct jit_function *function; /* Null when there is none. */
     unsigned generation;
 };
 
-struct jit_code *jit_code_create(void)
+struct jit_code *jit_code_create()
 {
     struct jit_code *jit = memory_zeroed(1, sizeof *jit);
     jit->parent = NO_ID;
@@ -119,7 +119,7 @@ static const struct jit_function *search_index(const struct jit_code *jit, enum 
                                                uint64_t runtime_addr, uint64_t time, uint64_t *next_time)
 {
     const struct jit_index *index = &jit->indexes[source];
-    const struct jit_function *newest = NULL;
+    const struct jit_function *newest = nullptr;
     for (uint64_t sizes = index->sizes_in_use; sizes; sizes &= sizes - 1) {
         uint32_t id = id_map_find(&index->buckets_by_key, bucket_key(runtime_addr, (unsigned)__builtin_ctzll(sizes)));
         if (id == NO_ID)
@@ -145,17 +145,17 @@ static struct jit_match match(const struct jit_code *jit, uint64_t runtime_addr,
 {
     for (unsigned generation = 0; jit && generation < JIT_MAX_GENERATIONS; generation++) {
         uint64_t next_time = UINT64_MAX;
-        const struct jit_function *function = search_index(jit, JIT_FROM_DUMP, runtime_addr, time, NULL);
+        const struct jit_function *function = search_index(jit, JIT_FROM_DUMP, runtime_addr, time, nullptr);
         if (!function)
             function = search_index(jit, JIT_FROM_MAP, runtime_addr, time, &next_time);
         if (!function && next_time != UINT64_MAX)
-            function = search_index(jit, JIT_FROM_MAP, runtime_addr, next_time, NULL);
+            function = search_index(jit, JIT_FROM_MAP, runtime_addr, next_time, nullptr);
         if (function)
             return (struct jit_match){jit, function, generation};
         time = MIN(time, jit->fork_time);
         jit = jit->parent_code;
     }
-    return (struct jit_match){0};
+    return (struct jit_match){};
 }
 
 const struct jit_function *jit_code_find(const struct jit_code *jit, uint64_t runtime_addr, uint64_t time)
@@ -166,7 +166,7 @@ const struct jit_function *jit_code_find(const struct jit_code *jit, uint64_t ru
 static const struct jit_line *find_line(struct jit_match found, uint64_t runtime_addr)
 {
     const struct jit_function *function = found.function;
-    const struct jit_line *line = NULL;
+    const struct jit_line *line = nullptr;
     for (uint32_t i = 0; i < function->line_count; i++) {
         const struct jit_line *next = &found.owner->lines.items[function->first_line + i];
         if (next->offset > runtime_addr - function->runtime_addr)
@@ -185,7 +185,7 @@ static void name_location(struct profile *profile, uint32_t id, struct jit_match
 {
     struct location *location = &profile->locations.items[id];
     struct function function = {.module = location->module};
-    struct frame frame = {0};
+    struct frame frame = {};
     if (found.function) {
         const struct string_table *strings = &found.owner->strings;
         function.name = profile_intern_bytes(profile, string_table_bytes(strings, found.function->name));
@@ -232,8 +232,7 @@ uint32_t jit_code_locate(struct jit_code *jit, struct profile *profile, uint32_t
     }
     hash_probe_insert(&probe, (uint32_t)jit->sites.count);
     site.location = profile_add_location(
-        profile,
-        (struct location){.offset = runtime_addr, .address = runtime_addr, .module = module, .kind = (uint8_t)kind});
+        profile, (struct location){.offset = runtime_addr, .address = runtime_addr, .module = module, .kind = kind});
     name_location(profile, site.location, found);
     vector_push(&jit->sites, site);
     return site.location;

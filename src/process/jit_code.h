@@ -46,7 +46,7 @@ struct jit_code {
     struct jit_code *parent_code;
     uint64_t fork_time;
     size_t users;    /* Its process, and each child. */
-    char *dump_path; /* As the process mapped it, or NULL. */
+    char *dump_path; /* As the process mapped it, or null. */
     uint64_t dump_mapped_time;
 
     VECTOR(struct jit_site) sites;
@@ -56,15 +56,15 @@ struct jit_code {
 /* How many forks back a process's inherited code is looked for. */
 enum { JIT_MAX_GENERATIONS = 8 };
 
-struct jit_code *jit_code_create(void);
+struct jit_code *jit_code_create();
 /* For a child of the process `parent`, whose code is `original`. */
 struct jit_code *jit_code_fork(struct jit_code *original, uint32_t parent, uint64_t time);
-/* It lasts until its children's are destroyed too. Accepts NULL. */
+/* It lasts until its children's are destroyed too. Accepts null. */
 void jit_code_destroy(struct jit_code *jit);
 
 /* Returns its index in `functions`. It hides whatever it overlaps, from its time on. */
 uint32_t jit_code_add(struct jit_code *jit, enum jit_source source, struct jit_function function);
-/* NULL when none is known. Valid until the next function is added. */
+/* Null when none is known. Valid until the next function is added. */
 const struct jit_function *jit_code_find(const struct jit_code *jit, uint64_t runtime_addr, uint64_t time);
 /* The location has its frame at once, though it may be a placeholder. */
 uint32_t jit_code_locate(struct jit_code *jit, struct profile *profile, uint32_t module, uint64_t runtime_addr,

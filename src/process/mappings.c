@@ -60,9 +60,9 @@ struct bytes mapping_path_unmarked(const char *path)
 static uint32_t made_up_module(struct process_table *table, uint32_t *module, const char *path, enum module_kind kind)
 {
     if (*module == NO_ID) {
-        *module = profile_module(table->profile, path, (struct bytes){0});
+        *module = profile_module(table->profile, path, (struct bytes){});
         struct module *row = &table->profile->modules.items[*module];
-        row->kind = (uint8_t)kind;
+        row->kind = kind;
         row->searched = row->offsets_are_addresses = true;
     }
     return *module;
@@ -171,21 +171,20 @@ static bool parse_maps_line(const char *line, struct mapping_event *event)
     char permissions[5];
     unsigned major, minor;
     int path_start = 0;
-    /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers. */
     if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &event->runtime_addr, &end,
                permissions, &event->file_offset, &major, &minor, &event->inode, &path_start) != 7 ||
         end <= event->runtime_addr)
         return false;
     event->size = end - event->runtime_addr;
     event->device = makedev(major, minor);
-    event->executable = strchr(permissions, 'x') != NULL;
+    event->executable = strchr(permissions, 'x') != nullptr;
     event->path = line + path_start;
     return true;
 }
 
 void process_table_read_maps(struct process_table *table, uint32_t process, struct bytes maps, uint64_t time)
 {
-    AUTO_VECTOR struct buffer copy = {0};
+    AUTO_VECTOR struct buffer copy = {};
     buffer_append(&copy, maps.data, maps.size);
     uint64_t covered = 0;
     for (char *rest = buffer_string(&copy), *line; (line = strsep(&rest, "\n"));) {
@@ -203,7 +202,7 @@ void process_table_read_maps(struct process_table *table, uint32_t process, stru
 const struct mapping *process_table_find(const struct process_table *table, uint32_t process, uint64_t runtime_addr)
 {
     const struct mapping *mapping =
-        process == NO_ID ? NULL : address_space_find(&table->states.items[process].space, runtime_addr);
+        process == NO_ID ? nullptr : address_space_find(&table->states.items[process].space, runtime_addr);
     return mapping ? mapping : address_space_find(&table->kernel, runtime_addr);
 }
 
@@ -212,7 +211,7 @@ uint32_t process_table_locate(struct process_table *table, uint32_t process, uin
 {
     /* A call that never returns may be the last instruction of its mapping. */
     const struct mapping *mapping =
-        kind == LOCATION_RETURN ? process_table_find(table, process, runtime_addr - 1) : NULL;
+        kind == LOCATION_RETURN ? process_table_find(table, process, runtime_addr - 1) : nullptr;
     if (!mapping)
         mapping = process_table_find(table, process, runtime_addr);
     if (!mapping) {

@@ -48,7 +48,7 @@ static void forget_mappings(struct process_table *table, uint32_t process)
     struct process_state *state = &table->states.items[process];
     address_space_clear(&state->space);
     jit_code_destroy(state->jit);
-    state->jit = NULL;
+    state->jit = nullptr;
     state->layout = ++table->last_layout;
 }
 
@@ -60,7 +60,7 @@ static uint32_t add_process(struct process_table *table, int32_t pid, uint32_t n
         end_threads(table, earlier, time);
         forget_mappings(table, earlier);
     }
-    uint32_t process = profile_add_process(table->profile, pid, NULL);
+    uint32_t process = profile_add_process(table->profile, pid, nullptr);
     table->profile->processes.items[process].name = name;
     size_t missing = process + 1 - table->states.count;
     vector_extend(&table->states, missing);
@@ -71,7 +71,7 @@ static uint32_t add_process(struct process_table *table, int32_t pid, uint32_t n
 
 static uint32_t add_thread(struct process_table *table, uint32_t process, int32_t tid, uint32_t name, uint64_t time)
 {
-    uint32_t thread = profile_add_thread(table->profile, process, tid, NULL);
+    uint32_t thread = profile_add_thread(table->profile, process, tid, nullptr);
     table->profile->threads.items[thread].name = name;
     table->profile->threads.items[thread].start_time = time;
     size_t missing = thread + 1 - table->thread_ended.count;

@@ -27,7 +27,7 @@ struct process_state {
     uint64_t start_time;
     bool started_in_run;  /* Its fork or exec was seen. */
     bool in_exec;         /* It began with an exec, and no user code has been seen to run since. */
-    struct jit_code *jit; /* NULL until it maps anonymous code or a jitdump. */
+    struct jit_code *jit; /* Null until it maps anonymous code or a jitdump. */
 };
 
 struct process_table {
@@ -78,7 +78,7 @@ void process_table_unmap(struct process_table *table, uint32_t process, uint64_t
 /* Makes the process's mappings those in the text of /proc/PID/maps. Cheap to repeat when little has changed. */
 void process_table_read_maps(struct process_table *table, uint32_t process, struct bytes maps, uint64_t time);
 
-/* The process's own mapping or else the kernel's; NULL when there is none. Valid until the next event. */
+/* The process's own mapping or else the kernel's; null when there is none. Valid until the next event. */
 const struct mapping *process_table_find(const struct process_table *table, uint32_t process, uint64_t runtime_addr);
 /* An address outside every mapping gets a location in the module "[unknown]". `time` matters for generated code. */
 uint32_t process_table_locate(struct process_table *table, uint32_t process, uint64_t runtime_addr,

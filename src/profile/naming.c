@@ -35,7 +35,7 @@ struct namer {
 };
 
 /* No function lies at this address, which stands for an offset outside the binary. */
-#define NOWHERE UINT64_MAX
+constexpr uint64_t NOWHERE = UINT64_MAX;
 
 static struct name_source usable_source(struct profile *profile, uint32_t id)
 {
@@ -43,10 +43,10 @@ static struct name_source usable_source(struct profile *profile, uint32_t id)
     if (!source.binary || !binary_was_overwritten(source.binary))
         return source;
     struct module *module = &profile->modules.items[id];
-    module->binary = NULL;
+    module->binary = nullptr;
     module->status = MODULE_MISMATCHED;
     module->detail = profile_intern(profile, "it was overwritten while it was being read");
-    return (struct name_source){0};
+    return (struct name_source){};
 }
 
 static void add_to_batch(struct namer *namer, uint32_t id)
@@ -73,15 +73,14 @@ static void look_up_in_kernel_modules(const struct profile *profile, struct batc
 {
     for (size_t i = 0; i < batch->locations.count; i++) {
         struct address_info *info = &batch->names.addresses.items[i];
-        struct binary *modules = info->symbol.name ? NULL : kernel_running_modules(profile->finder);
+        struct binary *modules = info->symbol.name ? nullptr : kernel_running_modules(profile->finder);
         if (modules && binary_find_symbol(modules, batch->elf_addrs.items[i] + batch->source.slide, &info->symbol))
             info->symbol.elf_addr -= batch->source.slide;
     }
 }
 
-static void look_up_batch(void *context, size_t item, unsigned worker)
+static void look_up_batch(void *context, size_t item, unsigned)
 {
-    (void)worker;
     struct namer *namer = context;
     struct batch *batch = &namer->batches.items[item];
     struct binary *binary = batch->source.binary;
@@ -111,7 +110,7 @@ static uint32_t unnamed_function(struct profile *profile, uint32_t module, uint6
 {
     const char *module_name = profile_module_name(profile, module);
     bool is_nowhere = profile->modules.items[module].kind == MODULE_UNKNOWN;
-    AUTO_FREE char *name = is_nowhere ? NULL : memory_printf("%s+0x%" PRIx64, module_name, address);
+    AUTO_FREE char *name = is_nowhere ? nullptr : memory_printf("%s+0x%" PRIx64, module_name, address);
     return profile_function(profile, (struct function){profile_intern(profile, is_nowhere ? module_name : name), module,
                                                        .address = is_nowhere ? 0 : address, .size = size,
                                                        .flags = FUNCTION_UNNAMED});
@@ -158,7 +157,7 @@ static uint32_t function_of(struct namer *namer, uint32_t module, const struct s
 static void add_inlined_frames(struct namer *namer, uint32_t module, const struct source_frame *sources, size_t count)
 {
     for (const struct source_frame *source = sources; source < sources + count && source->function; source++) {
-        struct frame frame = {function_of(namer, module, &(struct symbol){0}, source),
+        struct frame frame = {function_of(namer, module, &(struct symbol){}, source),
                               intern_stable(namer, source->file), source->line, true,
                               .line_deferred = namer->defers_lines && source == sources + count - 1};
         if (source->rejoined) {
@@ -220,11 +219,11 @@ static void finish_batch(struct namer *namer, struct batch *batch)
     }
     if (binary) {
         struct module *module = &profile->modules.items[batch->module];
-        module->status = (uint8_t)batch->status;
+        module->status = batch->status;
         module->detail = profile_intern(profile, batch->detail);
         if (batch->problems)
             profile_note_debug_problems(profile, batch->module, batch->problems);
-        module->isa = module->isa ? module->isa : (uint8_t)binary_isa(binary);
+        module->isa = module->isa ? module->isa : binary_isa(binary);
     }
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 #include "profile/profile.h"
 
-/* The module's binary, searched for on first use; NULL if there is none, with the reason in the module. */
+/* The module's binary, searched for on first use; null if there is none, with the reason in the module. */
 struct binary *profile_module_binary(struct profile *profile, uint32_t module);
 
 /* Starts reading the module's names on another thread, so that naming finds them ready. Call it when a module gets its

@@ -11,9 +11,8 @@ struct demangling {
     char **names;
 };
 
-static void demangle_some(void *context, size_t task, unsigned worker)
+static void demangle_some(void *context, size_t task, unsigned)
 {
-    (void)worker;
     const struct demangling *work = context;
     const struct profile *profile = work->profile;
     for (size_t id = task * FUNCTIONS_PER_TASK; id < MIN((task + 1) * FUNCTIONS_PER_TASK, profile->functions.count);
@@ -54,7 +53,7 @@ static uint32_t *find_twins(const struct profile *profile)
     AUTO_FREE uint8_t *uses = memory_zeroed(string_table_count(&profile->strings), sizeof *uses); /* Up to 2. */
     vector_for_each (function, &profile->functions)
         uses[function->shown_name] += uses[function->shown_name] < 2;
-    struct id_map by_file = {0}, with_file = {0};
+    struct id_map by_file = {}, with_file = {};
     for (uint32_t id = 0; id < profile->functions.count; id++) {
         twins[id] = id;
         if (uses[functions[id].shown_name] == 1)

@@ -4,7 +4,7 @@
 #include "profile/naming.h"
 
 /* A module with less of the cost than this is not worth a download. */
-#define LEAST_SHARE_TO_DOWNLOAD 0.01
+constexpr double LEAST_SHARE_TO_DOWNLOAD = 0.01;
 
 static bool has_binary_by_kind(const struct module *module)
 {
@@ -37,8 +37,8 @@ static void note_failure(struct profile *profile, struct module *module, enum bi
     };
     if (rank_of_status(module->status) > 0)
         return;
-    AUTO_FREE char *detail = tried[0] ? memory_printf("tried %s", tried) : NULL;
-    module->status = (uint8_t)statuses[outcome];
+    AUTO_FREE char *detail = tried[0] ? memory_printf("tried %s", tried) : nullptr;
+    module->status = statuses[outcome];
     module->detail = profile_intern(profile, detail);
 }
 
@@ -48,14 +48,14 @@ static char *start_of_problem_note(const struct profile *profile, uint32_t modul
     return memory_printf("The debug information of %s is incomplete: ", profile_module_name(profile, module));
 }
 
-/* NULL if the module has none. */
+/* Null if the module has none. */
 static struct note *find_problem_note(const struct profile *profile, uint32_t module)
 {
     AUTO_FREE char *start = start_of_problem_note(profile, module);
     vector_for_each (note, &profile->notes)
         if (bytes_start_with(profile_bytes(profile, note->text), start))
             return note;
-    return NULL;
+    return nullptr;
 }
 
 void profile_note_debug_problems(struct profile *profile, uint32_t module, const char *problems)
@@ -102,7 +102,7 @@ static struct name_source kernel_source(struct profile *profile, uint32_t id)
     uint32_t kernel = kernel_of_module(profile, id);
     if (kernel == NO_ID) {
         note_failure(profile, module, BINARY_NOT_FOUND, "");
-        return (struct name_source){0};
+        return (struct name_source){};
     }
     if (profile->modules.items[kernel].binary && !binary_finder_search(profile->finder)->kernel)
         return (struct name_source){profile->modules.items[kernel].binary};
@@ -138,7 +138,7 @@ struct name_source profile_name_source(struct profile *profile, uint32_t id)
         binary_limit_rights(module->binary, module->rights);
     module->searched = true;
     if (module->binary && module->isa == ISA_UNKNOWN)
-        module->isa = (uint8_t)binary_isa(module->binary);
+        module->isa = binary_isa(module->binary);
     return (struct name_source){module->binary};
 }
 
@@ -217,7 +217,7 @@ void profile_improve_names(struct profile *profile)
         surveys[location->module].has_addresses |= location->kind < LOCATION_RUN;
     vector_for_each (function, &profile->functions)
         surveys[function->module].has_unnamed |= (function->flags & FUNCTION_UNNAMED) != 0;
-    AUTO_FREE double *shares = binary_finder_search(profile->finder)->debuginfod ? measure_shares(profile) : NULL;
+    AUTO_FREE double *shares = binary_finder_search(profile->finder)->debuginfod ? measure_shares(profile) : nullptr;
     bool any_improves = false;
     for (uint32_t id = 0; id < profile->modules.count; id++) {
         struct module *module = &profile->modules.items[id];
@@ -229,7 +229,7 @@ void profile_improve_names(struct profile *profile)
         struct binary *binary = profile_module_binary(profile, id);
         surveys[id].improves = binary && can_improve(profile, id, binary, surveys[id].has_unnamed);
         any_improves |= surveys[id].improves;
-        const struct note *outdated = surveys[id].improves ? find_problem_note(profile, id) : NULL;
+        const struct note *outdated = surveys[id].improves ? find_problem_note(profile, id) : nullptr;
         vector_keep_if(note, &profile->notes, note != outdated);
     }
     if (any_improves)

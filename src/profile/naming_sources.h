@@ -4,7 +4,7 @@
 #include "profile/profile.h"
 
 struct name_source {
-    struct binary *binary;   /* NULL if there is none, with the reason in the module. */
+    struct binary *binary;   /* Null if there is none, with the reason in the module. */
     uint64_t slide;          /* A kernel's run-time addresses less this are the binary's. */
     bool has_kernel_modules; /* The running kernel's modules lie where they did during the run. */
 };

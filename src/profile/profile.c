@@ -35,7 +35,7 @@ void profile_forget_indexes(struct profile *profile)
     hash_index_deinit(&profile->indexes.functions);
     hash_index_deinit(&profile->indexes.locations);
     forget_stack_indexes(&profile->indexes);
-    profile->indexes = (struct profile_indexes){0};
+    profile->indexes = (struct profile_indexes){};
 }
 
 void profile_deinit(struct profile *profile)
@@ -51,7 +51,7 @@ void profile_deinit(struct profile *profile)
     };
     for (size_t i = 0; i < ARRAY_COUNT(tables); i++)
         free(tables[i]);
-    *profile = (struct profile){0};
+    *profile = (struct profile){};
 }
 
 uint16_t profile_metric(struct profile *profile, const char *name, const char *unit, bool exact)
@@ -103,7 +103,7 @@ uint32_t profile_module(struct profile *profile, const char *path, struct bytes 
         if (profile->modules.items[id].path == module.path && profile->modules.items[id].build_id == module.build_id)
             return id;
     module.name = profile_intern(profile, path_base_name(path));
-    module.kind = (uint8_t)module_kind_of_path(path);
+    module.kind = module_kind_of_path(path);
     vector_push(&profile->modules, module);
     return (uint32_t)profile->modules.count - 1;
 }
@@ -178,8 +178,8 @@ uint32_t profile_location(struct profile *profile, uint32_t module, uint64_t off
         if (known->offset == offset && known->module == module && known->kind == kind)
             return id;
     }
-    return profile_add_location(
-        profile, (struct location){.offset = offset, .address = offset, .module = module, .kind = (uint8_t)kind});
+    return profile_add_location(profile,
+                                (struct location){.offset = offset, .address = offset, .module = module, .kind = kind});
 }
 
 uint32_t profile_source_location(struct profile *profile, uint32_t function, uint32_t file, uint32_t line)
@@ -203,9 +203,9 @@ uint32_t profile_named_location(struct profile *profile, const char *module_path
                                 const char *name)
 {
     size_t known_modules = profile->modules.count;
-    uint32_t module = profile_module(profile, module_path, (struct bytes){0});
+    uint32_t module = profile_module(profile, module_path, (struct bytes){});
     if (module >= known_modules)
-        profile->modules.items[module].kind = (uint8_t)kind;
+        profile->modules.items[module].kind = kind;
     uint32_t function =
         profile_function(profile, (struct function){.name = profile_intern(profile, name), .module = module});
     return profile_source_location(profile, function, 0, 0);
@@ -293,7 +293,7 @@ uint32_t profile_add_stack(struct profile *profile, uint32_t parent, uint32_t lo
 void profile_add_figure(struct profile *profile, enum figure_owner owner_kind, uint32_t owner, const char *name,
                         const char *unit, int64_t value, bool is_maximum)
 {
-    vector_push(&profile->figures, (struct figure){(uint8_t)owner_kind, owner, profile_intern(profile, name),
+    vector_push(&profile->figures, (struct figure){owner_kind, owner, profile_intern(profile, name),
                                                    profile_intern(profile, unit), is_maximum, value});
 }
 
@@ -346,5 +346,5 @@ const char *profile_property(const struct profile *profile, const char *name)
     for (size_t i = profile->properties.count; i-- > 0;)
         if (strcmp(profile_text(profile, profile->properties.items[i].name), name) == 0)
             return profile_text(profile, profile->properties.items[i].value);
-    return NULL;
+    return nullptr;
 }

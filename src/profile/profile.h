@@ -32,7 +32,7 @@ struct thread {
     bool stands_for_all; /* No real thread: it holds the cost of a source that knows each thread only by its figures. */
 };
 
-enum module_kind {
+enum module_kind : uint8_t {
     MODULE_PROGRAM, /* The user's own code. */
     MODULE_SYSTEM,  /* A system library, or the vDSO. */
     MODULE_KERNEL,
@@ -43,7 +43,7 @@ enum module_kind {
 };
 
 /* How naming a module's locations went. */
-enum module_status {
+enum module_status : uint8_t {
     MODULE_NOT_SEARCHED, /* Also when the source brought its own names. */
     MODULE_HAS_DEBUG_INFO,
     MODULE_HAS_SYMBOLS,
@@ -56,13 +56,13 @@ enum module_status {
 
 /* One binary, however many processes map it. */
 struct module {
-    uint32_t name;              /* string: short, as shown */
-    uint32_t path;              /* string: as recorded */
-    uint32_t build_id;          /* string: raw bytes */
-    uint32_t detail;            /* string: the file that gave the names, or the places tried and why each failed */
-    uint8_t kind;               /* enum module_kind */
-    uint8_t status;             /* enum module_status */
-    uint8_t isa;                /* enum isa */
+    uint32_t name;     /* string: short, as shown */
+    uint32_t path;     /* string: as recorded */
+    uint32_t build_id; /* string: raw bytes */
+    uint32_t detail;   /* string: the file that gave the names, or the places tried and why each failed */
+    enum module_kind kind;
+    enum module_status status;
+    enum isa isa;
     bool offsets_are_addresses; /* Its locations' offsets are addresses in the image, not offsets in the file. */
     struct rights rights;       /* With which root reads it, and the files that it names. */
 
@@ -107,7 +107,7 @@ struct frame {
     bool line_deferred; /* Not stored: `file` and `line` have not been looked up. See profile/naming.h. */
 };
 
-enum location_kind {
+enum location_kind : uint8_t {
     LOCATION_EXECUTING, /* The instruction at this offset. */
     LOCATION_RETURN,    /* The call that ends at this offset. */
     LOCATION_FUNCTION,  /* The function that starts here, as a whole: one frame, no instruction. */
@@ -125,12 +125,12 @@ struct location {
     uint32_t code;                     /* string: the instruction's bytes, if known */
     uint32_t disassembly;              /* string: only for instructions that Sonde cannot decode itself */
     uint32_t first_part, part_count;   /* A run's instructions, in `run_parts`. */
-    uint8_t kind;                      /* enum location_kind */
-    uint8_t isa;                       /* enum isa; unknown means the module's */
+    enum location_kind kind;
+    enum isa isa; /* Unknown means the module's. */
 };
 
 /* Why a stack's walk ended. These are the ids of the root stacks, which have no location. */
-enum stack_end {
+enum stack_end : uint8_t {
     STACK_WHOLE,           /* It starts where its thread or fiber began. */
     STACK_NOT_RECORDED,    /* The source holds no callers at all. */
     STACK_COPY_EXHAUSTED,  /* The copy of the stack ran out. */
@@ -215,15 +215,22 @@ struct function_total {
     struct call_extremes extremes; /* If the profile `has_call_extremes`. */
 };
 
-enum figure_owner { OWNER_PROFILE, OWNER_PROCESS, OWNER_THREAD, OWNER_MODULE, OWNER_SEGMENT, OWNER_KIND_COUNT };
+enum figure_owner : uint8_t {
+    OWNER_PROFILE,
+    OWNER_PROCESS,
+    OWNER_THREAD,
+    OWNER_MODULE,
+    OWNER_SEGMENT,
+    OWNER_KIND_COUNT
+};
 
 /* Any other number that a source knows. Views show it as a column of its owner's table, under its name. */
 struct figure {
-    uint8_t owner_kind; /* enum figure_owner */
-    uint32_t owner;     /* 0 for the profile. */
-    uint32_t name;      /* string: a JSON key, such as "deepest_stack_frames" */
-    uint32_t unit;      /* string */
-    bool is_maximum;    /* Rows with one owner and name combine to their maximum, not their sum. */
+    enum figure_owner owner_kind;
+    uint32_t owner;  /* 0 for the profile. */
+    uint32_t name;   /* string: a JSON key, such as "deepest_stack_frames" */
+    uint32_t unit;   /* string */
+    bool is_maximum; /* Rows with one owner and name combine to their maximum, not their sum. */
     int64_t value;
 };
 
@@ -250,7 +257,7 @@ struct run_facts {
     bool self_extremes_void; /* Hidden frames' cost has moved to their callers since the extremes were taken. */
 };
 
-/* Hears each sample and span as it is added. Either function may be NULL. */
+/* Hears each sample and span as it is added. Either function may be null. */
 struct event_listener {
     void (*sample)(void *context, const struct sample *sample);
     void (*span)(void *context, const struct span *span);
@@ -297,7 +304,7 @@ struct profile {
     bool keep_code;    /* Naming also copies the bytes of the instructions that were hit. */
     bool defers_lines; /* Naming leaves out the line that each location is executing, which is much of its work. */
     enum place_detail detail;
-    /* Borrowed, or NULL. For code that no symbol or unwind range covers: from hash_pair(module, elf_addr) to the low 32
+    /* Borrowed, or null. For code that no symbol or unwind range covers: from hash_pair(module, elf_addr) to the low 32
      * bits of the address where a source saw its function begin. */
     const struct id_map *inferred_entries;
     struct time_window window;
@@ -329,7 +336,7 @@ static inline uint32_t profile_intern_bytes(struct profile *profile, struct byte
     return string_table_intern(&profile->strings, text);
 }
 
-static inline uint32_t profile_intern(struct profile *profile, const char *text) /* Accepts NULL. */
+static inline uint32_t profile_intern(struct profile *profile, const char *text) /* Accepts null. */
 {
     return text ? profile_intern_bytes(profile, bytes_of_string(text)) : 0;
 }
@@ -346,7 +353,7 @@ static inline struct bytes profile_bytes(const struct profile *profile, uint32_t
 
 /* These find the row with the same key, or else add it. */
 
-#define PROFILE_MAX_METRICS 4096 /* A reader refuses more. */
+constexpr int PROFILE_MAX_METRICS = 4096; /* A reader refuses more. */
 uint16_t profile_metric(struct profile *profile, const char *name, const char *unit, bool exact);
 /* Keyed by path and build id. A new module's name and kind follow from its path. */
 uint32_t profile_module(struct profile *profile, const char *path, struct bytes build_id);
@@ -436,7 +443,7 @@ static inline bool stack_is_root(uint32_t stack)
 enum stack_end profile_stack_locations(const struct profile *profile, uint32_t stack, id_vector *locations);
 /* False when the source recorded no callers at all. */
 bool profile_has_callers(const struct profile *profile);
-/* NULL when there is none. */
+/* Null when there is none. */
 const char *profile_property(const struct profile *profile, const char *name);
 
 /* Hostile files can hold any value, and a wrapped sum is better than undefined behaviour. */

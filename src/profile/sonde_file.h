@@ -26,4 +26,4 @@ struct error *sonde_writer_flush(struct sonde_writer *writer);
  * names prepared, but nothing else changed. */
 void sonde_writer_begin_finishing(struct sonde_writer *writer);
 struct error *sonde_writer_finish(struct sonde_writer *writer);
-void sonde_writer_destroy(struct sonde_writer *writer); /* Accepts NULL. */
+void sonde_writer_destroy(struct sonde_writer *writer); /* Accepts null. */

@@ -49,7 +49,7 @@ static struct error *reader_init(struct reader *reader, struct bytes file)
         return error_create("its format version is %u, and this Sonde reads version %d; upgrade Sonde", version,
                             SONDE_FORMAT_VERSION);
     reader->decompressor = memory_require(ZSTD_createDCtx());
-    return NULL;
+    return nullptr;
 }
 
 static void reader_deinit(struct reader *reader)
@@ -272,7 +272,7 @@ static void spend_on_shared_rows(struct reader *reader)
 
 struct error *sonde_file_read(struct profile *profile, struct bytes file)
 {
-    CLEANUP(reader_deinit) struct reader reader = {0};
+    CLEANUP(reader_deinit) struct reader reader = {};
     TRY(reader_init(&reader, file));
     reader.profile = profile;
     struct block block;
@@ -300,5 +300,5 @@ struct error *sonde_file_read(struct profile *profile, struct bytes file)
         profile_add_note(profile, true,
                          "The file is incomplete: it is still being written, or the recorder was killed, or it was "
                          "cut short. The end of the run is missing.");
-    return NULL;
+    return nullptr;
 }

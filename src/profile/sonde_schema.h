@@ -35,7 +35,7 @@ enum sonde_table {
     SONDE_TABLE_COUNT,
 };
 
-enum sonde_coding {
+enum sonde_coding : uint8_t {
     CODING_PLAIN,
     CODING_SIGNED,
     CODING_DELTA,    /* From the row before. */
@@ -48,7 +48,7 @@ enum sonde_coding {
 struct sonde_column {
     uint16_t offset;
     uint8_t size;
-    uint8_t coding;   /* enum sonde_coding */
+    enum sonde_coding coding;
     uint8_t refers;   /* enum sonde_table, or 0 */
     uint16_t limit;   /* Values are below this, unless it is 0. */
     bool skips_roots; /* A stack that is not a root. */

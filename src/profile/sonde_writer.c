@@ -56,7 +56,7 @@ static void pack_chunk(struct sonde_writer *writer, struct chunk_queue *queue)
         in.size = *end;
         ZSTD_EndDirective directive = end == vector_last(&queue->column_ends) ? ZSTD_e_end : ZSTD_e_flush;
         if (ZSTD_compressStream2(writer->compressor, &out, &in, directive) != 0)
-            memory_require(NULL); /* With room for the worst case, only an allocation can fail. */
+            memory_require(nullptr); /* With room for the worst case, only an allocation can fail. */
     }
     memcpy(header, &(uint32_t){htole32((uint32_t)out.pos)}, sizeof(uint32_t));
     queue->packed.count += sizeof(uint32_t) + out.pos;
@@ -220,7 +220,7 @@ struct sonde_writer *sonde_writer_create(struct profile *profile, int fd, const 
 static struct error *result_of(const struct sonde_writer *writer)
 {
     errno = writer->failure;
-    return writer->failure ? error_errno("%s: cannot write", writer->path) : NULL;
+    return writer->failure ? error_errno("%s: cannot write", writer->path) : nullptr;
 }
 
 /* Every table that stacks and costs refer to, and the small ones beside them. */
@@ -261,7 +261,7 @@ static void *write_rest(void *context)
         add_table(writer, table);
     begin_block(writer, &writer->tables, SONDE_END, 0, 0);
     write_queue(writer, &writer->tables);
-    return NULL;
+    return nullptr;
 }
 
 void sonde_writer_begin_finishing(struct sonde_writer *writer)
@@ -294,7 +294,7 @@ void sonde_writer_destroy(struct sonde_writer *writer)
     if (!writer)
         return;
     background_task_wait(&writer->finisher);
-    writer->profile->listener = (struct event_listener){0};
+    writer->profile->listener = (struct event_listener){};
     ZSTD_freeCCtx(writer->compressor);
     chunk_queue_deinit(&writer->tables);
     chunk_queue_deinit(&writer->events);

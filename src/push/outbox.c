@@ -17,7 +17,7 @@
 /* The destination's hash, when it was made, by whom, and its size before compression. */
 #define NAME_FORMAT "%016" PRIx64 "-%020" PRIu64 "-%d-%zu.push"
 
-static const uint64_t IDLE_NS = 60 * NS_PER_SECOND;
+constexpr uint64_t IDLE_NS = 60 * NS_PER_SECOND;
 
 struct outbox {
     struct server *server;
@@ -52,8 +52,8 @@ static void letters_deinit(letter_vector *letters)
 /* Oldest first. */
 static void list_letters(const struct outbox *outbox, letter_vector *letters)
 {
-    struct dirent **entries = NULL;
-    int count = scandir(outbox->folder, &entries, NULL, alphasort);
+    struct dirent **entries = nullptr;
+    int count = scandir(outbox->folder, &entries, nullptr, alphasort);
     for (int i = 0; i < count; i++) {
         struct letter letter = {memory_printf("%s/%s", outbox->folder, entries[i]->d_name)};
         uint64_t destination;
@@ -93,9 +93,9 @@ static void discard(struct outbox *outbox, const struct letter *letter, uint64_t
 
 static enum post_outcome send_letter(struct outbox *outbox, const struct letter *letter, int fd)
 {
-    CLEANUP(mapped_file_deinit) struct mapped_file file = {0};
+    CLEANUP(mapped_file_deinit) struct mapped_file file = {};
     error_destroy(mapped_file_init_fd(&file, fd));
-    struct buffer reason = {0};
+    struct buffer reason = {};
     enum post_outcome outcome = server_post(outbox->server, file.bytes, &outbox->cancelled, &reason);
     pthread_mutex_lock(&outbox->lock);
     vector_deinit(&outbox->reason);
@@ -126,7 +126,7 @@ static void pause_sending(struct outbox *outbox, uint64_t pause_ns)
 /* False as soon as one must be tried again later. */
 static bool send_all(struct outbox *outbox)
 {
-    CLEANUP(letters_deinit) letter_vector letters = {0};
+    CLEANUP(letters_deinit) letter_vector letters = {};
     list_letters(outbox, &letters);
     vector_for_each (letter, &letters) {
         AUTO_CLOSE int fd = claim(letter);
@@ -159,7 +159,7 @@ static void *run_sender(void *context)
     }
     pthread_cond_broadcast(&outbox->changed);
     pthread_mutex_unlock(&outbox->lock);
-    return NULL;
+    return nullptr;
 }
 
 struct error *outbox_create(struct server *server, const char *destination, const char *folder, uint64_t size_limit,
@@ -170,12 +170,12 @@ struct error *outbox_create(struct server *server, const char *destination, cons
     struct outbox *outbox = *out = memory_zeroed(1, sizeof *outbox);
     *outbox = (struct outbox){server,     memory_printf("%s", folder),       hash_bytes(bytes_of_string(destination)),
                               size_limit, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    return NULL;
+    return nullptr;
 }
 
 static void make_room(struct outbox *outbox, size_t needed)
 {
-    CLEANUP(letters_deinit) letter_vector letters = {0};
+    CLEANUP(letters_deinit) letter_vector letters = {};
     list_letters(outbox, &letters);
     uint64_t size = needed;
     vector_for_each (letter, &letters)
@@ -194,7 +194,7 @@ struct error *outbox_add(struct outbox *outbox, struct bytes request, size_t pla
     make_room(outbox, request.size);
     AUTO_FREE char *path = memory_printf("%s/" NAME_FORMAT, outbox->folder, outbox->destination,
                                          clock_now_ns(CLOCK_REALTIME), getpid(), plain_size);
-    CLEANUP(output_file_deinit) struct output_file file = {0};
+    CLEANUP(output_file_deinit) struct output_file file = {};
     TRY(output_file_init(&file, path, 0600));
     if (!file_write_all(file.fd, request))
         return error_errno("%s: cannot write", path);
@@ -206,7 +206,7 @@ struct error *outbox_add(struct outbox *outbox, struct bytes request, size_t pla
     pthread_mutex_unlock(&outbox->lock);
     /* Started only now, so that the program is forked from a Sonde with no socket open. */
     bool is_sending = outbox->sender.running || background_task_start(&outbox->sender, run_sender, outbox);
-    return is_sending ? NULL : error_create("cannot start a thread; raise `ulimit -u`");
+    return is_sending ? nullptr : error_create("cannot start a thread; raise `ulimit -u`");
 }
 
 void outbox_close(struct outbox *outbox, uint64_t grace_ns)
@@ -225,7 +225,7 @@ void outbox_close(struct outbox *outbox, uint64_t grace_ns)
 
 struct outbox_tally outbox_tally(struct outbox *outbox, struct buffer *reason)
 {
-    CLEANUP(letters_deinit) letter_vector letters = {0};
+    CLEANUP(letters_deinit) letter_vector letters = {};
     list_letters(outbox, &letters);
     pthread_mutex_lock(&outbox->lock);
     struct outbox_tally tally = outbox->tally;

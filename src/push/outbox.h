@@ -19,4 +19,4 @@ struct error *outbox_add(struct outbox *outbox, struct bytes request, size_t pla
 void outbox_close(struct outbox *outbox, uint64_t grace_ns);
 /* Also appends why the latest attempt failed, if it did. */
 struct outbox_tally outbox_tally(struct outbox *outbox, struct buffer *reason);
-void outbox_destroy(struct outbox *outbox); /* Accepts NULL. */
+void outbox_destroy(struct outbox *outbox); /* Accepts null. */

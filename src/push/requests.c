@@ -47,7 +47,7 @@ static struct error *check_label(const struct push_labels *labels, size_t index)
     for (size_t earlier = 0; earlier < index; earlier++)
         if (strncmp(labels->others.items[earlier], label, length + 1) == 0)
             return error_usage("the label %.*s is given twice", (int)length, label);
-    return NULL;
+    return nullptr;
 }
 
 struct error *push_labels_check(const struct push_labels *labels)
@@ -58,12 +58,12 @@ struct error *push_labels_check(const struct push_labels *labels)
         return error_usage("the server takes at most %d labels", MOST_LABELS);
     for (size_t i = 0; i < labels->others.count; i++)
         TRY(check_label(labels, i));
-    return NULL;
+    return nullptr;
 }
 
 static void append_label(struct buffer *series, struct bytes name, const char *value)
 {
-    AUTO_VECTOR struct buffer label = {0};
+    AUTO_VECTOR struct buffer label = {};
     protobuf_append_bytes(&label, LABEL_NAME, name);
     protobuf_append_bytes(&label, LABEL_VALUE, bytes_of_string(value));
     protobuf_append_part(series, SERIES_LABEL, &label);
@@ -103,7 +103,7 @@ static void append_labels(struct buffer *series, const struct profile *profile, 
 
 static void append_uuid(struct buffer *out)
 {
-    uint8_t bits[16] = {0};
+    uint8_t bits[16] = {};
     if (getrandom(bits, sizeof bits, 0) != sizeof bits)
         return;
     bits[6] = (bits[6] & 0x0f) | 0x40;
@@ -115,9 +115,9 @@ static void append_uuid(struct buffer *out)
 /* One profile to a request, since a batch can partly succeed. */
 static void build_request(struct buffer *request, struct bytes labels, struct bytes pprof)
 {
-    AUTO_VECTOR struct buffer part = {0};
-    AUTO_VECTOR struct buffer sample = {0};
-    AUTO_VECTOR struct buffer series = {0};
+    AUTO_VECTOR struct buffer part = {};
+    AUTO_VECTOR struct buffer sample = {};
+    AUTO_VECTOR struct buffer series = {};
     buffer_append_gzip(&part, pprof, GZIP_LEVEL);
     protobuf_append_part(&sample, SAMPLE_PROFILE, &part);
     append_uuid(&part);
@@ -130,8 +130,8 @@ static void build_request(struct buffer *request, struct bytes labels, struct by
 static struct error *make_for_metric(const struct pprof_encoder *encoder, struct bytes labels,
                                      push_request_handler *handler, void *context)
 {
-    AUTO_VECTOR struct buffer pprof = {0};
-    AUTO_VECTOR struct buffer request = {0};
+    AUTO_VECTOR struct buffer pprof = {};
+    AUTO_VECTOR struct buffer request = {};
     size_t total = pprof_encoder_sample_count(encoder), count = MOST_SAMPLES;
     for (size_t first = 0; first < total;) {
         pprof.count = request.count = 0;
@@ -147,7 +147,7 @@ static struct error *make_for_metric(const struct pprof_encoder *encoder, struct
         if (pprof.count < LARGEST_PROFILE / 2)
             count = MIN(count * 2, MOST_SAMPLES);
     }
-    return NULL;
+    return nullptr;
 }
 
 struct error *push_requests_make(struct profile *profile, uint32_t metric, const struct push_labels *labels,
@@ -156,7 +156,7 @@ struct error *push_requests_make(struct profile *profile, uint32_t metric, const
     for (uint32_t id = 0; id < profile->metrics.count; id++) {
         if (metric != NO_ID && metric != id)
             continue;
-        AUTO_VECTOR struct buffer encoded_labels = {0};
+        AUTO_VECTOR struct buffer encoded_labels = {};
         append_labels(&encoded_labels, profile, id, labels);
         struct pprof_encoder *encoder;
         TRY(pprof_encoder_create(&(struct export_request){profile, id, .metric_chosen = true}, PPROF_FOR_SERVER,
@@ -165,5 +165,5 @@ struct error *push_requests_make(struct profile *profile, uint32_t metric, const
         pprof_encoder_destroy(encoder);
         TRY(error);
     }
-    return NULL;
+    return nullptr;
 }

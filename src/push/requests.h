@@ -5,10 +5,10 @@
 #include "profile/profile.h"
 
 /* The server refuses what is over an hour old; this leaves time to send it. */
-#define PUSH_OLDEST_NS (55 * 60 * NS_PER_SECOND)
+constexpr int64_t PUSH_OLDEST_NS = 55 * 60 * NS_PER_SECOND;
 
 struct push_labels {
-    const char *service;  /* NULL takes the name of the first process. */
+    const char *service;  /* Null takes the name of the first process. */
     string_vector others; /* Each is "NAME=VALUE". */
 };
 

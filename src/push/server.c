@@ -24,7 +24,7 @@ enum {
     X(easy_init) X(easy_cleanup) X(easy_setopt) X(easy_getinfo) X(easy_perform) X(easy_strerror) \
     X(slist_append) X(slist_free_all) X(url) X(url_set) X(url_get) X(url_cleanup) X(free)
 // clang-format on
-#define DECLARE(name) __typeof__(curl_##name) *name;
+#define DECLARE(name) typeof(curl_##name) *name;
 #define BIND(name) {"curl_" #name, &curl.name},
 
 static struct {
@@ -39,7 +39,7 @@ struct server {
 
 static bool url_part_is(CURLU *url, CURLUPart part, bool (*test)(const char *))
 {
-    char *text = NULL;
+    char *text = nullptr;
     bool passes = curl.url_get(url, part, &text, 0) == CURLUE_OK && (!test || test(text));
     curl.free(text);
     return passes;
@@ -65,17 +65,17 @@ static bool is_loopback(const char *host)
 /* No message repeats the URL, which may hold a password. */
 static struct error *check_url(const struct server_settings *settings, CURLU *url)
 {
-    if (curl.url_set(url, CURLUPART_URL, settings->url, 0) != CURLUE_OK || url_part_is(url, CURLUPART_QUERY, NULL) ||
-        url_part_is(url, CURLUPART_FRAGMENT, NULL) ||
+    if (curl.url_set(url, CURLUPART_URL, settings->url, 0) != CURLUE_OK || url_part_is(url, CURLUPART_QUERY, nullptr) ||
+        url_part_is(url, CURLUPART_FRAGMENT, nullptr) ||
         !(url_part_is(url, CURLUPART_SCHEME, is_http) || url_part_is(url, CURLUPART_SCHEME, is_https)))
         return error_usage("the server's URL must look like https://HOST[:PORT][/PATH], or the same with http");
-    if (url_part_is(url, CURLUPART_USER, NULL))
+    if (url_part_is(url, CURLUPART_USER, nullptr))
         return error_usage("other users can read a command line, so keep credentials out of the URL; use "
                            "SONDE_PUSH_CREDENTIALS or --credentials FILE");
     if (settings->credentials && url_part_is(url, CURLUPART_SCHEME, is_http) &&
         !url_part_is(url, CURLUPART_HOST, is_loopback))
         return error_usage("http would send the credentials in the clear; use https");
-    return NULL;
+    return nullptr;
 }
 
 static struct error *check_headers(const struct server_settings *settings)
@@ -86,7 +86,7 @@ static struct error *check_headers(const struct server_settings *settings)
         return error_usage("a tenant is up to %d letters, digits and !-_.*'()", LONGEST_TENANT);
     if (settings->credentials && strpbrk(settings->credentials, "\r\n"))
         return error_create("the credentials hold a line break");
-    return NULL;
+    return nullptr;
 }
 
 static void add_header(struct server *server, const char *start, const char *value)
@@ -172,7 +172,7 @@ static bool may_pass(CURLcode code)
 enum post_outcome server_post(struct server *server, struct bytes request, const atomic_bool *cancelled,
                               struct buffer *reason)
 {
-    AUTO_VECTOR struct buffer answer = {0};
+    AUTO_VECTOR struct buffer answer = {};
     curl.easy_setopt(server->handle, CURLOPT_POSTFIELDS, request.size ? (const void *)request.data : "");
     curl.easy_setopt(server->handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request.size);
     curl.easy_setopt(server->handle, CURLOPT_WRITEDATA, &answer);

@@ -8,16 +8,16 @@
 
 struct server_settings {
     const char *url;
-    const char *tenant;      /* or NULL */
-    const char *credentials; /* "USER:PASSWORD", a bearer token, or NULL. */
-    const char *ca_file;     /* or NULL */
+    const char *tenant;      /* or null */
+    const char *credentials; /* "USER:PASSWORD", a bearer token, or null. */
+    const char *ca_file;     /* or null */
 };
 
 struct server;
 
 /* Checks the settings, and sends nothing. */
 struct error *server_create(const struct server_settings *settings, struct server **out);
-void server_destroy(struct server *server); /* Accepts NULL. */
+void server_destroy(struct server *server); /* Accepts null. */
 
 enum post_outcome {
     POST_ACCEPTED,

@@ -11,7 +11,7 @@ static void append_known(struct addr2line_writer *writer, const char *text, bool
         buffer_append(out, writer->texts.items[id].data, writer->texts.items[id].size);
         return;
     }
-    AUTO_FREE char *demangled = is_function && writer->format.demangles ? demangle(text) : NULL;
+    AUTO_FREE char *demangled = is_function && writer->format.demangles ? demangle(text) : nullptr;
     size_t start = out->count;
     text_append_safe(out, demangled                                   ? demangled
                           : !is_function && writer->format.base_names ? path_base_name(text)

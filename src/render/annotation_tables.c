@@ -34,16 +34,16 @@ static void add_columns(struct table *table, struct unit unit)
         [ADDRESS] = {"address", "Address", COLUMN_ADDRESS},
         [SOURCE_FILE] = {"file", "File", COLUMN_PATH, .audience = FOR_SCRIPTS},
         [LINE] = {"line", "Line", COLUMN_INTEGER},
-        [SELF] = {"self", NULL, COLUMN_AMOUNT, unit, FOR_SCRIPTS},
-        [INLINED] = {"inlined", NULL, COLUMN_AMOUNT, unit, FOR_SCRIPTS},
+        [SELF] = {"self", nullptr, COLUMN_AMOUNT, unit, FOR_SCRIPTS},
+        [INLINED] = {"inlined", nullptr, COLUMN_AMOUNT, unit, FOR_SCRIPTS},
         [TOTAL] = {"total", "Total", COLUMN_AMOUNT, unit},
         [TEXT] = {"text", "Text", COLUMN_TEXT},
         [TARGET] = {"target", "Target", COLUMN_SYMBOL},
-        [TARGET_ADDRESS] = {"target_address", NULL, COLUMN_ADDRESS, .audience = FOR_SCRIPTS},
+        [TARGET_ADDRESS] = {"target_address", nullptr, COLUMN_ADDRESS, .audience = FOR_SCRIPTS},
         [FUNCTION] = {"inlined_function", "Inlined from", COLUMN_SYMBOL},
-        [INLINED_FILE] = {"inlined_file", NULL, COLUMN_PATH, .audience = FOR_SCRIPTS},
-        [INLINED_LINE] = {"inlined_line", NULL, COLUMN_INTEGER, .audience = FOR_SCRIPTS},
-        [SOURCE_STATE] = {"source_is_newer", NULL, COLUMN_FLAG, .audience = FOR_SCRIPTS},
+        [INLINED_FILE] = {"inlined_file", nullptr, COLUMN_PATH, .audience = FOR_SCRIPTS},
+        [INLINED_LINE] = {"inlined_line", nullptr, COLUMN_INTEGER, .audience = FOR_SCRIPTS},
+        [SOURCE_STATE] = {"source_is_newer", nullptr, COLUMN_FLAG, .audience = FOR_SCRIPTS},
     };
     for (size_t i = 0; i < ARRAY_COUNT(columns); i++)
         table_add_column(table, columns[i]);
@@ -53,7 +53,7 @@ static size_t add_row(const struct tables *tables, struct table *table, const ch
 {
     size_t row = table_add_row(table);
     int64_t whole = tables->report->annotation->cost.total;
-    table_set_text(table, row, KIND, tables->for_json ? NULL : kind);
+    table_set_text(table, row, KIND, tables->for_json ? nullptr : kind);
     if (whole && cost.total)
         table_set_real(table, row, SHARE, (double)cost.total / (double)whole);
     table_set_number(table, row, SELF, cost.self);
@@ -66,7 +66,7 @@ static size_t add_row(const struct tables *tables, struct table *table, const ch
 static void set_position(struct table *table, size_t row, size_t file_column, const struct source_file *file,
                          uint32_t line)
 {
-    table_set_text(table, row, file_column, file ? file->path : NULL);
+    table_set_text(table, row, file_column, file ? file->path : nullptr);
     if (line)
         table_set_number(table, row, file_column + 1, line);
 }
@@ -84,8 +84,9 @@ static void add_listing(struct tables *tables, const struct annotated_listing *l
         size_t row = add_row(tables, table, is_own ? "line" : "inlined_line", line->cost);
         set_position(table, row, SOURCE_FILE, listing->file, line->number);
         table_set_text(table, row, TEXT, line->text);
-        table_set_text(table, row, TARGET, line->callee == NO_ID ? NULL : profile_function_name(profile, line->callee));
-        table_set_text(table, row, FUNCTION, is_own ? NULL : profile_function_name(profile, listing->function));
+        table_set_text(table, row, TARGET,
+                       line->callee == NO_ID ? nullptr : profile_function_name(profile, line->callee));
+        table_set_text(table, row, FUNCTION, is_own ? nullptr : profile_function_name(profile, listing->function));
         if (listing->file->state == SOURCE_NEWER)
             table_set_number(table, row, SOURCE_STATE, true);
     }
@@ -136,7 +137,7 @@ static void write_json(const struct tables *tables, FILE *out)
 {
     const struct annotation_report *report = tables->report;
     struct json json = {out};
-    json_begin_object(&json, NULL);
+    json_begin_object(&json, nullptr);
     summary_write_json_totals(&json, report->profile, report->metric, &report->totals);
     write_json_function(&json, report);
     if (report->shows_source) {
@@ -148,7 +149,7 @@ static void write_json(const struct tables *tables, FILE *out)
     json_break_line(&json);
     json_begin_array(&json, "notes");
     vector_for_each (note, &report->annotation->notes)
-        json_string(&json, NULL, *note);
+        json_string(&json, nullptr, *note);
     json_end_array(&json);
     json_end_object(&json);
     fputc('\n', out);

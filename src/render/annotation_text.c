@@ -4,7 +4,9 @@
 #include <inttypes.h>
 
 enum { TAB_STOP = 8, SHARE_WIDTH = 6, NAME_WIDTH = 48, WIDEST_REMARK = 120, NARROWEST_TEXT = 16 };
-static const double HOT_SHARE = 0.05, WARM_SHARE = 0.005, SLIGHT_INLINED_SHARE = 0.005;
+constexpr double HOT_SHARE = 0.05;
+constexpr double WARM_SHARE = 0.005;
+constexpr double SLIGHT_INLINED_SHARE = 0.005;
 
 struct page {
     const struct annotation_report *report;
@@ -58,7 +60,7 @@ static void finish_row(struct page *page, enum text_style style, size_t used, co
 {
     size_t width = page->terminal->width;
     size_t room = width ? MAX(width - MIN(width, used), NARROWEST_TEXT) : SIZE_MAX;
-    AUTO_VECTOR struct buffer cut = {0};
+    AUTO_VECTOR struct buffer cut = {};
     text_append_cut(&cut, buffer_string(&page->text), room, room);
     terminal_print(page->terminal, style, "%s", buffer_string(&cut));
     room -= text_width(buffer_string(&cut));
@@ -99,9 +101,10 @@ static void print_line(struct page *page, const struct annotated_line *line)
     buffer_append_string(&page->text, *text ? "  " : "");
     append_source(&page->text, text);
     bool has_callee = line->callee != NO_ID && line->cost.total != line->cost.self;
-    struct remark remark = {"→ ", has_callee ? profile_function_name(page->report->profile, line->callee) : NULL,
+    struct remark remark = {"→ ", has_callee ? profile_function_name(page->report->profile, line->callee) : nullptr,
                             line->cost.inlined > annotated_cost_in_calls(line->cost) ? " (inlined)" : ""};
-    finish_row(page, STYLE_PLAIN, (size_t)margin_width(page) + (size_t)page->place_width, has_callee ? &remark : NULL);
+    finish_row(page, STYLE_PLAIN, (size_t)margin_width(page) + (size_t)page->place_width,
+               has_callee ? &remark : nullptr);
 }
 
 static void print_listing(struct page *page, const struct annotated_listing *listing)
@@ -122,7 +125,7 @@ static void print_listing(struct page *page, const struct annotated_listing *lis
     const struct annotated_line *line = page->annotation->lines.items + listing->first_line;
     const struct annotated_line *first = line, *end = line + listing->line_count;
     while (line < end) {
-        struct annotated_cost folded = {0};
+        struct annotated_cost folded = {};
         size_t count = 0;
         for (; line < end && line->cold && !page->report->unfolded; line++, count++)
             annotated_cost_add(&folded, line->cost);
@@ -180,14 +183,14 @@ static void print_position(struct page *page, const struct annotated_instruction
         line = instruction->inlined_line;
         append_position(&page->text, file, line);
     }
-    struct bytes source = file && page->report->shows_source ? source_file_line(file, line) : (struct bytes){0};
+    struct bytes source = file && page->report->shows_source ? source_file_line(file, line) : (struct bytes){};
     if (source.size) {
         AUTO_FREE char *text = memory_printf("%.*s", (int)MIN(source.size, LONGEST_SOURCE_LINE), source.data);
         buffer_append_string(&page->text, "  ");
         append_source(&page->text, text + strspn(text, " \t"));
     }
     fprintf(page->terminal->out, "%*s", margin_width(page), "");
-    finish_row(page, STYLE_GREEN, (size_t)margin_width(page), NULL);
+    finish_row(page, STYLE_GREEN, (size_t)margin_width(page), nullptr);
 }
 
 static void print_instruction(struct page *page, const struct annotated_instruction *instruction)
@@ -199,24 +202,24 @@ static void print_instruction(struct page *page, const struct annotated_instruct
     const char *arrow = !instruction->jumps_within ? "" : instruction->target <= instruction->address ? "↑ " : "↓ ";
     struct remark remark = {arrow, instruction->comment ? instruction->comment : "", ""};
     finish_row(page, STYLE_PLAIN, (size_t)margin_width(page) + (size_t)page->place_width + 3,
-               *arrow || *remark.name ? &remark : NULL);
+               *arrow || *remark.name ? &remark : nullptr);
 }
 
 static void print_assembly(struct page *page)
 {
-    const struct annotated_instruction *next = page->annotation->instructions.items, *previous = NULL;
+    const struct annotated_instruction *next = page->annotation->instructions.items, *previous = nullptr;
     const struct annotated_instruction *end = next + page->annotation->instructions.count;
     page->place_width = (int)MAX(strlen("Address"), strlen(format_address(end[-1].address).text) - 2);
     fputc('\n', page->terminal->out);
     print_titles(page, "Address");
     while (next < end) {
-        struct annotated_cost folded = {0};
+        struct annotated_cost folded = {};
         size_t count = 0;
         for (; next < end && next->cold && !page->report->unfolded; next++, count++)
             annotated_cost_add(&folded, next->cost);
         if (count) {
             print_fold(page, folded, count, "instructions");
-            previous = NULL;
+            previous = nullptr;
             continue;
         }
         if (previous && next->follows_gap)

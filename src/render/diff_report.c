@@ -30,7 +30,8 @@ enum {
     DEPTH,
 };
 
-static const double NOTABLE_DRIFT = 0.05, SMALLEST_BRANCH = 0.01;
+constexpr double NOTABLE_DRIFT = 0.05;
+constexpr double SMALLEST_BRANCH = 0.01;
 static const char *const side_names[DIFF_SIDES] = {"before", "after"};
 
 static struct unit unit_of(const struct diff *diff)
@@ -82,7 +83,7 @@ char *diff_verdict(const struct diff *diff)
         {"function", "functions"}, {"module", "modules"}, {"thread", "threads"},   {"process", "processes"},
         {"file", "files"},         {"line", "lines"},     {"context", "contexts"},
     };
-    struct buffer text = {0};
+    struct buffer text = {};
     append_total_change(&text, diff);
     size_t count = diff->changed_rows;
     buffer_printf(&text, " %s %s changed%s.", count ? format_count(count).text : "No",
@@ -115,16 +116,16 @@ static void add_columns(struct table *table, const struct diff *diff)
         [TOTAL_BEFORE] = {"total_before", "Total before", COLUMN_AMOUNT, unit, if_tree, .optional = true},
         [TOTAL_AFTER] = {"total_after", "Total after", COLUMN_AMOUNT, unit, if_tree, .optional = true},
         [CALLS_CHANGE] = {"calls_change", "Calls", COLUMN_AMOUNT, count, .show_sign = true},
-        [CALLS_BEFORE] = {"calls_before", NULL, COLUMN_AMOUNT, count, FOR_SCRIPTS},
-        [CALLS_AFTER] = {"calls_after", NULL, COLUMN_AMOUNT, count, FOR_SCRIPTS},
-        [SHARE_BEFORE] = {"share_before", NULL, COLUMN_SHARE, .audience = FOR_SCRIPTS},
-        [SHARE_AFTER] = {"share_after", NULL, COLUMN_SHARE, .audience = FOR_SCRIPTS},
-        [SAMPLES_BEFORE] = {"samples_before", NULL, COLUMN_AMOUNT, count, FOR_SCRIPTS},
-        [SAMPLES_AFTER] = {"samples_after", NULL, COLUMN_AMOUNT, count, FOR_SCRIPTS},
+        [CALLS_BEFORE] = {"calls_before", nullptr, COLUMN_AMOUNT, count, FOR_SCRIPTS},
+        [CALLS_AFTER] = {"calls_after", nullptr, COLUMN_AMOUNT, count, FOR_SCRIPTS},
+        [SHARE_BEFORE] = {"share_before", nullptr, COLUMN_SHARE, .audience = FOR_SCRIPTS},
+        [SHARE_AFTER] = {"share_after", nullptr, COLUMN_SHARE, .audience = FOR_SCRIPTS},
+        [SAMPLES_BEFORE] = {"samples_before", nullptr, COLUMN_AMOUNT, count, FOR_SCRIPTS},
+        [SAMPLES_AFTER] = {"samples_after", nullptr, COLUMN_AMOUNT, count, FOR_SCRIPTS},
         [STATUS] = {"status", "Status", COLUMN_TEXT, .optional = true},
-        [SOURCE_FILE] = {"file", NULL, COLUMN_PATH, .audience = FOR_SCRIPTS},
-        [LINE] = {"line", NULL, COLUMN_INTEGER, .audience = FOR_SCRIPTS},
-        [DEPTH] = {"depth", NULL, COLUMN_INTEGER, .audience = FOR_SCRIPTS},
+        [SOURCE_FILE] = {"file", nullptr, COLUMN_PATH, .audience = FOR_SCRIPTS},
+        [LINE] = {"line", nullptr, COLUMN_INTEGER, .audience = FOR_SCRIPTS},
+        [DEPTH] = {"depth", nullptr, COLUMN_INTEGER, .audience = FOR_SCRIPTS},
     };
     for (size_t i = 0; i < ARRAY_COUNT(columns); i++)
         table_add_column(table, columns[i]);
@@ -182,7 +183,7 @@ static void add_row(struct table *table, const struct diff *diff, const struct d
         set_change(table, row, CALLS_CHANGE, (int64_t)before->calls, (int64_t)after->calls);
     /* A function that no sample happened to hit is not gone. */
     if (diff_row_changed(from))
-        table_set_text(table, row, STATUS, !before->present ? "new" : !after->present ? "gone" : NULL);
+        table_set_text(table, row, STATUS, !before->present ? "new" : !after->present ? "gone" : nullptr);
 }
 
 static bool interests_people(const struct diff *diff, const struct diff_row *row)
@@ -247,7 +248,7 @@ static void append_amount(struct buffer *out, const struct diff *diff, enum diff
         buffer_printf(out, " in %s samples", format_count(diff->whole[side].samples).text);
 }
 
-/* Counts differ for reasons that are not the program's when these do. NULL if none does. */
+/* Counts differ for reasons that are not the program's when these do. Null if none does. */
 static const char *differing_setting(const struct diff *diff)
 {
     static const char *const settings[] = {"qemu_version", "qemu_cpu", "sampler"};
@@ -257,13 +258,13 @@ static const char *differing_setting(const struct diff *diff)
         if (before && after && strcmp(before, after) != 0)
             return settings[i];
     }
-    return NULL;
+    return nullptr;
 }
 
 static char *describe_outcome(const struct diff_report *report)
 {
     AUTO_FREE char *verdict = diff_verdict(report->diff);
-    struct buffer text = {0};
+    struct buffer text = {};
     buffer_append_string(&text, verdict);
     const char *setting = differing_setting(report->diff);
     if (setting)
@@ -279,7 +280,7 @@ static void write_text(const struct diff_report *report, const struct table *tab
     const struct diff *diff = report->diff;
     struct terminal terminal = terminal_of(out);
     for (int side = 0; side < DIFF_SIDES; side++) {
-        AUTO_VECTOR struct buffer line = {0};
+        AUTO_VECTOR struct buffer line = {};
         buffer_printf(&line, "%s, %s ", diff->inputs[side].label, metric_name(diff));
         append_amount(&line, diff, side);
         terminal_print_wrapped(&terminal, STYLE_PLAIN,
@@ -297,7 +298,7 @@ static void write_markdown(const struct diff_report *report, const struct table 
     AUTO_FREE char *outcome = describe_outcome(report);
     fprintf(out, "**%s**\n\n", outcome);
     for (int side = 0; side < DIFF_SIDES; side++) {
-        AUTO_VECTOR struct buffer amount = {0};
+        AUTO_VECTOR struct buffer amount = {};
         append_amount(&amount, diff, side);
         fputs(side == DIFF_BEFORE ? "- Before: " : "- After: ", out);
         markdown_write_text(diff->inputs[side].label, out);
@@ -316,7 +317,7 @@ static void write_json(const struct diff_report *report, const struct table *tab
     static const char *const methods[] = {"exact", "sampled", "measured"};
     const struct diff *diff = report->diff;
     struct json json = {out};
-    json_begin_object(&json, NULL);
+    json_begin_object(&json, nullptr);
     json_string(&json, "metric", metric_name(diff));
     json_string(&json, "unit", unit_of(diff).name);
     json_string(&json, "method", methods[diff->method]);
@@ -357,5 +358,5 @@ struct error *diff_report_write(const struct diff_report *report, enum table_for
         write_json(report, &table, out);
     else
         table_write_csv(&table, out);
-    return NULL;
+    return nullptr;
 }

@@ -6,7 +6,7 @@
 struct diff_report {
     const struct diff *diff;
     size_t row_limit;  /* 0 writes all. */
-    const char *sort;  /* A column's key, or NULL. */
+    const char *sort;  /* A column's key, or null. */
     double fail_above; /* A share; negative when there is no limit. */
 };
 

@@ -7,7 +7,7 @@
 enum { DEEPEST_INDENT = 64 };
 
 #define TEXT(string) profile_text(profile, string)
-#define ID(row, table) (size_t)((row)-profile->table.items)
+#define ID(row, table) (size_t)((row) - profile->table.items)
 
 static const char *location_name(const struct profile *profile, uint32_t location)
 {
@@ -44,7 +44,7 @@ static void dump_run(const struct profile *profile, FILE *out)
         text_print_line(out, "thread id=%zu process=%u tid=%d name=%s", ID(row, threads), row->process, row->tid,
                         TEXT(row->name));
     vector_for_each (row, &profile->modules) {
-        AUTO_VECTOR struct buffer hex = {0};
+        AUTO_VECTOR struct buffer hex = {};
         buffer_append_hex(&hex, profile_bytes(profile, row->build_id));
         text_print_line(out, "module id=%zu build_id=%s path=%s", ID(row, modules), buffer_string(&hex),
                         TEXT(row->path));
@@ -147,7 +147,7 @@ void dump_calls(struct profile *profile, FILE *out)
 
     struct unit unit = {TEXT(profile->run.time_unit)};
     bool counts_ns = strcmp(unit.name, "ns") == 0;
-    AUTO_VECTOR struct buffer name = {0};
+    AUTO_VECTOR struct buffer name = {};
     uint32_t current_thread = NO_ID;
     vector_for_each (span, &profile->spans) {
         const struct thread *thread = &profile->threads.items[span->thread];

@@ -16,14 +16,14 @@ static void add_fact(struct table *facts, const char *key, const char *text)
 {
     size_t column = table_find_column(facts, key);
     if (column == SIZE_MAX)
-        column = table_add_column(facts, (struct column){key, NULL, COLUMN_TEXT});
+        column = table_add_column(facts, (struct column){key, nullptr, COLUMN_TEXT});
     if (facts->columns.items[column].spec.kind == COLUMN_TEXT)
         table_set_text(facts, 0, column, text);
 }
 
 static void add_amount(struct table *facts, const char *key, const char *unit, uint64_t value)
 {
-    table_set_number(facts, 0, table_add_column(facts, (struct column){key, NULL, COLUMN_AMOUNT, {unit}}),
+    table_set_number(facts, 0, table_add_column(facts, (struct column){key, nullptr, COLUMN_AMOUNT, {unit}}),
                      (int64_t)value);
 }
 
@@ -53,7 +53,7 @@ static void fill_facts(struct table *facts, const struct profile *profile)
     vector_for_each (property, &profile->properties)
         if (facts->columns.count < 1000)
             add_fact(facts, profile_text(profile, property->name), profile_text(profile, property->value));
-    report_add_source_figures(facts, profile, OWNER_PROFILE, &(uint32_t){0});
+    report_add_source_figures(facts, profile, OWNER_PROFILE, &(uint32_t){});
 }
 
 static void fill_metrics(struct table *table, const struct profile *profile)
@@ -64,10 +64,10 @@ static void fill_metrics(struct table *table, const struct profile *profile)
         decimals = MAX(decimals, metric->decimals);
     table_add_column(table, (struct column){"name", "Metric", COLUMN_SYMBOL});
     table_add_column(table, (struct column){"unit", "Unit", COLUMN_TEXT});
-    table_add_column(table, (struct column){"total", NULL, COLUMN_AMOUNT, {"", decimals}, FOR_SCRIPTS});
+    table_add_column(table, (struct column){"total", nullptr, COLUMN_AMOUNT, {"", decimals}, FOR_SCRIPTS});
     table_add_column(table, (struct column){"shown_total", "Total", COLUMN_TEXT, .audience = FOR_PEOPLE});
     table_add_column(table, (struct column){"samples", "Samples", COLUMN_AMOUNT, {"count"}});
-    table_add_column(table, (struct column){"exact", NULL, COLUMN_FLAG, .audience = FOR_SCRIPTS});
+    table_add_column(table, (struct column){"exact", nullptr, COLUMN_FLAG, .audience = FOR_SCRIPTS});
     AUTO_FREE struct cost *sums = memory_zeroed(profile->metrics.count, sizeof *sums);
     vector_for_each (cost, &profile->costs) {
         sums[cost->metric].value = cost_add(sums[cost->metric].value, cost->value);
@@ -119,7 +119,7 @@ static void fill_modules(struct table *table, const struct profile *profile)
     AUTO_FREE bool *was_hit = memory_zeroed(profile->modules.count, sizeof *was_hit);
     vector_for_each (location, &profile->locations)
         was_hit[location->module] = true;
-    AUTO_VECTOR struct buffer hex = {0};
+    AUTO_VECTOR struct buffer hex = {};
     vector_for_each (module, &profile->modules) {
         if (!module->name || !(was_hit[module - profile->modules.items] || module->detail))
             continue;
@@ -148,12 +148,12 @@ static void write_text(struct info_tables *tables, const struct terminal *termin
 
 void info_write(const struct profile *profile, uint16_t metric, enum table_format format, FILE *out)
 {
-    struct info_tables tables = {0};
+    struct info_tables tables = {};
     fill_facts(&tables.facts, profile);
     fill_metrics(&tables.metrics, profile);
     fill_marks(&tables.marks, profile);
     fill_modules(&tables.modules, profile);
-    CLEANUP(quality_deinit) struct quality quality = {0};
+    CLEANUP(quality_deinit) struct quality quality = {};
     quality_init(&quality, profile, metric);
 
     if (format == TABLE_TEXT) {
@@ -162,7 +162,7 @@ void info_write(const struct profile *profile, uint16_t metric, enum table_forma
         summary_print_verdict(&terminal, profile, metric, &quality, true);
     } else if (format == TABLE_JSON) {
         struct json json = {out};
-        json_begin_object(&json, NULL);
+        json_begin_object(&json, nullptr);
         table_write_json_members(&tables.facts, 0, &json);
         table_write_json(&tables.metrics, &json, "metrics");
         table_write_json(&tables.marks, &json, "marks");

@@ -1,5 +1,5 @@
 /* Streams JSON. Commas are supplied. Text comes out as valid UTF-8 with `<` escaped, so that it can sit inside a
- * script element. A `key` is NULL in an array and at the top. */
+ * script element. A `key` is null in an array and at the top. */
 #pragma once
 #include "base/cursor.h"
 

@@ -4,7 +4,7 @@
 
 void markup_write_text(FILE *out, const char *text)
 {
-    AUTO_VECTOR struct buffer storage = {0};
+    AUTO_VECTOR struct buffer storage = {};
     for (const char *next = text_made_safe(text, &storage); *next; next++) {
         /* U+FFFE and U+FFFF are valid UTF-8, but XML forbids them. */
         if (strncmp(next, "\xef\xbf\xbe", 3) == 0 || strncmp(next, "\xef\xbf\xbf", 3) == 0) {

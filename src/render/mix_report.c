@@ -13,7 +13,7 @@ static void add_columns(struct table *table, const struct mix_report *report, co
         [NAME] = {"name", titles[report->grouping], COLUMN_SYMBOL},
         [SHARE] = {"share", "Self%", COLUMN_SHARE, .audience = FOR_PEOPLE},
         [SELF] = {amount_key, "Self", COLUMN_AMOUNT, unit_of_metric(report->profile, report->metric)},
-        [SAMPLES] = {"samples", NULL, COLUMN_AMOUNT, .audience = FOR_SCRIPTS},
+        [SAMPLES] = {"samples", nullptr, COLUMN_AMOUNT, .audience = FOR_SCRIPTS},
         [FUNCTION] = {"function", "Function", COLUMN_SYMBOL},
         [MODULE] = {"module", "Module", COLUMN_TEXT},
         [PROCESS] = {"process", "Process", COLUMN_TEXT},
@@ -21,8 +21,8 @@ static void add_columns(struct table *table, const struct mix_report *report, co
         [PID] = {"pid", "PID", COLUMN_INTEGER},
         [TID] = {"tid", "TID", COLUMN_INTEGER},
         [ORIGIN] = {"origin", "From", COLUMN_PATH},
-        [VECTOR_SHARE] = {"vector_share", NULL, COLUMN_SHARE},
-        [FLOAT_SHARE] = {"float_vector_share", NULL, COLUMN_SHARE},
+        [VECTOR_SHARE] = {"vector_share", nullptr, COLUMN_SHARE},
+        [FLOAT_SHARE] = {"float_vector_share", nullptr, COLUMN_SHARE},
     };
     for (size_t i = 0; i < ARRAY_COUNT(columns); i++)
         table_add_column(table, columns[i]);
@@ -105,10 +105,10 @@ static void collect_notes(const struct mix_report *report, struct arena *arena, 
 static void print_part_heading(const struct terminal *terminal, const struct mix_report *report,
                                const struct mix_part *part)
 {
-    CLEANUP(table_deinit) struct table owner = {0};
+    CLEANUP(table_deinit) struct table owner = {};
     add_columns(&owner, report, "self");
     set_owner(&owner, table_add_row(&owner), report, part->owner);
-    AUTO_VECTOR struct buffer text = {0};
+    AUTO_VECTOR struct buffer text = {};
     static const int shown[] = {FUNCTION, MODULE, THREAD, TID, PROCESS, PID, ORIGIN};
     for (size_t i = 0; i < ARRAY_COUNT(shown); i++) {
         const struct table_column *column = &owner.columns.items[shown[i]];
@@ -127,7 +127,7 @@ static void print_part_heading(const struct terminal *terminal, const struct mix
 
 static void print_vector_use(const struct terminal *terminal, const struct vector_use *use)
 {
-    AUTO_VECTOR struct buffer text = {0};
+    AUTO_VECTOR struct buffer text = {};
     append_vector_use(&text, use);
     if (text.count)
         terminal_print_wrapped(terminal, STYLE_CYAN, "", buffer_string(&text));
@@ -173,16 +173,16 @@ static void write_json(const struct mix_report *report, const struct quality *to
                        const string_vector *notes, FILE *out)
 {
     struct json json = {out};
-    json_begin_object(&json, NULL);
+    json_begin_object(&json, nullptr);
     summary_write_json_totals(&json, report->profile, report->metric, totals);
     json_bool(&json, "exact", report->profile->metrics.items[report->metric].exact);
-    CLEANUP(table_deinit) struct table whole = {0};
+    CLEANUP(table_deinit) struct table whole = {};
     add_columns(&whole, report, "total");
     set_vector_use(&whole, table_add_row(&whole), &report->mix->vector_use);
     table_write_json_members(&whole, 0, &json);
     table_write_json(rows, &json, "rows");
     if (report->split != MIX_PER_PROFILE) {
-        CLEANUP(table_deinit) struct table parts = {0};
+        CLEANUP(table_deinit) struct table parts = {};
         add_columns(&parts, report, "total");
         vector_for_each (part, &report->mix->parts) {
             size_t row = table_add_row(&parts);
@@ -195,7 +195,7 @@ static void write_json(const struct mix_report *report, const struct quality *to
     json_break_line(&json);
     json_begin_array(&json, "notes");
     vector_for_each (note, notes)
-        json_string(&json, NULL, *note);
+        json_string(&json, nullptr, *note);
     json_end_array(&json);
     json_end_object(&json);
     fputc('\n', out);
@@ -203,7 +203,7 @@ static void write_json(const struct mix_report *report, const struct quality *to
 
 static void write_markdown(const struct mix_report *report, const struct table *rows, FILE *out)
 {
-    AUTO_VECTOR struct buffer text = {0};
+    AUTO_VECTOR struct buffer text = {};
     append_vector_use(&text, &report->mix->vector_use);
     if (text.count)
         fprintf(out, "%s.\n\n", buffer_string(&text));
@@ -213,8 +213,8 @@ static void write_markdown(const struct mix_report *report, const struct table *
 void mix_report_write(const struct mix_report *report, enum table_format format, FILE *out)
 {
     const struct quality totals = {.total = report->mix->total, .samples = report->mix->samples};
-    CLEANUP(table_deinit) struct table rows = {0};
-    AUTO_VECTOR string_vector notes = {0};
+    CLEANUP(table_deinit) struct table rows = {};
+    AUTO_VECTOR string_vector notes = {};
     collect_notes(report, &rows.arena, &notes);
     if (format == TABLE_TEXT) {
         write_text(report, &totals, &notes, out);

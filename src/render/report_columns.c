@@ -174,7 +174,7 @@ void report_set_identity(struct table *table, size_t row, const struct frame_key
 static size_t column_of_figure(struct table *table, const struct profile *profile, const struct figure *figure)
 {
     const char *key = profile_text(profile, figure->name);
-    struct column spec = {key, NULL, COLUMN_AMOUNT, {profile_text(profile, figure->unit)}, .optional = true};
+    struct column spec = {key, nullptr, COLUMN_AMOUNT, {profile_text(profile, figure->unit)}, .optional = true};
     if (strcmp(spec.unit.name, "address") == 0)
         spec.kind = COLUMN_ADDRESS;
     size_t column = table_find_column(table, key);
@@ -191,7 +191,7 @@ static size_t column_of_figure(struct table *table, const struct profile *profil
 void report_add_source_figures(struct table *table, const struct profile *profile, enum figure_owner kind,
                                const uint32_t *row_of_owner)
 {
-    CLEANUP(id_map_deinit) struct id_map columns = {0};
+    CLEANUP(id_map_deinit) struct id_map columns = {};
     vector_for_each (figure, &profile->figures) {
         if (figure->owner_kind != kind || row_of_owner[figure->owner] == NO_ID)
             continue;

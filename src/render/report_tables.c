@@ -4,9 +4,9 @@
 
 bool report_grouping(enum report_by by, enum grouping *out)
 {
-    static const enum grouping groupings[] = {
-        [BY_FUNCTION] = GROUP_FUNCTION, [BY_MODULE] = GROUP_MODULE,   [BY_FILE] = GROUP_FILE,
-        [BY_LINE] = GROUP_LINE,         [BY_ADDRESS] = GROUP_ADDRESS, [BY_SEGMENT] = GROUP_FUNCTION};
+    static const enum grouping groupings[] = {[BY_FUNCTION] = GROUP_FUNCTION, [BY_MODULE] = GROUP_MODULE,
+                                              [BY_FILE] = GROUP_FILE,         [BY_LINE] = GROUP_LINE,
+                                              [BY_ADDRESS] = GROUP_ADDRESS,   [BY_SEGMENT] = GROUP_FUNCTION};
     *out = groupings[by];
     return by != BY_THREAD && by != BY_PROCESS && by != BY_SEGMENT;
 }
@@ -95,8 +95,8 @@ static void keep_costliest(ranking *rows, size_t most)
 static uint32_t *add_ranked_rows(struct table *table, const struct report_scope *scope, const struct flat_profile *flat,
                                  const id_vector *listed, const struct row_filter *filter)
 {
-    AUTO_VECTOR ranking ranked = {0};
-    struct flat_row small = {0};
+    AUTO_VECTOR ranking ranked = {};
+    struct flat_row small = {};
     vector_for_each (key, listed) {
         const struct flat_row *row = &flat->rows[*key];
         if (filter->min_share > 0 && (double)row->self < filter->min_share * (double)scope->total) {
@@ -135,7 +135,7 @@ void report_table_fill_flat(struct table *table, const struct flat_profile *flat
     vector_for_each (figure, &keys->profile->figures)
         if (keys->grouping == GROUP_MODULE && figure->owner_kind == OWNER_MODULE)
             has_figures[figure->owner] = true;
-    AUTO_VECTOR id_vector listed = {0};
+    AUTO_VECTOR id_vector listed = {};
     for (uint32_t key = 0; key < flat->count; key++)
         if ((flat->rows[key].present || has_figures[key]) && key_passes(filter, keys, key))
             vector_push(&listed, key);
@@ -202,10 +202,10 @@ static void set_owner(struct table *table, size_t row, const struct profile *pro
 static void fill_owners(struct table *table, const struct profile *profile, uint16_t metric, enum figure_owner kind,
                         const struct row_filter *filter)
 {
-    CLEANUP(flat_profile_deinit) struct flat_profile flat = {0};
+    CLEANUP(flat_profile_deinit) struct flat_profile flat = {};
     owner_costs_init(&flat, profile, metric, kind);
     struct report_scope scope = {profile, metric, .has_totals = flat.has_totals};
-    AUTO_VECTOR id_vector listed = {0};
+    AUTO_VECTOR id_vector listed = {};
     for (uint32_t id = 0; id < flat.count; id++) {
         scope.total = cost_add(scope.total, flat.rows[id].self);
         scope.has_samples |= flat.rows[id].samples > 0;

@@ -60,7 +60,7 @@ static void keep_costliest(struct table *table, size_t count)
 {
     if (count == 0)
         return;
-    AUTO_FREE uint64_t *weights = memory_resize(NULL, table->order.count, sizeof *weights);
+    AUTO_FREE uint64_t *weights = memory_resize(nullptr, table->order.count, sizeof *weights);
     for (size_t row = 0; row < table->order.count; row++)
         weights[row] = cost_distance(table_cell(table, row, REPORT_TOTAL)->number, 0);
     table_keep_heaviest(table, weights, count);
@@ -141,7 +141,7 @@ static struct visit add_node_rows(const struct tree_filler *filler, struct visit
 static void add_subtrees(const struct tree_filler *filler, struct visit first)
 {
     const struct call_tree *tree = filler->tree;
-    AUTO_VECTOR VECTOR(struct visit) pending = {0};
+    AUTO_VECTOR VECTOR(struct visit) pending = {};
     vector_push(&pending, first);
     while (pending.count) {
         struct visit visit = pending.items[--pending.count];
@@ -231,11 +231,11 @@ void report_tree_fill_callers(struct table *table, const struct call_tree *tree,
 {
     struct tree_filler filler = begin_table(table, tree, options);
     table->columns.items[REPORT_SELF].spec.audience = FOR_SCRIPTS;
-    AUTO_VECTOR VECTOR(struct climber) climbers = {0};
+    AUTO_VECTOR VECTOR(struct climber) climbers = {};
     for (uint32_t id = TREE_ROOT_COUNT; id < tree->nodes.count; id++)
         if (tree->nodes.items[id].self)
             vector_push(&climbers, (struct climber){id, tree->nodes.items[id].key, tree->nodes.items[id].self});
-    AUTO_VECTOR party_vector pending = {0};
+    AUTO_VECTOR party_vector pending = {};
     if (climbers.count)
         push_parties(&filler, (struct party){climbers.items, climbers.count}, &pending);
 

@@ -3,14 +3,14 @@
 #include "render/report_tables.h"
 
 enum { SUMMARY_ROWS = 15, BRIEF_SHORTFALLS = 4, SUMMARY_WIDTH_IN_A_LOG = 120 };
-static const double SLIGHT_SHARE = 0.005;
+constexpr double SLIGHT_SHARE = 0.005;
 
 void summary_print_heading(const struct terminal *terminal, const struct profile *profile, uint16_t metric,
                            const struct quality *quality)
 {
     struct unit unit = unit_of_metric(profile, metric);
     const char *name = profile_text(profile, profile->metrics.items[metric].name);
-    AUTO_VECTOR struct buffer totals = {0};
+    AUTO_VECTOR struct buffer totals = {};
     buffer_printf(&totals, "%s ", quality->total ? format_amount(quality->total, unit).text : "No");
     bool unit_is_shown = strcmp(unit.name, "ns") == 0 || strcmp(unit.name, "bytes") == 0;
     if (*unit.name && !unit_is_shown && strcmp(unit.name, "count") != 0 && strcmp(unit.name, name) != 0)
@@ -21,8 +21,8 @@ void summary_print_heading(const struct terminal *terminal, const struct profile
                       quality->samples == 1 ? "" : "s");
 
     if (profile->run.command) {
-        AUTO_VECTOR struct buffer storage = {0};
-        AUTO_VECTOR struct buffer command = {0};
+        AUTO_VECTOR struct buffer storage = {};
+        AUTO_VECTOR struct buffer command = {};
         size_t width = terminal->width ? terminal->width : SUMMARY_WIDTH_IN_A_LOG;
         text_append_cut(&command, text_made_safe(profile_text(profile, profile->run.command), &storage), width, width);
         terminal_print(terminal, STYLE_BOLD, "%s", buffer_string(&command));
@@ -64,7 +64,7 @@ void summary_print_verdict(const struct terminal *terminal, const struct profile
                            const struct quality *quality, bool complete)
 {
     const struct run_facts *run = &profile->run;
-    AUTO_VECTOR struct buffer verdict = {0};
+    AUTO_VECTOR struct buffer verdict = {};
     if (quality->total == 0 && quality->samples == 0)
         buffer_printf(&verdict, "Nothing was measured here%s",
                       has_warning(profile) ? "" : ": the run was too short, or the selection too narrow");
@@ -100,7 +100,7 @@ void summary_print(const struct terminal *terminal, const struct profile *profil
 {
     struct terminal bounded = *terminal;
     bounded.width = terminal->width ? terminal->width : SUMMARY_WIDTH_IN_A_LOG;
-    CLEANUP(quality_deinit) struct quality quality = {0};
+    CLEANUP(quality_deinit) struct quality quality = {};
     quality_init(&quality, profile, 0);
     summary_print_heading(&bounded, profile, 0, &quality);
 
@@ -134,7 +134,7 @@ void summary_write_json_verdict(struct json *json, const struct profile *profile
     json_begin_array(json, "shortfalls");
     vector_for_each (shortfall, &quality->shortfalls) {
         json_break_line(json);
-        json_begin_object(json, NULL);
+        json_begin_object(json, nullptr);
         json_real(json, "share", shortfall->share);
         json_string(json, "cause", shortfall->cause);
         if (shortfall->cure)
@@ -148,6 +148,6 @@ void summary_write_json_verdict(struct json *json, const struct profile *profile
     json_break_line(json);
     json_begin_array(json, "notes");
     vector_for_each (note, &profile->notes)
-        json_string(json, NULL, profile_text(profile, note->text));
+        json_string(json, nullptr, profile_text(profile, note->text));
     json_end_array(json);
 }

@@ -6,9 +6,10 @@
 
 /* In pixels. The font is monospaced so that labels can be fitted without measuring them. */
 enum { WIDTH = 1200, MARGIN = 10, HEADER = 56, FOOTER = 34, ROW = 18, LABEL_PADDING = 3 };
-static const double CHARACTER_WIDTH = 6.63, NARROWEST_BOX = 0.5;
+constexpr double CHARACTER_WIDTH = 6.63;
+constexpr double NARROWEST_BOX = 0.5;
 /* Above the first rows, the picture ends where less than this share of a row is filled. */
-static const double THINNEST_ROW = 0.02;
+constexpr double THINNEST_ROW = 0.02;
 enum { FIRST_ROWS = 30, MOST_ROWS = 120, TITLE_COLUMNS = 130, TOOLTIP_COLUMNS = 300 };
 
 enum kind { KIND_OWN, KIND_INLINED, KIND_LIBRARY, KIND_KERNEL, KIND_RUNTIME, KIND_TRUNCATED, KIND_OTHER, KIND_COUNT };
@@ -87,7 +88,7 @@ static void add_subtree(struct graph *graph, uint32_t root, struct box base)
 /* One thin, tall tower would otherwise make the picture mostly blank. */
 static void trim_towers(struct graph *graph)
 {
-    double filled[MOST_ROWS] = {0};
+    double filled[MOST_ROWS] = {};
     vector_for_each (box, &graph->boxes)
         filled[box->row] += box->width / WIDTH;
     for (; graph->row_count > FIRST_ROWS && filled[graph->row_count - 1] < THINNEST_ROW; graph->row_count--)
@@ -119,11 +120,11 @@ static void lay_out(struct graph *graph)
 /* A C++ or Rust name loses its least telling parts, and other text its end. */
 static void write_fitted(FILE *out, const char *name, size_t columns)
 {
-    AUTO_VECTOR struct buffer fitted = {0};
+    AUTO_VECTOR struct buffer fitted = {};
     if (strstr(name, "::")) {
         text_append_symbol(&fitted, name, columns);
     } else {
-        AUTO_VECTOR struct buffer safe = {0};
+        AUTO_VECTOR struct buffer safe = {};
         text_append_safe(&safe, name);
         text_append_cut(&fitted, buffer_string(&safe), columns, columns);
     }
@@ -170,7 +171,7 @@ static void write_header(FILE *out, const struct graph *graph)
 
 static void write_legend(FILE *out, const struct graph *graph, uint32_t top)
 {
-    bool used[KIND_COUNT] = {0};
+    bool used[KIND_COUNT] = {};
     vector_for_each (box, &graph->boxes)
         used[box->kind] = true;
     double left = MARGIN;
@@ -185,7 +186,7 @@ static void write_legend(FILE *out, const struct graph *graph, uint32_t top)
 
 void svg_write_flame_graph(struct profile *profile, uint16_t metric, FILE *out)
 {
-    CLEANUP(call_tree_deinit) struct call_tree tree = {0};
+    CLEANUP(call_tree_deinit) struct call_tree tree = {};
     call_tree_init(&tree, profile, metric, GROUP_FUNCTION);
     call_tree_order_children(&tree, true);
     struct graph graph = {&tree};

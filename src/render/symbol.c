@@ -10,7 +10,7 @@ static size_t end_of_first_scope(const char *text)
     for (size_t at = 0; text[at] && !(depth == 0 && strncmp(text + at, "operator", 8) == 0); at++) {
         if (depth == 0 && strncmp(text + at, "::", 2) == 0)
             return at + 2;
-        depth += strchr("<({[", text[at]) != NULL;
+        depth += strchr("<({[", text[at]) != nullptr;
         depth -= depth && strchr(">)}]", text[at]);
     }
     return 0;
@@ -18,7 +18,7 @@ static size_t end_of_first_scope(const char *text)
 
 void text_append_symbol(struct buffer *out, const char *name, size_t width)
 {
-    AUTO_VECTOR struct buffer safe = {0};
+    AUTO_VECTOR struct buffer safe = {};
     text_append_safe(&safe, name);
     name_shorten(&safe, width);
     const char *text = buffer_string(&safe);

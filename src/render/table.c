@@ -39,7 +39,7 @@ struct cell *table_cell(struct table *table, size_t row, size_t column)
 {
     struct table_column *target = &table->columns.items[column];
     while (target->cells.count <= row)
-        vector_push(&target->cells, (struct cell){0});
+        vector_push(&target->cells, (struct cell){});
     return &target->cells.items[row];
 }
 
@@ -74,7 +74,7 @@ void table_append_rows(struct table *table, const struct table *other, const cha
 {
     size_t label_column = table_find_column(table, label_key);
     if (label_column == SIZE_MAX)
-        label_column = table_add_column(table, (struct column){label_key, NULL, COLUMN_TEXT});
+        label_column = table_add_column(table, (struct column){label_key, nullptr, COLUMN_TEXT});
     for (size_t i = 0; i < table_written_rows(other); i++) {
         size_t row = table_add_row(table);
         table_set_text(table, row, label_column, label);
@@ -121,9 +121,9 @@ struct error *table_sort(struct table *table, const char *key)
         *hyphen = '_';
     size_t column = table_find_column(table, wanted);
     if (table->order.count == 0 && column != SIZE_MAX)
-        return NULL;
+        return nullptr;
     if (column == SIZE_MAX || table->columns.items[column].cells.count == 0) {
-        AUTO_VECTOR struct buffer keys = {0};
+        AUTO_VECTOR struct buffer keys = {};
         vector_for_each (known, &table->columns)
             if (known->spec.audience != FOR_PEOPLE && (known->cells.count || !table->order.count))
                 buffer_printf(&keys, "%s%s", keys.count ? ", " : "", known->spec.key);
@@ -137,7 +137,7 @@ struct error *table_sort(struct table *table, const char *key)
         position[table->order.items[i]] = i;
     qsort_r(table->order.items, table->order.count, sizeof *table->order.items, compare_rows,
             &(struct sorting){&table->columns.items[column], position});
-    return NULL;
+    return nullptr;
 }
 
 static int compare_falling(const void *a, const void *b)
@@ -149,7 +149,7 @@ void table_keep_heaviest(struct table *table, const uint64_t *weights, size_t co
 {
     if (count == 0 || table->order.count <= count)
         return;
-    AUTO_FREE uint64_t *sorted = memory_resize(NULL, table->order.count, sizeof *sorted);
+    AUTO_FREE uint64_t *sorted = memory_resize(nullptr, table->order.count, sizeof *sorted);
     memcpy(sorted, weights, table->order.count * sizeof *sorted);
     qsort(sorted, table->order.count, sizeof *sorted, compare_falling);
     uint64_t lightest = sorted[count - 1];
@@ -185,7 +185,7 @@ static void write_json_rows(const struct table *table, struct json *json)
 {
     for (size_t i = 0; i < table_written_rows(table); i++) {
         json_break_line(json);
-        json_begin_object(json, NULL);
+        json_begin_object(json, nullptr);
         table_write_json_members(table, table->order.items[i], json);
         json_end_object(json);
     }
@@ -200,7 +200,7 @@ void table_write_json(const struct table *table, struct json *json, const char *
 
 static void write_csv_text(FILE *out, const char *text)
 {
-    AUTO_VECTOR struct buffer storage = {0};
+    AUTO_VECTOR struct buffer storage = {};
     /* A spreadsheet would run these as formulas. */
     char first = text[strspn(text, " ")];
     bool is_formula = first && strchr("=+-@", first);
@@ -305,7 +305,7 @@ void table_stream_json(table_filler *fill, void *context, struct json *json, con
 
 void table_stream_csv(table_filler *fill, void *context, FILE *out)
 {
-    struct table_stream stream = {0};
+    struct table_stream stream = {};
     pour(fill, context, &stream);
     stream.csv = out;
     pour(fill, context, &stream);

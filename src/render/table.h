@@ -24,7 +24,7 @@ enum column_audience { FOR_ALL, FOR_PEOPLE, FOR_SCRIPTS };
 
 struct column {
     const char *key;   /* In JSON and CSV, and for sorting. */
-    const char *title; /* For people; NULL takes the key. */
+    const char *title; /* For people; null takes the key. */
     enum column_kind kind;
     struct unit unit;
     enum column_audience audience;
@@ -63,10 +63,10 @@ static inline bool column_holds_text(enum column_kind kind)
     return kind == COLUMN_TEXT || kind == COLUMN_SYMBOL || kind == COLUMN_PATH;
 }
 
-/* NULL when the cell is not set. */
+/* Null when the cell is not set. */
 static inline const struct cell *column_cell(const struct table_column *column, size_t row)
 {
-    return row < column->cells.count && column->cells.items[row].present ? &column->cells.items[row] : NULL;
+    return row < column->cells.count && column->cells.items[row].present ? &column->cells.items[row] : nullptr;
 }
 
 static inline size_t table_written_rows(const struct table *table)
@@ -85,7 +85,7 @@ size_t table_add_row(struct table *table);
 struct cell *table_cell(struct table *table, size_t row, size_t column);
 void table_deinit(struct table *table);
 
-/* Text is borrowed; NULL or "" leaves the cell unset. */
+/* Text is borrowed; null or "" leaves the cell unset. */
 void table_set_text(struct table *table, size_t row, size_t column, const char *text);
 void table_set_number(struct table *table, size_t row, size_t column, int64_t number);
 void table_set_real(struct table *table, size_t row, size_t column, double real);

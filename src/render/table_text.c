@@ -73,7 +73,7 @@ static void format_cell(struct buffer *out, const struct table *table, const str
     } else if (spec->kind == COLUMN_PATH) {
         text_append_path(out, cell->text, width);
     } else if (spec->kind == COLUMN_TEXT) {
-        AUTO_VECTOR struct buffer storage = {0};
+        AUTO_VECTOR struct buffer storage = {};
         text_append_cut(out, text_made_safe(cell->text, &storage), width, width);
     } else {
         buffer_append_string(out, format_number(spec, cell).text);
@@ -82,7 +82,7 @@ static void format_cell(struct buffer *out, const struct table *table, const str
 
 static void place_columns(const struct table *table, bool text_columns, layout *placed)
 {
-    AUTO_VECTOR struct buffer cell = {0};
+    AUTO_VECTOR struct buffer cell = {};
     bool needs_indent = table->depths.count > 0;
     vector_for_each (column, &table->columns) {
         if (column->spec.audience == FOR_SCRIPTS || column_holds_text(column->spec.kind) != text_columns)
@@ -142,7 +142,7 @@ static void fit_columns(layout *placed, size_t width, struct buffer *dropped)
         column->width = column->is_text ? MIN(column->width, width) : column->width;
     /* The widest text gives up a column at a time, with names counting half. */
     while (line_width(placed, FIT_WHOLE) > width) {
-        struct placed_column *widest = NULL;
+        struct placed_column *widest = nullptr;
         size_t most = 0;
         vector_for_each (column, placed) {
             size_t claim = column->width * (column->column->spec.kind == COLUMN_SYMBOL ? 1 : 2);
@@ -179,7 +179,7 @@ static size_t unbounded_room(const struct placed_column *placed)
 /* Row NO_ID is the header. */
 static void write_line(const struct table *table, const layout *placed, uint32_t row, const struct terminal *terminal)
 {
-    AUTO_VECTOR struct buffer cell = {0};
+    AUTO_VECTOR struct buffer cell = {};
     size_t owed_spaces = 0; /* Held back, so that no line ends in spaces. */
     vector_for_each (column, placed) {
         size_t room = terminal->width ? column->width : unbounded_room(column);
@@ -205,10 +205,10 @@ void table_write_text(const struct table *table, const struct terminal *terminal
 {
     if (table->order.count == 0)
         return;
-    AUTO_VECTOR layout placed = {0};
+    AUTO_VECTOR layout placed = {};
     place_columns(table, false, &placed);
     place_columns(table, true, &placed);
-    AUTO_VECTOR struct buffer dropped = {0};
+    AUTO_VECTOR struct buffer dropped = {};
     if (terminal->width)
         fit_columns(&placed, terminal->width, &dropped);
     write_line(table, &placed, NO_ID, terminal);
@@ -233,7 +233,7 @@ void table_write_fields(const struct table *table, size_t row, const struct term
     vector_for_each (column, &table->columns)
         if (is_for_people(column))
             label_width = MAX(label_width, MIN(strlen(title_of(&column->spec)), WIDEST_LABEL));
-    AUTO_VECTOR struct buffer cell = {0};
+    AUTO_VECTOR struct buffer cell = {};
     vector_for_each (column, &table->columns) {
         if (!is_for_people(column))
             continue;
@@ -246,7 +246,7 @@ void table_write_fields(const struct table *table, size_t row, const struct term
 
 void markdown_write_text(const char *text, FILE *out)
 {
-    AUTO_VECTOR struct buffer safe = {0};
+    AUTO_VECTOR struct buffer safe = {};
     text_append_safe(&safe, text);
     if (safe.count == 0)
         return;

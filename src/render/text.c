@@ -26,8 +26,8 @@ struct terminal terminal_of(FILE *out)
         terminal.colour = !is_set("NO_COLOR") && !(type && strcmp(type, "dumb") == 0);
     }
     const char *columns = getenv("COLUMNS");
-    if (columns && strtol(columns, NULL, 10) > 0)
-        terminal.width = (unsigned)strtol(columns, NULL, 10);
+    if (columns && strtol(columns, nullptr, 10) > 0)
+        terminal.width = (unsigned)strtol(columns, nullptr, 10);
     if (terminal.width)
         terminal.width = MAX(terminal.width, NARROWEST_TERMINAL);
     return terminal;
@@ -40,14 +40,14 @@ void terminal_print(const struct terminal *terminal, enum text_style style, cons
     /* A dump has millions of lines, and nearly all fit here. */
     char line[1024];
     va_list arguments;
-    va_start(arguments, format);
+    va_start(arguments);
     int size = vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    va_start(arguments, format);
-    AUTO_FREE char *long_line = (size_t)size < sizeof line ? NULL : memory_vprintf(format, arguments);
+    va_start(arguments);
+    AUTO_FREE char *long_line = (size_t)size < sizeof line ? nullptr : memory_vprintf(format, arguments);
     va_end(arguments);
 
-    AUTO_VECTOR struct buffer storage = {0};
+    AUTO_VECTOR struct buffer storage = {};
     const char *safe = text_made_safe(long_line ? long_line : line, &storage);
     if (terminal->colour && style != STYLE_PLAIN)
         fprintf(terminal->out, "\033[%sm%s\033[m", codes[style], safe);
@@ -78,13 +78,13 @@ void terminal_print_wrapped(const struct terminal *terminal, enum text_style sty
 
 static locale_t utf8_locale;
 
-static void load_utf8_locale(void)
+static void load_utf8_locale()
 {
     utf8_locale = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
 }
 
 /* Names are taken as UTF-8 whatever the user's locale. Returns the locale to go back to. */
-static locale_t use_utf8_locale(void)
+static locale_t use_utf8_locale()
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_utf8_locale);
@@ -98,7 +98,7 @@ size_t utf8_decode(struct bytes text, uint32_t *code_point)
         return 1;
     wchar_t wide = 0;
     locale_t previous = use_utf8_locale();
-    size_t size = mbrtowc(&wide, (const char *)text.data, text.size, &(mbstate_t){0});
+    size_t size = mbrtowc(&wide, (const char *)text.data, text.size, &(mbstate_t){});
     uselocale(previous);
     *code_point = (uint32_t)wide;
     return size > 4 || *code_point > 0x10ffff ? 0 : size;
@@ -197,7 +197,7 @@ void text_append_cut(struct buffer *out, const char *safe, size_t width, size_t 
 
 void text_append_path(struct buffer *out, const char *path, size_t width)
 {
-    AUTO_VECTOR struct buffer storage = {0};
+    AUTO_VECTOR struct buffer storage = {};
     text_append_cut(out, text_made_safe(path, &storage), width, 0);
 }
 
@@ -227,7 +227,7 @@ struct short_text format_fixed(int64_t value, unsigned decimals)
 
 static struct short_text with_separators(const char *number)
 {
-    struct short_text result = {0};
+    struct short_text result = {};
     size_t sign = number[0] == '-', integer_end = strcspn(number, "."), length = 0;
     for (size_t i = 0; number[i]; i++) {
         if (i > sign && i < integer_end && (integer_end - i) % 3 == 0)

@@ -91,7 +91,7 @@ static bool grow_index(struct context_tree *tree, const struct context_memory *m
 /* A block with room for a node, or 0. Blocks start small, since most threads have few contexts. */
 static uint32_t open_block(struct context_tree *tree, const struct context_memory *memory)
 {
-    struct context_block *last = tree->last_block ? context_at(memory, tree->last_block) : NULL;
+    struct context_block *last = tree->last_block ? context_at(memory, tree->last_block) : nullptr;
     if (last && last->count < last->capacity)
         return tree->last_block;
     uint32_t size = last ? MIN(last->size * 2, CONTEXT_LARGEST_BLOCK) : FIRST_BLOCK_SIZE;

@@ -8,10 +8,10 @@
 #include "base/macros.h"
 
 /* Ids below this are roots, which are not nodes: the values of enum stack_end. */
-#define CONTEXT_ROOT_COUNT 16
+constexpr int CONTEXT_ROOT_COUNT = 16;
 /* An id is an offset into the memory, in these units. */
-#define CONTEXT_ID_UNIT 8
-#define CONTEXT_LARGEST_BLOCK (1 << 16)
+constexpr int CONTEXT_ID_UNIT = 8;
+constexpr int CONTEXT_LARGEST_BLOCK = 1 << 16;
 
 enum context_kind {
     CONTEXT_WHOLE,       /* Its parent is its caller's context. */

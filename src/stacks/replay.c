@@ -62,7 +62,7 @@ static bool back_into_tail_chain(struct replay_thread *thread, const struct repl
         else if (frames[index].kind != FRAME_METHOD)
             return false;
     }
-    frames_replace(thread, dropped, NULL);
+    frames_replace(thread, dropped, nullptr);
     return true;
 }
 
@@ -98,7 +98,7 @@ static bool return_to(struct replay_thread *thread, const struct replay_block *b
     struct fiber *fiber = &thread->fiber;
     size_t owner = owner_frame(fiber, fiber->frames.count - 1);
     fiber->last = fiber->frames.items[owner].site;
-    frames_replace(thread, owner, NULL);
+    frames_replace(thread, owner, nullptr);
     return jump(thread, block, sp); /* A call that ends its function returns into the next. */
 }
 
@@ -177,7 +177,7 @@ static bool jump_far(struct replay_thread *thread, const struct replay_block *bl
 
 static void push_callee(struct replay_thread *thread, const struct replay_block *block, uint32_t sp, bool interrupts)
 {
-    struct replay_frame frame = {0};
+    struct replay_frame frame = {};
     fill_callee(&frame, thread->fiber.last, thread->fiber.last_sp, block, sp);
     if (interrupts) {
         frame.kind = FRAME_INTERRUPT;

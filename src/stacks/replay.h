@@ -17,7 +17,7 @@ struct replay_function;
 
 /* Code. */
 
-enum replay_role {
+enum replay_role : uint8_t {
     ROLE_FROM_SYMBOL,
     ROLE_FUNCTION,
     ROLE_STUB,  /* A PLT entry, a veneer or a vector: the function that it leads to takes its place. */
@@ -48,7 +48,7 @@ struct replay_block {
     struct replay_function *function;
     uint32_t callee_key; /* The same for blocks of one function, and finer than `function` in stripped code. */
     uint32_t site;       /* Shared by blocks that end at the same place. */
-    uint8_t flow;        /* enum flow_kind */
+    enum flow_kind flow;
     bool direct, conditional;
     bool starts_function, starts_program;
     uint32_t id;
@@ -57,7 +57,7 @@ struct replay_block {
 
 /* Stacks. */
 
-enum replay_frame_kind {
+enum replay_frame_kind : uint8_t {
     FRAME_ROOT,
     FRAME_CALL,
     FRAME_TAIL,      /* Entered by a jump: it returns together with the frame beneath. */
@@ -67,13 +67,13 @@ enum replay_frame_kind {
 
 struct replay_frame {
     uint64_t return_address;          /* 0 if it has none. */
-    const struct replay_block *site;  /* The last block that ran in the frame beneath; NULL in a root or a method. */
+    const struct replay_block *site;  /* The last block that ran in the frame beneath; null in a root or a method. */
     const struct replay_block *entry; /* The first that ran in this one, or in a method's native frame. */
     uint64_t entry_clock;
     uint32_t entry_sp, site_sp;
     uint32_t method; /* The location of a FRAME_METHOD. */
     uint32_t context, edge;
-    uint8_t kind; /* enum replay_frame_kind */
+    enum replay_frame_kind kind;
     uint8_t tail_calls;
     bool selected;
     bool resolves_stub; /* It is the dynamic linker, on its way from a stub to the stub's target. */
@@ -81,7 +81,7 @@ struct replay_frame {
 
 /* Hears of each frame as it comes and goes, fibers' frames at each switch included. A frame that is pushed with no
  * call was there before: it was inherited, resumed or found on the way out. Both hooks run without the lock, with
- * the frame on top, so they may ask for replay_function_stack. Either may be NULL. */
+ * the frame on top, so they may ask for replay_function_stack. Either may be null. */
 struct replay_listener {
     void (*push)(void *context, const struct replay_frame *frame, size_t depth, bool is_call);
     void (*pop)(void *context, const struct replay_frame *frame, size_t depth);
@@ -108,7 +108,7 @@ struct replay *replay_create(struct profile *profile, const struct replay_option
 bool replay_name_ahead(struct replay *replay);
 /* Closes every frame, names the locations, and adds counts, calls and each thread's deepest stack to the profile. */
 void replay_finish(struct replay *replay);
-void replay_destroy(struct replay *replay); /* Accepts NULL. Destroys its threads. */
+void replay_destroy(struct replay *replay); /* Accepts null. Destroys its threads. */
 /* For a source that uses the profile while threads are replaying. The lock is recursive. */
 void replay_lock(struct replay *replay);
 void replay_unlock(struct replay *replay);
@@ -126,7 +126,7 @@ uint32_t replay_frame_location(struct replay *replay, const struct replay_frame 
 struct replay_thread *replay_thread_create(struct replay *replay, enum stack_end root);
 /* A child that goes on from where its parent is, with its clock, and with its stacks or only the innermost frame. */
 struct replay_thread *replay_thread_fork(const struct replay_thread *parent, bool innermost_only);
-/* Call before its first block; a thread that is never started leaves nothing. `listener` may be NULL. */
+/* Call before its first block; a thread that is never started leaves nothing. `listener` may be null. */
 void replay_thread_start(struct replay_thread *thread, uint32_t profile_thread, const struct replay_listener *listener);
 /* Closes every frame, after an exit, an exec or a gap. Any further block starts a stack under `root`. */
 void replay_restart(struct replay_thread *thread, enum stack_end root);
@@ -141,13 +141,13 @@ struct replay_event {
 };
 
 /* replay_step for many events. `blocks` has `mask` + 1 entries, which other threads may set atomically. Stops at an
- * event whose entry is NULL, and returns how many it took. */
+ * event whose entry is null, and returns how many it took. */
 size_t replay_run(struct replay_thread *thread, const struct replay_event *events, size_t count,
                   const struct replay_block *const *blocks, uint32_t mask);
 /* Of the block that was last stepped, only this prefix ran. */
 void replay_cut_short(struct replay_thread *thread, const struct replay_block *prefix);
 
-/* The last block, or NULL. After replay_resume, the one that was interrupted. */
+/* The last block, or null. After replay_resume, the one that was interrupted. */
 const struct replay_block *replay_last_block(const struct replay_thread *thread, uint32_t *sp);
 /* Whether the last block's own instructions can have led here. */
 bool replay_can_reach(const struct replay_thread *thread, const struct replay_block *block, uint32_t sp);

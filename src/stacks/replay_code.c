@@ -5,7 +5,7 @@
 #include "stacks/replay_internal.h"
 
 /* Contexts and pages of counters each take one. In all they cost about 300 bytes, the finished profile included. */
-#define DEFAULT_MAX_CONTEXTS 3000000
+constexpr int DEFAULT_MAX_CONTEXTS = 3000000;
 
 struct replay *replay_create(struct profile *profile, const struct replay_options *options)
 {
@@ -42,7 +42,7 @@ void replay_destroy(struct replay *replay)
     id_map_deinit(&replay->sites);
     id_map_deinit(&replay->inferred_blocks);
     id_map_deinit(&replay->inferred_entries);
-    replay->profile->inferred_entries = NULL;
+    replay->profile->inferred_entries = nullptr;
     id_map_deinit(&replay->lineless_sites);
     arena_deinit(&replay->arena);
     free(replay);
@@ -87,7 +87,7 @@ static bool find_symbol(struct binary *binary, uint64_t elf_addr, struct symbol 
 /* The same for a function and its cold part. */
 static uint64_t name_key(uint32_t module, const struct symbol *symbol)
 {
-    const char *suffix = symbol->flags & SYMBOL_COLD ? strstr(symbol->name, ".cold") : NULL;
+    const char *suffix = symbol->flags & SYMBOL_COLD ? strstr(symbol->name, ".cold") : nullptr;
     struct bytes name = bytes_of_string(symbol->name);
     return hash_pair(module, hash_bytes(suffix ? bytes_slice(name, 0, (size_t)(suffix - symbol->name)) : name));
 }
@@ -96,7 +96,7 @@ static struct replay_function *add_function(struct replay *replay, const struct 
                                             const struct symbol *symbol)
 {
     const struct replay_options *options = &replay->options;
-    const char *name = symbol ? symbol->name : NULL;
+    const char *name = symbol ? symbol->name : nullptr;
     bool is_stub = symbol && ((symbol->flags & (SYMBOL_PLT | SYMBOL_VENEER)) || has_stub_name(name));
     struct replay_function *function = arena_allocate(&replay->arena, sizeof *function);
     *function = (struct replay_function){
@@ -105,8 +105,8 @@ static struct replay_function *add_function(struct replay *replay, const struct 
         .role = (uint8_t)(code->role ? code->role
                           : is_stub  ? ROLE_STUB
                                      : ROLE_FUNCTION),
-        .has_entry = symbol != NULL,
-        .has_name = name != NULL,
+        .has_entry = symbol != nullptr,
+        .has_name = name != nullptr,
         .in_kernel = replay->profile->modules.items[code->module].kind == MODULE_KERNEL,
         .in_dynamic_linker = strncmp(profile_module_name(replay->profile, code->module), "ld-", 3) == 0,
         .selected = !options->selects || (name && !is_stub && options->selects(options->context, name)),
@@ -125,7 +125,9 @@ static struct replay_function *find_function(struct replay *replay, const struct
                                              struct binary *binary, uint64_t elf_addr)
 {
     struct symbol found;
-    const struct symbol *symbol = code->symbol ? code->symbol : find_symbol(binary, elf_addr, &found) ? &found : NULL;
+    const struct symbol *symbol = code->symbol                            ? code->symbol
+                                  : find_symbol(binary, elf_addr, &found) ? &found
+                                                                          : nullptr;
     uint64_t key = module_base(code->module) + (symbol ? symbol->elf_addr : (1ULL << 48) - 1);
     uint32_t id = id_map_find(&replay->functions_by_address, key);
     /* A cold part is first reached from its function, which is therefore known. */
@@ -156,11 +158,11 @@ static struct bytes decode_sizes(struct replay *replay, const struct replay_code
 
 static struct instruction_flow decode_ending(const struct replay_code *code, uint64_t elf_addr)
 {
-    struct instruction_flow last = {0}, before = {0};
+    struct instruction_flow last = {}, before = {};
     size_t count = code->sizes.size;
     size_t at = count ? code->bytes.size - code->sizes.data[count - 1] : 0;
     if (!count || !isa_decode_flow(code->isa, bytes_slice(code->bytes, at, SIZE_MAX), elf_addr + at, &last))
-        return (struct instruction_flow){0};
+        return (struct instruction_flow){};
     if (count > 1 && last.kind == FLOW_JUMP &&
         isa_decode_flow(code->isa, bytes_slice(code->bytes, at - code->sizes.data[count - 2], SIZE_MAX), 0, &before) &&
         before.links_next)
@@ -182,7 +184,7 @@ static struct replay_block *add_block(struct replay *replay, const struct replay
     uint64_t elf_addr = code->offset, base = module_base(code->module);
     if (binary && !replay->profile->modules.items[code->module].offsets_are_addresses &&
         !binary_address_of_offset(binary, code->offset, &elf_addr)) {
-        binary = NULL;
+        binary = nullptr;
         elf_addr = code->offset;
     }
     struct replay_code kept = {
@@ -191,7 +193,7 @@ static struct replay_block *add_block(struct replay *replay, const struct replay
         .isa = code->isa,
         .bytes = copy_bytes(replay, code->bytes),
         .sizes = code->sizes.size ? copy_bytes(replay, code->sizes) : decode_sizes(replay, code),
-        .disassembly = code->disassembly ? arena_copy(&replay->arena, bytes_of_string(code->disassembly)) : NULL,
+        .disassembly = code->disassembly ? arena_copy(&replay->arena, bytes_of_string(code->disassembly)) : nullptr,
     };
     struct instruction_flow flow = code->flow ? *code->flow : decode_ending(&kept, elf_addr);
     struct replay_function *function = find_function(replay, code, binary, elf_addr);
@@ -230,7 +232,7 @@ const struct replay_block *replay_block(struct replay *replay, const struct repl
     uint64_t hash = hash_pair(module_base(code->module) + code->offset, hash_bytes(code->bytes));
     replay_lock(replay);
     struct hash_probe probe = hash_probe_start(&replay->block_index, hash);
-    struct replay_block *block = NULL;
+    struct replay_block *block = nullptr;
     for (uint32_t id; !block && (id = hash_probe_next(&probe)) != NO_ID;) {
         const struct replay_code *known = &replay->blocks.items[id]->code;
         if (known->module == code->module && known->offset == code->offset && known->isa == code->isa &&
@@ -252,7 +254,7 @@ const struct replay_block *replay_block_prefix(struct replay *replay, const stru
     while (code.bytes.size < size && code.sizes.size < block->code.sizes.size)
         code.bytes.size += code.sizes.data[code.sizes.size++];
     struct symbol symbol = {.elf_addr = block->function->address - module_base(code.module)};
-    code.symbol = block->function->has_entry ? &symbol : NULL;
+    code.symbol = block->function->has_entry ? &symbol : nullptr;
     return replay_block(replay, &code);
 }
 
@@ -270,22 +272,22 @@ static void symbolize(struct replay *replay, const struct replay_block *block, u
 
 uint64_t replay_function_class(struct replay *replay, const struct replay_block *block)
 {
-    CLEANUP(symbolization_deinit) struct symbolization names = {0};
+    CLEANUP(symbolization_deinit) struct symbolization names = {};
     if (block->function->has_name)
         symbolize(replay, block, block->function->address, &names);
-    const char *linked = names.addresses.count ? names.addresses.items[0].symbol.name : NULL;
+    const char *linked = names.addresses.count ? names.addresses.items[0].symbol.name : nullptr;
     if (!linked)
         return block->callee_key;
     struct bytes base = symbol_base_name(linked);
     AUTO_FREE char *name = memory_printf("%.*s", (int)base.size, base.data), *shown = demangle(name);
-    const char *file = names.frames.count ? names.frames.items[0].declaration_file : NULL;
+    const char *file = names.frames.count ? names.frames.items[0].declaration_file : nullptr;
     return hash_pair(hash_pair(block->code.module, hash_bytes(bytes_of_string(shown ? shown : name))),
                      file ? hash_bytes(bytes_of_string(path_base_name(file))) : 0);
 }
 
 uint64_t replay_site_class(struct replay *replay, const struct replay_block *site)
 {
-    CLEANUP(symbolization_deinit) struct symbolization names = {0};
+    CLEANUP(symbolization_deinit) struct symbolization names = {};
     symbolize(replay, site, MAX(site->end - 1, site->address), &names);
     uint64_t class = hash_u64(site->function->has_entry ? site->function->address : site->end);
     const struct source_frame *frames = names.frames.items;
@@ -333,7 +335,7 @@ uint32_t replay_lineless_location(struct replay *replay, const struct replay_blo
     uint32_t exact = replay_site_location(replay, site);
     if (!profile->locations.items[exact].frame_count)
         profile_name_locations(profile);
-    AUTO_VECTOR VECTOR(struct frame) frames = {0};
+    AUTO_VECTOR VECTOR(struct frame) frames = {};
     for (uint32_t i = 0; i < profile->locations.items[exact].frame_count; i++) {
         struct frame frame = profile_frames_of(profile, &profile->locations.items[exact])[i];
         bool repeats = false;

@@ -39,7 +39,7 @@ void context_table_deinit(struct context_table *table)
     id_map_deinit(&table->families);
     id_map_deinit(&table->carries);
     free(table->recent_calls);
-    table->recent_calls = NULL;
+    table->recent_calls = nullptr;
 }
 
 /* `from` is a caller's activity, or the complement of an enum activity_kind. */

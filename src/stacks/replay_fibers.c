@@ -73,12 +73,12 @@ static bool holds_sp(const struct replay_frame *frame, const struct replay_frame
 /* How many frames stay when control lands in this block, or 0 if it cannot on this fiber. */
 static size_t landing_depth(const struct fiber *fiber, const struct replay_block *block, uint32_t sp, bool has_sp)
 {
-    const struct replay_frame *callee = NULL;
+    const struct replay_frame *callee = nullptr;
     /* Where calls push nothing, a frame that has pushed nothing yet looks like its caller. The caller is likelier. */
     size_t empty_frame = 0;
     for (size_t depth = fiber->frames.count; depth > 0; depth--) {
         const struct replay_frame *frame = &fiber->frames.items[depth - 1];
-        if (frame->entry->function == block->function && (has_sp ? holds_sp(frame, callee, sp) : callee != NULL)) {
+        if (frame->entry->function == block->function && (has_sp ? holds_sp(frame, callee, sp) : callee != nullptr)) {
             if (!has_sp || frame->entry_sp != sp)
                 return depth;
             empty_frame = MAX(empty_frame, depth);
@@ -107,7 +107,7 @@ static void keep_abandoned_fiber(struct replay_thread *thread, size_t depth)
     for (; depth < fiber->frames.count; depth++)
         vector_push(&kept.frames, fiber->frames.items[depth]);
     kept.frames.items[0].kind = FRAME_ROOT;
-    kept.frames.items[0].site = NULL;
+    kept.frames.items[0].site = nullptr;
     kept.frames.items[0].return_address = 0;
     store_fiber(thread, kept);
 }
@@ -192,7 +192,7 @@ void replay_switch_task(struct replay_thread *thread, const struct replay_block 
     uint32_t reach = may_be_new ? SMALLEST_TASK_STACK : BLOCK_SP_REACH;
     uint32_t own_distance = sp_distance(thread->fiber.last_sp, sp);
     uint32_t nearest = fiber_can_reach(&thread->fiber, block, sp) ? MIN(own_distance, reach) : reach;
-    struct fiber *best = NULL;
+    struct fiber *best = nullptr;
     vector_for_each (fiber, &thread->suspended) {
         if (fiber->frames.count && sp_distance(fiber->last_sp, sp) < nearest && fiber_can_reach(fiber, block, sp)) {
             nearest = sp_distance(fiber->last_sp, sp);

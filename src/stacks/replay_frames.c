@@ -5,7 +5,7 @@ struct replay_thread *replay_thread_create(struct replay *replay, enum stack_end
 {
     struct replay_thread *thread = memory_zeroed(1, sizeof *thread);
     thread->replay = replay;
-    thread->fiber.root = (uint8_t)root;
+    thread->fiber.root = root;
     thread->profile_thread = NO_ID;
     context_table_init(&thread->table);
     replay_lock(replay);
@@ -53,7 +53,7 @@ void replay_restart(struct replay_thread *thread, enum stack_end root)
 {
     frames_detach(thread, 0);
     fibers_deinit(thread);
-    thread->fiber = (struct fiber){.root = (uint8_t)root};
+    thread->fiber = (struct fiber){.root = root};
     thread->counting = false;
 }
 
@@ -112,7 +112,7 @@ void frames_append(struct replay_thread *thread, struct replay_frame frame)
         frame = *top_frame(fiber);
         frame.kind = FRAME_METHOD;
         frame.method = method;
-        frame.site = NULL;
+        frame.site = nullptr;
     }
     frame.selected = frame.entry->function->selected || (fiber->frames.count && top_frame(fiber)->selected);
     vector_push(&fiber->frames, frame);

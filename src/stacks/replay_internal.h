@@ -9,7 +9,7 @@
 struct replay_function {
     uint32_t id, module;
     uint64_t address, offset; /* Of its entry, if it `has_entry`. */
-    uint8_t role;             /* enum replay_role */
+    enum replay_role role;
     bool has_entry, has_name, in_kernel, in_dynamic_linker, selected;
     id_vector blocks; /* Their ids, by slot. Under the lock. */
 };
@@ -88,10 +88,10 @@ struct context_table {
 /* One stack of a thread. */
 struct fiber {
     VECTOR(struct replay_frame) frames;
-    const struct replay_block *last; /* NULL before the first block. */
+    const struct replay_block *last; /* Null before the first block. */
     uint32_t last_sp;
     uint32_t base_sp; /* Of its root, once it has been suspended. */
-    uint8_t root;     /* enum stack_end */
+    enum stack_end root;
     bool interrupted;
 };
 
@@ -169,7 +169,7 @@ void frames_detach(struct replay_thread *thread, size_t depth);
 void frames_append(struct replay_thread *thread, struct replay_frame frame);
 /* Drops the frames from `depth` up. */
 void frames_truncate(struct replay_thread *thread, size_t depth);
-/* Puts `replacement`, which may be NULL, in the place of the native frames from `depth` up. Methods stay open. */
+/* Puts `replacement`, which may be null, in the place of the native frames from `depth` up. Methods stay open. */
 void frames_replace(struct replay_thread *thread, size_t depth, const struct replay_frame *replacement);
 
 /* replay_fibers.c */

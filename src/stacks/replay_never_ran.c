@@ -10,7 +10,7 @@ struct evidence {
 
 static struct binary *own_binary(const struct profile *profile, uint32_t module)
 {
-    return profile->modules.items[module].kind == MODULE_PROGRAM ? profile->modules.items[module].binary : NULL;
+    return profile->modules.items[module].kind == MODULE_PROGRAM ? profile->modules.items[module].binary : nullptr;
 }
 
 static struct bytes source_name(const struct symbol *symbol)
@@ -27,7 +27,7 @@ static uint64_t name_key(uint32_t module, struct bytes name)
 static void gather(const struct profile *profile, struct evidence *evidence)
 {
     AUTO_FREE bool *was_inlined = memory_zeroed(profile->functions.count, sizeof *was_inlined);
-    struct symbol symbol = {0};
+    struct symbol symbol = {};
     uint32_t module = NO_ID;
     vector_for_each (location, &profile->locations) {
         struct binary *binary = own_binary(profile, location->module);
@@ -62,12 +62,12 @@ static bool has_run(const struct evidence *evidence, uint32_t module, const stru
 
 void replay_list_never_ran(struct profile *profile)
 {
-    struct evidence evidence = {0};
+    struct evidence evidence = {};
     gather(profile, &evidence);
     for (uint32_t module = 0; module < profile->modules.count; module++) {
         size_t count = 0;
         const struct symbol *symbols =
-            own_binary(profile, module) ? binary_symbols(own_binary(profile, module), &count) : NULL;
+            own_binary(profile, module) ? binary_symbols(own_binary(profile, module), &count) : nullptr;
         for (size_t i = 0; i < count; i++) {
             const struct symbol *symbol = &symbols[i];
             if (!symbol->name || (symbol->flags & (SYMBOL_PLT | SYMBOL_VENEER | SYMBOL_COLD)) ||

@@ -31,7 +31,7 @@ static uint32_t stack_in(struct replay_thread *thread, uint32_t context, uint32_
     uint32_t stack = profile_stack(profile, context_at(thread, context)->callers, location);
     if (thread->replay->options.methods_beneath)
         return stack;
-    AUTO_VECTOR id_vector methods = {0};
+    AUTO_VECTOR id_vector methods = {};
     for (; is_method(thread, context); context = context_at(thread, context)->parent)
         vector_push(&methods, edge_of(thread, context)->method);
     while (methods.count)
@@ -74,7 +74,7 @@ static uint32_t current_context(struct replay_thread *thread, bool of_functions)
     uint32_t current = thread->fiber.frames.items[thread->attached - 1].context;
     if (*stack_field(thread, current, of_functions) != NO_ID)
         return current;
-    AUTO_VECTOR id_vector path = {0};
+    AUTO_VECTOR id_vector path = {};
     for (uint32_t id = current; *stack_field(thread, id, of_functions) == NO_ID; id = context_at(thread, id)->parent)
         vector_push(&path, id);
     replay_lock(thread->replay);
@@ -180,8 +180,8 @@ bool replay_name_ahead(struct replay *replay)
 void replay_finish(struct replay *replay)
 {
     struct profile *profile = replay->profile;
-    AUTO_VECTOR VECTOR(struct replay_thread *) threads = {0};
-    AUTO_VECTOR id_vector callees = {0};
+    AUTO_VECTOR VECTOR(struct replay_thread *) threads = {};
+    AUTO_VECTOR id_vector callees = {};
     bool has_counts = false, has_merged = false;
     vector_for_each (thread, &replay->threads) {
         if ((*thread)->profile_thread == NO_ID)
@@ -195,7 +195,7 @@ void replay_finish(struct replay *replay)
                            (int64_t)(*thread)->deepest, true);
     }
 
-    CLEANUP(run_maker_deinit) struct run_maker runs = {0};
+    CLEANUP(run_maker_deinit) struct run_maker runs = {};
     if (has_counts || replay->options.lists_never_ran)
         replay_locate_instructions(replay);
     profile_name_locations(profile);

@@ -148,7 +148,7 @@ size_t replay_run(struct replay_thread *thread, const struct replay_event *event
         if (thread->counting && !thread->fiber.interrupted)
             done += run_batch(thread, events + done, MIN(count - done, BATCH), blocks, mask);
         const struct replay_block *block =
-            done < count ? __atomic_load_n(&blocks[events[done].block & mask], __ATOMIC_ACQUIRE) : NULL;
+            done < count ? __atomic_load_n(&blocks[events[done].block & mask], __ATOMIC_ACQUIRE) : nullptr;
         if (!block)
             break;
         replay_step(thread, block, events[done++].sp);

@@ -16,7 +16,7 @@ static void add_instructions(struct profile *profile, const struct replay_code *
         struct location *location = &profile->locations.items[id];
         size_t length = text ? strcspn(text, "\n") : 0;
         if (!known) {
-            location->isa = (uint8_t)code->isa;
+            location->isa = code->isa;
             location->code = profile_intern_bytes(profile, bytes);
             location->disassembly = profile_intern_bytes(profile, (struct bytes){(const uint8_t *)text, length});
         }
@@ -45,7 +45,7 @@ static uint32_t chain_of(struct run_maker *maker, struct id_map *chains, uint32_
 void run_maker_init(struct run_maker *maker, struct replay *replay)
 {
     maker->replay = replay;
-    struct id_map chains = {0};
+    struct id_map chains = {};
     uint32_t next = 0;
     vector_for_each (block, &maker->replay->blocks) {
         vector_push(&maker->first_piece, (uint32_t)maker->pieces.count);
@@ -88,7 +88,7 @@ static uint32_t run_of(struct run_maker *maker, const struct piece_group *group)
     uint32_t location = id_map_find(&maker->runs, group->hash);
     if (location != NO_ID)
         return location;
-    AUTO_FREE uint32_t *parts = memory_resize(NULL, group->instruction_count, sizeof *parts);
+    AUTO_FREE uint32_t *parts = memory_resize(nullptr, group->instruction_count, sizeof *parts);
     uint32_t *start = parts + group->instruction_count;
     for (uint32_t id = group->last_member; id != NO_ID; id = maker->members.items[id].previous) {
         const struct piece *piece = &maker->pieces.items[maker->members.items[id].piece];

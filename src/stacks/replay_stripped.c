@@ -3,7 +3,7 @@
 #include "stacks/replay_internal.h"
 
 /* In `inferred_blocks`; above the id of any block. */
-#define OWN_ENTRY (NO_ID - 1)
+constexpr uint32_t OWN_ENTRY = NO_ID - 1;
 
 static uint64_t key_of(const struct replay_block *block, uint64_t address)
 {

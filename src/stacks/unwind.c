@@ -75,7 +75,7 @@ static const struct unwind_rule *accept_address(struct unwinder *unwinder, const
 {
     const struct unwind_rule *rule = unwind_rules_find(&unwinder->rules, context, runtime_addr, is_return);
     if (!rule || rule->flags & refused_flags)
-        return NULL;
+        return nullptr;
     vector_push(&unwinder->locations, rule->location);
     return rule;
 }
@@ -125,6 +125,6 @@ struct unwound_stack unwinder_check_chain(struct unwinder *unwinder, struct unwi
 {
     struct rule_context context = unwinder_context(unwinder, moment, chain->isa);
     unwinder->locations.count = 0;
-    enum stack_end end = unwinder_follow_chain(unwinder, &context, chain, 0, (struct unwind_rule){0});
+    enum stack_end end = unwinder_follow_chain(unwinder, &context, chain, 0, (struct unwind_rule){});
     return unwinder_finish(unwinder, moment, chain->runtime_addrs[0], end);
 }

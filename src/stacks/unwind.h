@@ -31,7 +31,7 @@ struct unwind_registers unwind_registers_from_perf(enum isa isa, uint64_t mask, 
 struct unwind_memory {
     uint64_t runtime_addr; /* Of the copy's first byte. */
     struct bytes copy;
-    const struct unwind_memory *other; /* A copy of another stack that the walk may lead to, or NULL. */
+    const struct unwind_memory *other; /* A copy of another stack that the walk may lead to, or null. */
     /* Optional: the pc, then the return address of each frame record from fp on, as they were at the same moment. */
     const uint64_t *fp_chain;
     size_t fp_chain_count;
@@ -62,7 +62,7 @@ struct call_chain {
 struct unwinder;
 
 struct unwinder *unwinder_create(struct process_table *processes);
-void unwinder_destroy(struct unwinder *unwinder); /* Accepts NULL. */
+void unwinder_destroy(struct unwinder *unwinder); /* Accepts null. */
 
 /* Call when the profile's stacks have been dropped or renumbered. */
 void unwinder_forget_stacks(struct unwinder *unwinder);

@@ -12,7 +12,7 @@ const struct unwind_cpu *unwind_cpu_of(enum isa isa)
     for (size_t i = 0; i < ARRAY_COUNT(cpus); i++)
         if (cpus[i].isa == isa)
             return &cpus[i];
-    return NULL;
+    return nullptr;
 }
 
 uint64_t unwind_registers_sp(const struct unwind_registers *registers)

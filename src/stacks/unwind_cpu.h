@@ -11,5 +11,5 @@ struct unwind_cpu {
     uint16_t signal_pc, signal_sp, signal_fp, signal_link;
 };
 
-/* NULL for a CPU that cannot be unwound. */
+/* Null for a CPU that cannot be unwound. */
 const struct unwind_cpu *unwind_cpu_of(enum isa isa);

@@ -43,7 +43,7 @@ static bool keeps_frame_record(const struct unwind_cpu *cpu, const struct unwind
 struct unwind_rule unwind_dwarf_compact(const struct unwind_cpu *cpu, Dwarf_Frame *row)
 {
     bool is_signal = false;
-    int return_column = dwarf_frame_info(row, NULL, NULL, &is_signal);
+    int return_column = dwarf_frame_info(row, nullptr, nullptr, &is_signal);
     Dwarf_Op *cfa;
     size_t cfa_count;
     struct register_rule return_address, fp, sp;

@@ -42,7 +42,7 @@ static const struct unwind_module *open_module(struct unwind_rules *rules, uint3
         if (module->binary) {
             profile_prefetch_module(rules->processes->profile, id);
             module->cfi = binary_cfi_create(module->binary);
-            module->is_go = binary_section_named(module->binary, ".go.buildinfo") != NULL;
+            module->is_go = binary_section_named(module->binary, ".go.buildinfo") != nullptr;
         }
     }
     return module;
@@ -53,23 +53,23 @@ static struct code_window segment_around(const struct binary *binary, uint64_t e
     vector_for_each (segment, &binary_layout(binary)->segments)
         if (elf_addr - segment->elf_addr < segment->file_size)
             return (struct code_window){segment->elf_addr, binary_bytes_at(binary, segment->elf_addr)};
-    return (struct code_window){0};
+    return (struct code_window){};
 }
 
-/* NULL when the location has no binary that holds it. */
+/* Null when the location has no binary that holds it. */
 static const struct unwind_module *open_site(struct unwind_rules *rules, uint32_t id, struct unwind_site *site)
 {
     struct profile *profile = rules->processes->profile;
     struct location location = profile->locations.items[id];
     const struct unwind_module *module = open_module(rules, location.module);
     if (!module->binary)
-        return NULL;
+        return nullptr;
     *site =
         (struct unwind_site){unwind_cpu_of(binary_isa(module->binary)), .is_return = location.kind == LOCATION_RETURN};
     site->address = location.offset - site->is_return;
     if (!profile->modules.items[location.module].offsets_are_addresses &&
         !binary_address_of_offset(module->binary, site->address, &site->address))
-        return NULL;
+        return nullptr;
     site->code = segment_around(module->binary, site->address);
     site->address += site->is_return;
     return module;
@@ -80,10 +80,10 @@ static struct code_window read_live_code(const struct process_table *processes, 
 {
     const struct mapping *mapping = process_table_find(processes, process, runtime_addr);
     if (!processes->is_live || !mapping)
-        return (struct code_window){0};
+        return (struct code_window){};
     uint64_t start = runtime_addr - MIN(runtime_addr - mapping->start, LIVE_CODE_BEFORE);
     struct iovec local = {storage, MIN(LIVE_CODE_SIZE, mapping->end - start)};
-    struct iovec remote = {(void *)start, local.iov_len}; /* NOLINT(performance-no-int-to-ptr) */
+    struct iovec remote = {(void *)start, local.iov_len};
     ssize_t size = process_vm_readv(processes->profile->processes.items[process].pid, &local, 1, &remote, 1, 0);
     return (struct code_window){start, {storage, size > 0 ? (size_t)size : 0}};
 }
@@ -133,7 +133,7 @@ const struct unwind_rule *unwind_rules_miss(struct unwind_rules *rules, const st
     const struct address_space *space = &processes->states.items[context->process].space;
     const struct mapping *mapping = address_space_find(space, runtime_addr - is_return);
     if (!mapping && !(mapping = address_space_find(space, runtime_addr)))
-        return NULL;
+        return nullptr;
     bool is_generated = mapping->module == processes->jit_module;
     enum location_kind kind = is_return ? LOCATION_RETURN : LOCATION_EXECUTING;
     uint32_t location =
@@ -155,12 +155,12 @@ const struct unwind_rule *unwind_rules_miss(struct unwind_rules *rules, const st
 Dwarf_Frame *unwind_rules_row(struct unwind_rules *rules, const struct unwind_rule *rule)
 {
     if (rule->flags & RULE_NO_TABLES || rule->kind == RULE_SIGNAL_CONTEXT)
-        return NULL;
+        return nullptr;
     uint32_t id = id_map_intern(&rules->rows_by_location, rule->location, (uint32_t)rules->rows.count);
     if (id == rules->rows.count) {
         struct unwind_site site;
         const struct unwind_module *module = open_site(rules, rule->location, &site);
-        vector_push(&rules->rows, module ? binary_cfi_row(module->cfi, site.address - site.is_return) : NULL);
+        vector_push(&rules->rows, module ? binary_cfi_row(module->cfi, site.address - site.is_return) : nullptr);
     }
     return rules->rows.items[id];
 }

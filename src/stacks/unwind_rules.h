@@ -4,7 +4,7 @@
 #include "binary/cfi.h"
 #include "stacks/unwind_cpu.h"
 
-enum rule_kind {
+enum rule_kind : uint8_t {
     RULE_UNRESOLVED,
     RULE_FROM_SP, /* The frame address is sp + cfa_offset. */
     RULE_FROM_FP,
@@ -30,9 +30,9 @@ struct unwind_rule {
     int16_t return_offset; /* From the frame address; 0 when it is still in the link register. */
     int16_t fp_offset;     /* From the frame address; 0 when fp is unchanged. */
     uint32_t location;     /* To show: a return address that no call left is shown as an executing one. */
-    uint8_t kind;          /* enum rule_kind */
-    uint8_t flags;         /* enum rule_flag */
-    uint8_t end;           /* enum stack_end, for RULE_STOP */
+    enum rule_kind kind;
+    uint8_t flags;      /* enum rule_flag */
+    enum stack_end end; /* For RULE_STOP. */
 };
 
 struct unwind_rule unwind_rule_stop(enum stack_end end);
@@ -43,7 +43,7 @@ struct unwind_rule unwind_rule_frameless(const struct unwind_cpu *cpu, int32_t r
 enum { RULE_CACHE_BITS = 14 };
 
 struct rule_cache_entry {
-    _Alignas(32) uint64_t runtime_addr;
+    alignas(32) uint64_t runtime_addr;
     uint32_t tag; /* The process's layout, and whether the address is a return address. */
     struct unwind_rule rule;
 };
@@ -60,7 +60,7 @@ struct unwind_rules {
 
 /* Where addresses are looked up. */
 struct rule_context {
-    const struct unwind_cpu *cpu; /* May be NULL. */
+    const struct unwind_cpu *cpu; /* May be null. */
     uint32_t process, layout;
     uint64_t time;
 };
@@ -71,7 +71,7 @@ void unwind_rules_deinit(struct unwind_rules *rules);
 const struct unwind_rule *unwind_rules_miss(struct unwind_rules *rules, const struct rule_context *context,
                                             uint64_t runtime_addr, bool is_return, struct rule_cache_entry *entry);
 
-/* NULL outside the process's executable memory. Valid until the next call. */
+/* Null outside the process's executable memory. Valid until the next call. */
 static inline const struct unwind_rule *
 unwind_rules_find(struct unwind_rules *rules, const struct rule_context *context, uint64_t runtime_addr, bool is_return)
 {
@@ -81,7 +81,7 @@ unwind_rules_find(struct unwind_rules *rules, const struct rule_context *context
     return unwind_rules_miss(rules, context, runtime_addr, is_return, entry);
 }
 
-/* The whole row of the unwind tables for a rule's location, owned by `rules`; NULL if it has none. */
+/* The whole row of the unwind tables for a rule's location, owned by `rules`; null if it has none. */
 Dwarf_Frame *unwind_rules_row(struct unwind_rules *rules, const struct unwind_rule *rule);
 /* What fp - sp is at the location, if its function's code shows that. */
 bool unwind_rules_frame_size(struct unwind_rules *rules, uint32_t location, int32_t *size);

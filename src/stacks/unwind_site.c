@@ -6,7 +6,7 @@ enum { NEAR_ENTRY = 2048, LARGEST_STUB = 64, PROLOGUE_REACH = 8192, PROLOGUE_GAP
 
 struct unwind_rule unwind_rule_stop(enum stack_end end)
 {
-    return (struct unwind_rule){.kind = RULE_STOP, .end = (uint8_t)end};
+    return (struct unwind_rule){.kind = RULE_STOP, .end = end};
 }
 
 struct unwind_rule unwind_rule_framed(const struct unwind_cpu *cpu)
@@ -151,7 +151,7 @@ static bool is_program_entry(const struct unwind_module *module, const struct un
         return (is_program || binary_section_named(binary, ".dynamic")) &&
                scan_is_in_entry_stub(site->cpu, site->code, layout->entry, instruction);
     /* Usually the tables mark the entry themselves, which saves waiting for the symbols. */
-    AUTO_FREE Dwarf_Frame *first = is_program ? binary_cfi_row(module->cfi, layout->entry) : NULL;
+    AUTO_FREE Dwarf_Frame *first = is_program ? binary_cfi_row(module->cfi, layout->entry) : nullptr;
     if (first && unwind_dwarf_compact(site->cpu, first).kind == RULE_STOP)
         return false;
     struct symbol function;
@@ -162,7 +162,7 @@ static bool is_program_entry(const struct unwind_module *module, const struct un
 static struct unwind_rule rule_for_odd_return(struct binary *binary, const struct unwind_site *site,
                                               bool *shown_as_executing)
 {
-    struct symbol function = {0};
+    struct symbol function = {};
     binary_find_function(binary, site->address, &function);
     struct unwind_rule rule = unwind_rule_stop(STACK_WHOLE);
     if (role_of(function.name) != ROLE_BEGINS_STACK && !scan_is_fiber_exit(site->cpu, site->code, site->address))
@@ -179,7 +179,7 @@ static struct unwind_rule mend_lazy_binder(const struct unwind_module *module, c
     if (rule.return_offset > 0 && CODE_MATCHES(site->code, site->address, "\x00\x02\x1f\xd6")) /* br x16 */
         return unwind_rule_frameless(site->cpu, 0);
     bool may_be_start = rule.kind == RULE_FROM_SP && rule.cfa_offset == 0 && !site->is_return;
-    AUTO_FREE Dwarf_Frame *next = may_be_start ? binary_cfi_row(module->cfi, site->address + 4) : NULL;
+    AUTO_FREE Dwarf_Frame *next = may_be_start ? binary_cfi_row(module->cfi, site->address + 4) : nullptr;
     if (rule.return_offset > 0 || (next && unwind_dwarf_compact(site->cpu, next).return_offset > 0))
         rule.flags |= RULE_LOOSE_SP;
     return rule;
@@ -189,7 +189,7 @@ static struct unwind_rule mend_lazy_binder(const struct unwind_module *module, c
 static struct unwind_rule rule_by_symbol(struct binary *binary, const struct unwind_site *site,
                                          const struct unwind_rule *from_tables)
 {
-    struct symbol function = {0};
+    struct symbol function = {};
     binary_find_symbol(binary, site->address - site->is_return, &function);
     enum role role = role_of(function.name);
     bool visits_by_fp = role == ROLE_VISITS_STACK && !site->cpu->has_link_register;
@@ -216,7 +216,7 @@ struct unwind_rule unwind_site_rule(const struct unwind_module *module, const st
 {
     struct binary *binary = module->binary;
     uint64_t instruction = site->address - site->is_return;
-    struct symbol function = {0};
+    struct symbol function = {};
     if (!site->cpu || site->code.bytes.size == 0) {
         if (binary_find_symbol(binary, instruction, &function) && role_of(function.name) == ROLE_BEGINS_STACK)
             return unwind_rule_stop(STACK_WHOLE);
@@ -245,7 +245,7 @@ struct unwind_rule unwind_site_rule(const struct unwind_module *module, const st
     if (row && !module->is_go)
         return site->cpu->isa == ISA_AARCH64 ? mend_lazy_binder(module, site, rule) : rule;
 
-    return rule_by_symbol(binary, site, row ? &rule : NULL);
+    return rule_by_symbol(binary, site, row ? &rule : nullptr);
 }
 
 struct unwind_rule unwind_site_generated_rule(const struct unwind_site *site, const struct jit_function *function)
@@ -255,7 +255,7 @@ struct unwind_rule unwind_site_generated_rule(const struct unwind_site *site, co
         return unsure_leaf(0, is_stub || (function && function->runtime_addr == site->address) ? RULE_LIKELY_FRAMELESS
                                                                                                : 0);
     }
-    struct unwind_rule rule = rule_from_code(site, &(struct symbol){0});
+    struct unwind_rule rule = rule_from_code(site, &(struct symbol){});
     return rule.kind == RULE_UNSURE_LEAF && !(rule.flags & RULE_LIKELY_FRAMELESS) ? unwind_rule_framed(site->cpu)
                                                                                   : rule;
 }

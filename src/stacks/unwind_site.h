@@ -23,5 +23,5 @@ struct unwind_site {
  * the code before it. */
 struct unwind_rule unwind_site_rule(const struct unwind_module *module, const struct unwind_site *site,
                                     bool *shown_as_executing);
-/* For a leaf in generated code, whose bytes may be unknown and whose function may be NULL. */
+/* For a leaf in generated code, whose bytes may be unknown and whose function may be null. */
 struct unwind_rule unwind_site_generated_rule(const struct unwind_site *site, const struct jit_function *function);

@@ -42,7 +42,7 @@ static inline uint64_t word_in_window(const struct unwind_memory *memory, uint64
     return size == 8 ? cursor_u64(&(struct cursor){{data, 8}}) : cursor_u32(&(struct cursor){{data, 4}});
 }
 
-/* The one that holds the word, or NULL. */
+/* The one that holds the word, or null. */
 static const struct unwind_memory *find_copy(const struct walk *walk, uint64_t runtime_addr)
 {
     const struct unwind_memory *copy = walk->memory;
@@ -156,7 +156,7 @@ static bool step_by_tables(struct walk *walk, const struct walk_frame *frame, st
     walk->end = STACK_NO_UNWIND_INFO;
     if (!row || !unwind_dwarf_frame_address(&machine.machine, row, &cfa))
         return false;
-    unsigned return_column = (unsigned)dwarf_frame_info(row, NULL, NULL, NULL);
+    unsigned return_column = (unsigned)dwarf_frame_info(row, nullptr, nullptr, nullptr);
     caller->sp = cfa;
     if (return_column >= UNWIND_REGISTER_COUNT || !restore_register(&machine, row, cfa, return_column, &caller->pc) ||
         (unwind_dwarf_changes_register(row, cpu->sp) && !restore_register(&machine, row, cfa, cpu->sp, &caller->sp)))
@@ -356,15 +356,15 @@ static inline const struct unwind_rule *admit(struct walk *walk, const struct wa
     bool guessed = callee->rule.flags & RULE_NO_TABLES;
     walk->end = guessed ? STACK_NO_UNWIND_INFO : STACK_BAD_FRAME;
     if (UNLIKELY(caller->sp <= callee->sp) && ++walk->switches > MOST_STACK_SWITCHES)
-        return NULL;
+        return nullptr;
     const struct unwind_rule *rule =
         unwind_rules_find(&walk->unwinder->rules, &walk->context, caller->pc, !caller->interrupted);
     if (LIKELY(rule))
-        return rule->flags & (RULE_NOT_AFTER_CALL | (guessed ? RULE_PLANTED : 0)) ? NULL : rule;
+        return rule->flags & (RULE_NOT_AFTER_CALL | (guessed ? RULE_PLANTED : 0)) ? nullptr : rule;
     /* Fibers often begin with a return address of 0. A leaf's may instead be what its inline assembly pushed. */
     if (caller->pc == 0 && !guessed && !callee->interrupted && !caller->interrupted)
         walk->end = STACK_WHOLE;
-    return NULL;
+    return nullptr;
 }
 
 static bool is_plain(const struct walk_frame *frame)

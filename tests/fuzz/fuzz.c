@@ -20,7 +20,7 @@
 /* Folded stacks and the like grow with the square of a stack's depth, which is slow and no fault. */
 enum { MOST_STACKS_TO_WRITE = 3000 };
 
-static FILE *nowhere(void)
+static FILE *nowhere()
 {
     static FILE *stream;
     return stream ? stream : (stream = fopen("/dev/null", "w"));
@@ -37,20 +37,20 @@ static void write_table(struct table *table)
 
 static void view_by_function(struct profile *profile)
 {
-    CLEANUP(call_tree_deinit) struct call_tree tree = {0};
+    CLEANUP(call_tree_deinit) struct call_tree tree = {};
     call_tree_init(&tree, profile, 0, GROUP_FUNCTION);
     struct tree_options shape = {.max_depth = 20, .compact = true};
-    struct table down = {0}, up = {0};
+    struct table down = {}, up = {};
     report_tree_fill(&down, &tree, &shape);
     report_tree_fill_callers(&up, &tree, &shape);
     write_table(&down);
     write_table(&up);
-    AUTO_VECTOR flat_edge_vector edges = {0};
+    AUTO_VECTOR flat_edge_vector edges = {};
     CLEANUP(flat_profile_deinit) struct flat_profile flat;
     flat_profile_init(&flat, profile, 0, GROUP_FUNCTION);
     flat_edges_collect(&flat, NO_ID, &edges);
 
-    struct annotator *annotator = annotator_create(profile, 0, &(struct annotator_options){0});
+    struct annotator *annotator = annotator_create(profile, 0, &(struct annotator_options){});
     for (uint32_t function = 0; function < MIN(profile->functions.count, 4); function++) {
         struct annotation annotation;
         annotation_init(&annotation, annotator, function);
@@ -75,8 +75,8 @@ static void view_everything(struct profile *profile, uint64_t variety)
         dump_calls(profile, nowhere());
     }
     view_by_function(profile);
-    struct table table = {0};
-    report_table_fill(&table, profile, 0, (enum report_by)(variety / 10 % (BY_SEGMENT + 1)), &(struct row_filter){0});
+    struct table table = {};
+    report_table_fill(&table, profile, 0, (enum report_by)(variety / 10 % (BY_SEGMENT + 1)), &(struct row_filter){});
     write_table(&table);
     struct mix mix;
     mix_init(&mix, profile, 0, (enum mix_grouping)(variety / 80 % 4), (enum mix_split)(variety / 320 % 5));
@@ -118,7 +118,7 @@ void fuzz_profile(struct input input, uint64_t seed)
     binary_finder_destroy(input.finder);
 }
 
-const char *fuzz_folder(void)
+const char *fuzz_folder()
 {
     static char folder[] = "fuzz-files-XXXXXX";
     static const char *made;
@@ -138,7 +138,7 @@ const char *fuzz_write_file(const char *name, struct bytes contents)
 struct bytes fuzz_take_part(struct bytes *input)
 {
     static const char separator[] = "\n@@@@\n";
-    const uint8_t *end = input->size ? memmem(input->data, input->size, separator, strlen(separator)) : NULL;
+    const uint8_t *end = input->size ? memmem(input->data, input->size, separator, strlen(separator)) : nullptr;
     struct bytes part = {input->data, end ? (size_t)(end - input->data) : input->size};
     *input = bytes_slice(*input, part.size + strlen(separator), SIZE_MAX);
     return part;

@@ -8,7 +8,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 void fuzz_profile(struct input input, uint64_t seed);
 
 /* A folder of this process's own, and a file in it with these contents. The path lasts until the next call. */
-const char *fuzz_folder(void);
+const char *fuzz_folder();
 const char *fuzz_write_file(const char *name, struct bytes contents);
 /* Takes the bytes up to the next "\n@@@@\n", so that one input can hold several files. */
 struct bytes fuzz_take_part(struct bytes *input);

@@ -9,7 +9,7 @@ enum { MOST_SYMBOLS = 100, ADDRESSES_PER_SYMBOL = 6 };
 
 static void name_addresses(struct binary *binary)
 {
-    AUTO_VECTOR VECTOR(uint64_t) elf_addrs = {0};
+    AUTO_VECTOR VECTOR(uint64_t) elf_addrs = {};
     vector_push(&elf_addrs, binary_layout(binary)->entry);
     size_t count;
     const struct symbol *symbols = binary_symbols(binary, &count);
@@ -20,9 +20,9 @@ static void name_addresses(struct binary *binary)
         for (size_t step = 0; step < ADDRESSES_PER_SYMBOL; step++)
             vector_push(&elf_addrs, symbols[i].elf_addr + symbols[i].size / (ADDRESSES_PER_SYMBOL - 1) * step);
     }
-    CLEANUP(symbolization_deinit) struct symbolization names = {0};
+    CLEANUP(symbolization_deinit) struct symbolization names = {};
     binary_symbolize(binary, elf_addrs.items, elf_addrs.count, &names);
-    binary_symbol_named(binary, "sink", &(struct symbol){0});
+    binary_symbol_named(binary, "sink", &(struct symbol){});
     vector_for_each (frame, &names.frames)
         free(demangle(frame->function ? frame->function : ""));
     free(binary_describe_sources(binary));
@@ -37,9 +37,9 @@ static void read_unwind_tables(struct binary *binary)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    const struct binary_search search = {0};
+    const struct binary_search search = {};
     struct binary_finder *finder = binary_finder_create(&search);
-    struct binary *binary = NULL;
+    struct binary *binary = nullptr;
     struct bytes rest = {data, size}, image = fuzz_take_part(&rest);
     fuzz_write_file("fuzzed.dwp", rest);
     AUTO_FREE char *path = memory_printf("%s/fuzzed", fuzz_folder());

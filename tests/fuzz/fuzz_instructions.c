@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static struct describer describer; /* Capstone is slow to open. */
     struct bytes rest = bytes_slice((struct bytes){data, size}, 1, 256);
     struct instruction_bytes input = {size ? data[0] % ISA_COUNT : 0, fuzz_take_part(&rest), UINT64_MAX - 16};
-    AUTO_FREE char *text = rest.size ? memory_printf("%.*s", (int)rest.size, rest.data) : NULL;
+    AUTO_FREE char *text = rest.size ? memory_printf("%.*s", (int)rest.size, rest.data) : nullptr;
     input.disassembly = text;
     while (input.code.size) {
         struct instruction instruction;

@@ -5,7 +5,7 @@
 
 static void look_up_functions(struct jit_code *jit, struct profile *profile)
 {
-    uint32_t module = profile_module(profile, JIT_MODULE_PATH, (struct bytes){0});
+    uint32_t module = profile_module(profile, JIT_MODULE_PATH, (struct bytes){});
     for (size_t i = 0; i < MIN(jit->functions.count, 64); i++) {
         struct jit_function function = jit->functions.items[i];
         jit_code_locate(jit, profile, module, function.runtime_addr, LOCATION_EXECUTING, function.time - 1);
@@ -16,7 +16,7 @@ static void look_up_functions(struct jit_code *jit, struct profile *profile)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     CLEANUP(profile_deinit) struct profile profile;
-    profile_init(&profile, NULL);
+    profile_init(&profile, nullptr);
     struct jit_code *jit = jit_code_create();
     CLEANUP(jit_dump_parser_deinit) struct jit_dump_parser parser = {.knows_clock = size % 2};
     size_t map_used = 0, dump_used = 0;
@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         look_up_functions(jit, &profile);
     }
     jit_code_settle(jit, &profile);
-    CLEANUP(jit_doubts_deinit) struct jit_doubts doubts = {0};
+    CLEANUP(jit_doubts_deinit) struct jit_doubts doubts = {};
     jit_doubts_add_map(&doubts, 0, jit, false);
     jit_doubts_tell(&doubts, &profile, 0);
     jit_code_destroy(jit);

@@ -8,9 +8,9 @@ static const uint64_t addresses[] = {0, 0x1010, 0xffffffff81000010, 0xffffffffc0
 
 static void read_as_list(struct bytes input)
 {
-    const struct binary_search search = {0};
+    const struct binary_search search = {};
     struct binary_finder *finder = binary_finder_create(&search);
-    struct binary *binary = NULL;
+    struct binary *binary = nullptr;
     struct symbol symbol;
     error_destroy(kallsyms_read(finder, fuzz_write_file("list", input), KALLSYMS_CORE | KALLSYMS_MODULES, &binary));
     for (size_t i = 0; binary && i < ARRAY_COUNT(addresses); i++)
@@ -22,7 +22,7 @@ static void read_as_list(struct bytes input)
 
 static void search_as_listing(struct bytes input)
 {
-    AUTO_VECTOR struct buffer listing = {0};
+    AUTO_VECTOR struct buffer listing = {};
     buffer_append(&listing, input.data, input.size);
     buffer_append_string(&listing, "\n");
     vector_for_each (byte, &listing)

@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         fuzz_write_file(qtrace_file_names[i], fuzz_take_part(&input));
 
     /* A few bytes may stand for a real loop of minutes. */
-    CLEANUP(qtrace_deinit) struct qtrace trace = {0};
+    CLEANUP(qtrace_deinit) struct qtrace trace = {};
     struct error *error = qtrace_init(&trace, fuzz_folder());
     size_t events = 0;
     for (struct qtrace_event event; !error && events < MOST_EVENTS && qtrace_next_event(&trace, &event);)

@@ -52,7 +52,7 @@ static uint32_t put_stack(struct trace_lane *lane, const uint32_t *places, enum 
 {
     struct context_memory contexts = {memory->base, allocate, release, &memory->state->context_budget,
                                       trace_node_size(&memory->settings)};
-    struct trace_frame frames[DEPTH + 1] = {0};
+    struct trace_frame frames[DEPTH + 1] = {};
     for (uint32_t depth = 1; depth <= DEPTH; depth++) {
         uint32_t node = context_tree_enter(&lane->tree, &contexts, frames[depth - 1].context.node,
                                            places[(depth * depth / 3 + kind) % FUNCTIONS]);
@@ -67,7 +67,7 @@ static uint32_t put_stack(struct trace_lane *lane, const uint32_t *places, enum 
                .interrupted = lane->thread_stack);
 }
 
-static void put_run(void)
+static void put_run()
 {
     uint64_t start = memory->scale.first_reading;
     uint32_t module = PUT(trace_module, .pid = getpid()), places[FUNCTIONS];
@@ -106,11 +106,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){MEMORY_SIZE, MEMORY_SIZE});
     struct trace_options options = {
         .counts_only = data[0] % 3 == 0, .timeline = data[0] % 3 == 1, .system_clock = true};
-    struct binary_finder *finder = binary_finder_create(&(struct binary_search){0});
-    const char *path = fuzz_write_file("trace.sonde", (struct bytes){0});
+    struct binary_finder *finder = binary_finder_create(&(struct binary_search){});
+    const char *path = fuzz_write_file("trace.sonde", (struct bytes){});
     struct recording recording;
     struct session session;
-    if (recording_init(&recording, "trace", path, NULL, finder) || session_init(&session, &recording, &options))
+    if (recording_init(&recording, "trace", path, nullptr, finder) || session_init(&session, &recording, &options))
         abort();
     memory = &session.memory;
     memory->state->context_budget = data[0] / 3;
@@ -124,7 +124,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     session_deinit(&session);
 
     /* Whatever was there, the file must be one that Sonde reads. */
-    AUTO_VECTOR struct buffer written = {0};
+    AUTO_VECTOR struct buffer written = {};
     struct profile read_back;
     profile_init(&read_back, finder);
     recording.output.published = true;

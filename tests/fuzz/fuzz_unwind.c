@@ -30,7 +30,7 @@ static void take_code(struct cursor *input, const struct unwind_cpu *cpu, uint8_
     static const char *const aarch64[] = {"\xfd\x7b\xbf\xa9", "\xfd\x7b\xc1\xa8", "\xfd\x43\x01\x91",
                                           "\xc0\x03\x5f\xd6", "\x20\x01\x3f\xd6", "\x20\x01\x3f\xd6",
                                           "\x20\x02\x1f\xd6"};
-    AUTO_VECTOR struct buffer out = {0};
+    AUTO_VECTOR struct buffer out = {};
     for (unsigned count = cursor_u8(input) % 12; count > 0; count--) {
         uint8_t choice = cursor_u8(input);
         if (choice < 6) { /* The end of a signal handler. */
@@ -80,7 +80,7 @@ static void append_rules(struct buffer *entry, struct cursor *input)
 /* A CIE with the state at a function's start, and one FDE. */
 static void append_tables(struct buffer *tables, const struct unwind_cpu *cpu, uint64_t address, struct cursor *input)
 {
-    AUTO_VECTOR struct buffer entry = {0};
+    AUTO_VECTOR struct buffer entry = {};
     size_t start = tables->count;
     bool is_signal = cursor_u8(input) > 200, links = cpu->has_link_register;
     buffer_append(&entry, is_signal ? "\0\0\0\0\1zRS" : "\0\0\0\0\1zR", is_signal ? 9 : 8);
@@ -124,7 +124,7 @@ static void append_symbol(struct buffer *out, const struct unwind_cpu *cpu, uint
 static void write_headers(struct buffer *image, const struct unwind_cpu *cpu, uint64_t entry, size_t sections_offset,
                           size_t section_count)
 {
-    AUTO_VECTOR struct buffer start = {0};
+    AUTO_VECTOR struct buffer start = {};
     bool is_wide = cpu->word_size == 8;
     uint64_t size = is_wide ? sizeof(Elf64_Ehdr) : sizeof(Elf32_Ehdr), flags = PF_R | PF_X;
     uint64_t machine = cpu->isa == ISA_AARCH64 ? EM_AARCH64 : is_wide ? EM_X86_64 : EM_386;
@@ -142,10 +142,10 @@ static void write_headers(struct buffer *image, const struct unwind_cpu *cpu, ui
 static void make_program(struct buffer *image, const struct unwind_cpu *cpu, struct cursor *input)
 {
     static const char section_names[] = "\0.text\0.shstrtab\0.strtab\0.symtab\0.eh_frame\0.go.buildinfo";
-    AUTO_VECTOR struct buffer symbols = {0};
-    AUTO_VECTOR struct buffer tables = {0};
-    AUTO_VECTOR struct buffer headers = {0};
-    uint8_t text[TEXT_SIZE] = {0}, traits = cursor_u8(input);
+    AUTO_VECTOR struct buffer symbols = {};
+    AUTO_VECTOR struct buffer tables = {};
+    AUTO_VECTOR struct buffer headers = {};
+    uint8_t text[TEXT_SIZE] = {}, traits = cursor_u8(input);
     append_symbol(&symbols, cpu, 0, 0);
     for (size_t offset = 0; offset < TEXT_SIZE; offset += FUNCTION_SIZE) {
         uint8_t choice = cursor_u8(input);
@@ -187,7 +187,7 @@ static void make_program(struct buffer *image, const struct unwind_cpu *cpu, str
 
 static void map_code(struct process_table *table, const struct unwind_cpu *cpu, struct cursor *input)
 {
-    AUTO_VECTOR struct buffer image = {0};
+    AUTO_VECTOR struct buffer image = {};
     make_program(&image, cpu, input);
     struct profile *profile = table->profile;
     process_table_map(table, 0, &(struct mapping_event){.size = image.count, .path = "app", .executable = true});
@@ -227,17 +227,17 @@ static void walk(struct unwinder *unwinder, const struct profile *profile, struc
         else
             registers->known &= ~(1u << place % UNWIND_REGISTER_COUNT);
     }
-    AUTO_VECTOR struct buffer stack = {0};
+    AUTO_VECTOR struct buffer stack = {};
     for (size_t i = 0; i < STACK_WORDS; i++)
         append_word(&stack, words[i], cpu->word_size);
     size_t split = stack.count - cursor_u8(input) * (size_t)cpu->word_size / 2;
     uint8_t traits = cursor_u8(input);
     struct unwind_memory other = {STACK_ADDR + split, bytes_slice(buffer_bytes(&stack), split, SIZE_MAX)};
-    struct unwind_memory memory = {STACK_ADDR, {stack.items, split}, traits & 1 ? &other : NULL, words, STACK_WORDS};
+    struct unwind_memory memory = {STACK_ADDR, {stack.items, split}, traits & 1 ? &other : nullptr, words, STACK_WORDS};
     struct call_chain chain = {cpu->isa, words, STACK_WORDS, registers->pc, traits & 2, STACK_CHAIN_ENDED};
-    struct unwound_stack results[] = {unwinder_walk(unwinder, (struct unwind_moment){0}, registers, &memory),
-                                      unwinder_check_chain(unwinder, (struct unwind_moment){0}, &chain)};
-    AUTO_VECTOR id_vector locations = {0};
+    struct unwound_stack results[] = {unwinder_walk(unwinder, (struct unwind_moment){}, registers, &memory),
+                                      unwinder_check_chain(unwinder, (struct unwind_moment){}, &chain)};
+    AUTO_VECTOR id_vector locations = {};
     for (size_t i = 0; i < ARRAY_COUNT(results); i++) {
         assert(profile_stack_locations(profile, results[i].stack, &locations) == results[i].end);
         /* A walk that goes round in circles must be noticed long before the limit on depth. */
@@ -261,7 +261,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     struct unwinder *unwinder = unwinder_create(&table);
     struct unwind_registers registers = unwind_registers_at(cpu->isa, 0, STACK_ADDR);
-    uint64_t words[STACK_WORDS] = {0};
+    uint64_t words[STACK_WORDS] = {};
     for (int i = 0; i < MOST_WALKS && (i == 0 || cursor_remaining(&input)); i++)
         walk(unwinder, &profile, &registers, words, &input);
     unwinder_destroy(unwinder);

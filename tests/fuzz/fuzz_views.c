@@ -65,7 +65,7 @@ static void write_drawn_profile(struct cursor *choices, int fd)
                                         FIGURE_PROFILED_TIME,
                                         "self"};
     CLEANUP(profile_deinit) struct profile profile;
-    profile_init(&profile, NULL);
+    profile_init(&profile, nullptr);
     for (size_t i = 0; i < ARRAY_COUNT(words); i++)
         profile_intern(&profile, words[i]);
     profile_intern_bytes(&profile, cursor_take(choices, cursor_u8(choices) % 16));
@@ -81,7 +81,7 @@ static void write_drawn_profile(struct cursor *choices, int fd)
 
 static void read_selected(struct profile *profile, struct bytes file, uint16_t flags)
 {
-    profile_init(profile, NULL);
+    profile_init(profile, nullptr);
     profile->keep_events = true;
     struct error *error = sonde_file_read(profile, file);
     assert(!error);
@@ -139,7 +139,7 @@ static void add_up(struct profile *first, struct profile *second)
     AUTO_CLOSE int fd = memfd_create("merged", 0);
     CLEANUP(merge_deinit) struct merge merge;
     merge_init(&merge);
-    struct sonde_writer *writer = NULL;
+    struct sonde_writer *writer = nullptr;
     do {
         sonde_writer_destroy(writer);
         merge_restart(&merge);
@@ -151,7 +151,7 @@ static void add_up(struct profile *first, struct profile *second)
     error_destroy(sonde_writer_finish(writer));
     sonde_writer_destroy(writer);
 
-    CLEANUP(mapped_file_deinit) struct mapped_file file = {0};
+    CLEANUP(mapped_file_deinit) struct mapped_file file = {};
     error_destroy(mapped_file_init_fd(&file, fd));
     CLEANUP(profile_deinit) struct profile merged;
     read_selected(&merged, file.bytes, 0);
@@ -164,7 +164,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint16_t seed = cursor_u16(&choices), flags = cursor_u16(&choices);
     AUTO_CLOSE int fd = memfd_create("profile", 0);
     write_drawn_profile(&choices, fd);
-    CLEANUP(mapped_file_deinit) struct mapped_file file = {0};
+    CLEANUP(mapped_file_deinit) struct mapped_file file = {};
     error_destroy(mapped_file_init_fd(&file, fd));
     if (seed % 2) {
         fuzz_profile((struct input){"-", file.bytes}, seed);

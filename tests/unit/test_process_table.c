@@ -76,12 +76,11 @@ static void check_pages(struct history *history, int32_t pid)
     }
 }
 
-static void test_histories_match_the_model(void **state)
+static void test_histories_match_the_model(void **)
 {
-    (void)state;
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         struct history history = {.random = seed << 32};
-        profile_init(&history.profile, NULL);
+        profile_init(&history.profile, nullptr);
         process_table_init(&history.table, &history.profile);
         for (uint64_t time = 0; time < STEPS; time++) {
             struct page before[PIDS][PAGES];
@@ -112,12 +111,11 @@ static const char *module_at(struct process_table *table, uint32_t process, uint
     return mapping ? profile_module_name(table->profile, mapping->module) : "";
 }
 
-static void test_maps_text_replaces_the_mappings(void **state)
+static void test_maps_text_replaces_the_mappings(void **)
 {
-    (void)state;
     CLEANUP(profile_deinit) struct profile profile;
     CLEANUP(process_table_deinit) struct process_table table;
-    profile_init(&profile, NULL);
+    profile_init(&profile, nullptr);
     process_table_init(&table, &profile);
     uint32_t process = process_table_process(&table, 7);
     struct bytes first = bytes_of_string("1000-2000 r--p 00000000 fe:00 11    /bin/my app\n"
@@ -139,9 +137,8 @@ static void test_maps_text_replaces_the_mappings(void **state)
     assert_string_equal(module_at(&table, process, 0x7000), "");
 }
 
-static void test_jit_lookup_matches_a_search(void **state)
+static void test_jit_lookup_matches_a_search(void **)
 {
-    (void)state;
     uint64_t random = 0;
     struct jit_code *jit = jit_code_create();
     for (uint64_t time = 0; time < 1000; time++) {
@@ -150,7 +147,7 @@ static void test_jit_lookup_matches_a_search(void **state)
     }
     for (size_t i = 0; i < 20000; i++) {
         uint64_t runtime_addr = below(&random, 1 << 16), time = below(&random, 520);
-        const struct jit_function *newest = NULL;
+        const struct jit_function *newest = nullptr;
         vector_for_each (function, &jit->functions)
             if (function->time <= time && runtime_addr - function->runtime_addr < function->size)
                 newest = function;
@@ -159,12 +156,12 @@ static void test_jit_lookup_matches_a_search(void **state)
     jit_code_destroy(jit);
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_histories_match_the_model),
         cmocka_unit_test(test_maps_text_replaces_the_mappings),
         cmocka_unit_test(test_jit_lookup_matches_a_search),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -10,7 +10,10 @@
 #include <cmocka.h>
 
 enum { MAIN = 0x1000, WALK = 0x2000, LEAF = 0x3000, STUB = 0x4000, HANDLER = 0x5000 };
-static const uint32_t NOP = 0xd503201f, CALL = 0xd63f0000, JUMP = 0xd61f0000, RETURN = 0xd65f03c0;
+constexpr uint32_t NOP = 0xd503201f;
+constexpr uint32_t CALL = 0xd63f0000;
+constexpr uint32_t JUMP = 0xd61f0000;
+constexpr uint32_t RETURN = 0xd65f03c0;
 
 struct fixture {
     struct binary_search search;
@@ -31,15 +34,15 @@ static int set_up(void **state)
     struct profile *profile = &fixture->profile;
     fixture->finder = binary_finder_create(&fixture->search);
     profile_init(profile, fixture->finder);
-    profile_module(profile, "app", (struct bytes){0});
+    profile_module(profile, "app", (struct bytes){});
     profile->modules.items[0].binary =
         binary_from_symbols(fixture->finder, "app", ISA_AARCH64, symbols, ARRAY_COUNT(symbols));
     profile->modules.items[0].offsets_are_addresses = true;
     profile_metric(profile, "instructions", "count", true);
-    fixture->replay = replay_create(profile, &(struct replay_options){0});
+    fixture->replay = replay_create(profile, &(struct replay_options){});
     fixture->thread = replay_thread_create(fixture->replay, STACK_WHOLE);
     replay_thread_start(fixture->thread, profile_add_thread(profile, profile_add_process(profile, 1, "app"), 1, "app"),
-                        NULL);
+                        nullptr);
     return 0;
 }
 
@@ -64,7 +67,7 @@ static const struct replay_block *block_at(struct fixture *fixture, uint64_t add
 static const char *step(struct fixture *fixture, uint64_t address, uint32_t instruction)
 {
     replay_step(fixture->thread, block_at(fixture, address, instruction), 0);
-    AUTO_VECTOR id_vector locations = {0};
+    AUTO_VECTOR id_vector locations = {};
     fixture->text.count = 0;
     if (profile_stack_locations(&fixture->profile, replay_function_stack(fixture->thread), &locations) != STACK_WHOLE)
         vector_push(&fixture->text, '?');
@@ -148,7 +151,7 @@ static void a_pause_stops_the_clock_but_not_the_stack(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         TEST(recursion_returns_one_level_at_a_time),
@@ -158,5 +161,5 @@ int main(void)
         TEST(a_method_outlives_the_function_that_reports_it),
         TEST(a_pause_stops_the_clock_but_not_the_stack),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

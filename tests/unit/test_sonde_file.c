@@ -35,7 +35,7 @@ static int write_example(void **state)
     struct example *example = *state = memory_zeroed(1, sizeof *example);
     struct profile *profile = &example->profile;
     AUTO_CLOSE int fd = memfd_create("profile", 0);
-    profile_init(profile, NULL);
+    profile_init(profile, nullptr);
     profile->keep_events = true;
     struct sonde_writer *writer = sonde_writer_create(profile, fd, "memory");
     profile_metric(profile, "cpu-time", "ns", false);
@@ -72,7 +72,7 @@ static void every_table_makes_the_round_trip(void **state)
 {
     struct example *example = *state;
     CLEANUP(profile_deinit) struct profile read;
-    profile_init(&read, NULL);
+    profile_init(&read, nullptr);
     read.keep_events = true;
     assert_null(sonde_file_read(&read, example->file.bytes));
     assert_string_equal(profile_text(&read, read.threads.items[0].name), "after");
@@ -96,7 +96,7 @@ static void every_table_makes_the_round_trip(void **state)
 static uint64_t samples_in_damaged(struct bytes bytes)
 {
     CLEANUP(profile_deinit) struct profile profile;
-    profile_init(&profile, NULL);
+    profile_init(&profile, nullptr);
     struct error *error = sonde_file_read(&profile, bytes);
     bool refused = error;
     error_destroy(error);
@@ -119,7 +119,7 @@ static void any_prefix_gives_its_whole_chunks(void **state)
 static void a_changed_byte_is_noticed(void **state)
 {
     struct bytes file = ((struct example *)*state)->file.bytes;
-    AUTO_VECTOR struct buffer copy = {0};
+    AUTO_VECTOR struct buffer copy = {};
     buffer_append(&copy, file.data, file.size);
     for (size_t offset = SONDE_MAGIC_SIZE; offset < copy.count; offset += 3) {
         copy.items[offset] ^= 0xff;
@@ -128,7 +128,7 @@ static void a_changed_byte_is_noticed(void **state)
     }
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_table_makes_the_round_trip),

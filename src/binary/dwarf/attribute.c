@@ -17,7 +17,7 @@ static uint64_t read_table_row(const struct dwarf_file *file, enum dwarf_section
 
 static const char *string_in(const struct dwarf_file *file, enum dwarf_section section, uint64_t offset)
 {
-    return file ? string_at_offset(file->sections[section].bytes, offset) : NULL;
+    return file ? string_at_offset(file->sections[section].bytes, offset) : nullptr;
 }
 
 const char *attribute_string(struct dwarf_unit *unit, struct attribute attribute)
@@ -25,7 +25,7 @@ const char *attribute_string(struct dwarf_unit *unit, struct attribute attribute
     const struct dwarf_file *file = unit->file;
     switch (attribute.form) {
     case DW_FORM_string:
-        return (const char *)(uintptr_t)attribute.value; // NOLINT(performance-no-int-to-ptr)
+        return (const char *)(uintptr_t)attribute.value;
     case DW_FORM_strp:
         return string_in(file, DWARF_STR, attribute.value);
     case DW_FORM_line_strp:
@@ -40,20 +40,20 @@ const char *attribute_string(struct dwarf_unit *unit, struct attribute attribute
             file, DWARF_STR,
             read_table_row(file, DWARF_STR_OFFSETS, unit->root.str_offsets_base, attribute.value, unit->offset_size));
     default:
-        return NULL;
+        return nullptr;
     }
 }
 
 const char *entry_string(struct dwarf_unit *unit, const struct entry *entry, enum entry_field field)
 {
-    const char *text = entry_has(entry, field) ? attribute_string(unit, entry->attributes[field]) : NULL;
-    return text && text[0] ? text : NULL;
+    const char *text = entry_has(entry, field) ? attribute_string(unit, entry->attributes[field]) : nullptr;
+    return text && text[0] ? text : nullptr;
 }
 
 struct entry_place entry_reference(struct dwarf_unit *unit, const struct entry *entry, enum entry_field field)
 {
     if (!entry_has(entry, field))
-        return (struct entry_place){0};
+        return (struct entry_place){};
     uint64_t offset = entry->attributes[field].value;
     const struct dwarf_file *supplement = unit->file->dwarf->supplement;
     switch (entry->attributes[field].form) {
@@ -64,9 +64,9 @@ struct entry_place entry_reference(struct dwarf_unit *unit, const struct entry *
     case DW_FORM_ref_sup4:
     case DW_FORM_ref_sup8:
     case DW_FORM_GNU_ref_alt:
-        return (struct entry_place){supplement ? dwarf_file_unit_at(supplement, offset) : NULL, offset};
+        return (struct entry_place){supplement ? dwarf_file_unit_at(supplement, offset) : nullptr, offset};
     default:
-        return (struct entry_place){0};
+        return (struct entry_place){};
     }
 }
 

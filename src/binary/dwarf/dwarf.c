@@ -21,14 +21,14 @@ void dwarf_add_problem(struct dwarf *dwarf, const char *format, ...)
 
 char *dwarf_describe_problems(struct dwarf *dwarf)
 {
-    struct buffer text = {0};
+    struct buffer text = {};
     pthread_mutex_lock(&dwarf->problems_lock);
     if (dwarf->problem_count)
         buffer_append_string(&text, buffer_string(&dwarf->problems));
     if (dwarf->problem_count > MOST_PROBLEMS_TOLD)
         buffer_printf(&text, "; and %zu more", dwarf->problem_count - MOST_PROBLEMS_TOLD);
     pthread_mutex_unlock(&dwarf->problems_lock);
-    return text.count ? buffer_string(&text) : NULL;
+    return text.count ? buffer_string(&text) : nullptr;
 }
 
 bool dwarf_spend(struct dwarf *dwarf, size_t size)
@@ -122,7 +122,7 @@ static void index_units(struct dwarf *dwarf)
     /* Every unit that had a copy of an inline function may claim the one that was kept, which is the first's. */
     size_t kept = 0;
     vector_for_each (range, ranges) {
-        const struct range *last = kept ? &ranges->items[kept - 1] : NULL;
+        const struct range *last = kept ? &ranges->items[kept - 1] : nullptr;
         bool repeats = last && range->start && last->start == range->start && last->end == range->end;
         if (starts_in_code(dwarf, range->start) && !repeats)
             ranges->items[kept++] = *range;
@@ -136,11 +136,11 @@ struct dwarf *dwarf_create(struct binary *binary, const struct image *image)
     struct dwarf *dwarf = memory_zeroed(1, sizeof *dwarf);
     dwarf->binary = binary;
     dwarf->allowance = FREE_ALLOWANCE;
-    pthread_mutex_init(&dwarf->lookup_lock, NULL);
-    pthread_mutex_init(&dwarf->problems_lock, NULL);
+    pthread_mutex_init(&dwarf->lookup_lock, nullptr);
+    pthread_mutex_init(&dwarf->problems_lock, nullptr);
     dwarf->main = dwarf_file_create(dwarf, image, false);
     dwarf->symbols = binary_symbol_table(binary);
-    AUTO_VECTOR struct buffer problem = {0};
+    AUTO_VECTOR struct buffer problem = {};
     struct image *supplement = binary_open_supplement(binary, image, &problem);
     if (supplement)
         dwarf->supplement = dwarf_file_create(dwarf, supplement, false);
@@ -187,9 +187,8 @@ static int compare_by_falling_size(const void *a, const void *b)
 }
 
 /* A unit's entries and its lines are two tasks, so that even one large unit keeps two threads busy. */
-static void decode_part(void *context, size_t task, unsigned worker)
+static void decode_part(void *context, size_t task, unsigned)
 {
-    (void)worker;
     const struct hit_unit *hit = (const struct hit_unit *)context + task / 2;
     if (task % 2 == 0)
         vector_for_each (elf_addr, &hit->elf_addrs)
@@ -200,12 +199,12 @@ static void decode_part(void *context, size_t task, unsigned worker)
 
 static void decode_hit_units(struct dwarf *dwarf, const struct query *queries, size_t count, bool with_lines)
 {
-    AUTO_VECTOR VECTOR(struct hit_unit) hits = {0};
-    struct id_map hit_of_unit = {0};
+    AUTO_VECTOR VECTOR(struct hit_unit) hits = {};
+    struct id_map hit_of_unit = {};
     uint64_t size = 0;
     for (size_t i = 0; i < count; i++) {
         const struct range *range = range_index_find(&dwarf->unit_ranges, queries[i].elf_addr);
-        struct dwarf_unit *unit = range ? &dwarf->main->units.items[range->id] : NULL;
+        struct dwarf_unit *unit = range ? &dwarf->main->units.items[range->id] : nullptr;
         bool needs_lines = unit && with_lines && !once_is_done(&unit->lines_once);
         if (!unit || (!needs_lines && unit_has_read_scopes_at(unit->split ? unit->split : unit, queries[i].elf_addr)))
             continue;
@@ -227,7 +226,7 @@ static void decode_hit_units(struct dwarf *dwarf, const struct query *queries, s
 
 struct position {
     struct dwarf_unit *unit;
-    struct scope *scope; /* May be NULL. */
+    struct scope *scope; /* May be null. */
     bool has_line;
     struct line_position line;
 };
@@ -235,7 +234,7 @@ struct position {
 /* Units overlap, so one that has a function at the address beats one that only has a line. */
 static struct position find_position(struct dwarf *dwarf, uint64_t elf_addr, bool with_line)
 {
-    struct position best = {0};
+    struct position best = {};
     const struct range *range = range_index_find(&dwarf->unit_ranges, elf_addr);
     for (size_t tried = 0; range && !best.scope && tried < MOST_UNITS_TRIED; tried++) {
         struct dwarf_unit *unit = unit_with_entries(&dwarf->main->units.items[range->id]);

@@ -15,10 +15,10 @@ struct query {
 
 /* `image` is the binary's own, or its debug file. Damage is not an error: it leaves addresses without frames. */
 struct dwarf *dwarf_create(struct binary *binary, const struct image *image);
-void dwarf_destroy(struct dwarf *dwarf); /* Accepts NULL. */
+void dwarf_destroy(struct dwarf *dwarf); /* Accepts null. */
 
 bool dwarf_covers_code(const struct dwarf *dwarf);
 /* Adds the frames for each entry of `out->addresses`. Any thread may call it. */
 void dwarf_symbolize(struct dwarf *dwarf, const struct query *queries, struct symbolization *out);
-/* What could not be read so far, or NULL. The caller frees it. */
+/* What could not be read so far, or null. The caller frees it. */
 char *dwarf_describe_problems(struct dwarf *dwarf);

@@ -156,7 +156,7 @@ bool tag_is_namespace(uint64_t tag)
            tag == DW_TAG_union_type;
 }
 
-/* Reads what follows an abbreviation's code, and adds it to `table` unless that is NULL. */
+/* Reads what follows an abbreviation's code, and adds it to `table` unless that is null. */
 static void compile_abbreviation(const struct dwarf_unit *unit, struct cursor *cursor, uint64_t code,
                                  struct abbreviations *table)
 {
@@ -199,7 +199,7 @@ static struct abbreviations *read_abbreviations(const struct dwarf_unit *unit, u
     cursor.failed |= !dwarf_spend(unit->file->dwarf, 0);
     size_t start = cursor.offset;
     for (uint64_t code; (code = cursor_varint(&cursor)) != 0;) {
-        compile_abbreviation(unit, &cursor, code, !only_code || code == only_code ? table : NULL);
+        compile_abbreviation(unit, &cursor, code, !only_code || code == only_code ? table : nullptr);
         if (code == only_code)
             break;
     }
@@ -230,7 +230,7 @@ const struct abbreviations *unit_abbreviations(struct dwarf_unit *unit)
 const struct abbreviation *abbreviations_search(const struct abbreviations *table, uint64_t code)
 {
     size_t count = vector_count_up_to(&table->items, code);
-    return count && table->items.items[count - 1].code == code ? &table->items.items[count - 1] : NULL;
+    return count && table->items.items[count - 1].code == code ? &table->items.items[count - 1] : nullptr;
 }
 
 static bool read_one_entry(const struct abbreviations *table, struct entry_place place, struct entry *out)
@@ -248,7 +248,7 @@ bool unit_read_first_entry(struct dwarf_unit *unit, struct entry *out)
 {
     struct cursor cursor = unit_cursor(unit, unit->first_entry);
     uint64_t code = cursor_varint(&cursor);
-    struct abbreviations *table = code ? read_abbreviations(unit, code) : NULL;
+    struct abbreviations *table = code ? read_abbreviations(unit, code) : nullptr;
     bool read = table && read_one_entry(table, (struct entry_place){unit, unit->first_entry}, out);
     abbreviations_destroy(table);
     return read;

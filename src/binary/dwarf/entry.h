@@ -81,7 +81,7 @@ struct abbreviations {
 /* Or a class: something whose name qualifies those of its children. */
 bool tag_is_namespace(uint64_t tag);
 
-void abbreviations_destroy(struct abbreviations *table); /* Accepts NULL. */
+void abbreviations_destroy(struct abbreviations *table); /* Accepts null. */
 const struct abbreviations *unit_abbreviations(struct dwarf_unit *unit);
 const struct abbreviation *abbreviations_search(const struct abbreviations *table, uint64_t code);
 const struct unit_root *unit_root(struct dwarf_unit *unit);
@@ -156,7 +156,7 @@ static inline uint64_t entry_number(const struct entry *entry, enum entry_field 
 
 /* An entry anywhere in the DWARF. */
 struct entry_place {
-    struct dwarf_unit *unit; /* NULL for none. */
+    struct dwarf_unit *unit; /* Null for none. */
     uint64_t offset;
 };
 
@@ -167,7 +167,7 @@ static inline uint64_t entry_place_key(struct entry_place place)
 
 bool entry_read_at(struct entry_place place, struct entry *out);
 
-/* What attributes mean. These give NULL for what is absent or damaged, and need the unit's root to have been read. */
+/* What attributes mean. These give null for what is absent or damaged, and need the unit's root to have been read. */
 
 const char *attribute_string(struct dwarf_unit *unit, struct attribute attribute);
 const char *entry_string(struct dwarf_unit *unit, const struct entry *entry, enum entry_field field);

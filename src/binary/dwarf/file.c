@@ -70,9 +70,8 @@ static void read_split_info(struct dwarf_file *file, const char *name)
     }
 }
 
-static void find_and_read_section(void *context, size_t which, unsigned worker)
+static void find_and_read_section(void *context, size_t which, unsigned)
 {
-    (void)worker;
     struct dwarf_file *file = context;
     char name[32];
     snprintf(name, sizeof name, ".debug_%s%s", section_names[which], file->is_split ? ".dwo" : "");
@@ -128,5 +127,5 @@ void dwarf_file_destroy(struct dwarf_file *file)
 struct dwarf_unit *dwarf_file_unit_at(const struct dwarf_file *file, uint64_t offset)
 {
     size_t started = vector_count_up_to(&file->units, offset);
-    return started && offset < file->units.items[started - 1].end ? &file->units.items[started - 1] : NULL;
+    return started && offset < file->units.items[started - 1].end ? &file->units.items[started - 1] : nullptr;
 }

@@ -17,7 +17,7 @@ struct declaration {
 
 static struct declaration read_declaration(struct entry_place place)
 {
-    struct declaration found = {0};
+    struct declaration found = {};
     struct entry entry;
     for (size_t i = 0; i < LONGEST_CHAIN && entry_read_at(place, &entry); i++) {
         struct dwarf_unit *unit = place.unit;
@@ -39,7 +39,7 @@ static struct declaration read_declaration(struct entry_place place)
 static struct declaration read_container(struct entry_place place)
 {
     const struct range *range = range_index_find(&unit_outline(place.unit)->containers, place.offset);
-    return range ? read_declaration((struct entry_place){place.unit, range->start - 1}) : (struct declaration){0};
+    return range ? read_declaration((struct entry_place){place.unit, range->start - 1}) : (struct declaration){};
 }
 
 static bool is_call_operator(const struct declaration *function)
@@ -57,7 +57,7 @@ static const char *qualified_name(struct dwarf *dwarf, const struct declaration 
         outermost++;
     if (outermost == 0)
         return function->name;
-    AUTO_VECTOR struct buffer text = {0};
+    AUTO_VECTOR struct buffer text = {};
     for (const struct declaration *part = chain + outermost; part > chain; part--) {
         if (part->name)
             buffer_append_string(&text, part->name);
@@ -79,13 +79,13 @@ static const char *name_of_copy(struct dwarf_unit *unit, struct entry_place orig
     struct dwarf *dwarf = unit->file->dwarf;
     uint32_t copy = id_map_find(&unit->outline->copies, entry_place_key(origin));
     const struct symbol *symbol =
-        copy == NO_ID ? NULL : symbol_table_find(dwarf->symbols, unit->outline->copy_addrs.items[copy]);
+        copy == NO_ID ? nullptr : symbol_table_find(dwarf->symbols, unit->outline->copy_addrs.items[copy]);
     if (!symbol)
-        return NULL;
+        return nullptr;
     /* The linker may have folded it into an unrelated function with the same code. */
     const char *word = name + (name[0] == '~');
     if (strncmp(word, "operator", 8) != 0 && !memmem(symbol->name, strlen(symbol->name), word, strcspn(word, "<")))
-        return NULL;
+        return nullptr;
     return symbol_table_flags(dwarf->symbols, symbol) & (SYMBOL_COLD | SYMBOL_CLONE)
                ? arena_copy(&dwarf->names, symbol_base_name(symbol->name))
                : symbol->name;
@@ -95,7 +95,7 @@ static uint32_t add_function(struct dwarf_unit *unit, struct entry_place place)
 {
     struct dwarf *dwarf = unit->file->dwarf;
     struct declaration found = read_declaration(place);
-    const char *stated = found.linkage_name ? found.linkage_name : found.name, *name = NULL;
+    const char *stated = found.linkage_name ? found.linkage_name : found.name, *name = nullptr;
     if (!found.linkage_name && found.name && unit_has_qualified_names(unit) &&
         unit_has_qualified_names(found.place.unit)) {
         name = name_of_copy(unit, place, found.name);

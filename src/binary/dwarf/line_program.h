@@ -13,6 +13,6 @@ struct line_program {
 struct line_table;
 
 struct line_table *line_table_create(const struct dwarf *dwarf, struct line_program program);
-void line_table_destroy(struct line_table *table); /* Accepts NULL. */
+void line_table_destroy(struct line_table *table); /* Accepts null. */
 const struct range_index *line_table_sequences(const struct line_table *table);
 bool line_table_find(struct line_table *table, uint64_t elf_addr, struct line_position *out);

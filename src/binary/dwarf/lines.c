@@ -6,7 +6,7 @@
 #include <dwarf.h>
 
 struct source_path {
-    const char *name; /* NULL for a gap. */
+    const char *name; /* Null for a gap. */
     uint64_t directory;
     char *_Atomic whole;
 };
@@ -33,8 +33,8 @@ static void add_path(path_vector *paths, const char *name, uint64_t directory)
 
 static void read_old_paths(struct cursor *cursor, struct unit_paths *paths)
 {
-    add_path(&paths->directories, NULL, 0);
-    add_path(&paths->files, NULL, 0);
+    add_path(&paths->directories, nullptr, 0);
+    add_path(&paths->files, nullptr, 0);
     for (const char *name; (name = cursor_string(cursor))[0];)
         add_path(&paths->directories, name, 0);
     for (const char *name; (name = cursor_string(cursor))[0];) {
@@ -56,7 +56,7 @@ static void read_described_paths(struct dwarf_unit *unit, struct cursor *cursor,
     }
     uint64_t count = cursor_varint(cursor);
     for (count = MIN(count, cursor_remaining(cursor)); count > 0 && !cursor->failed; count--) {
-        add_path(out, NULL, 0);
+        add_path(out, nullptr, 0);
         for (size_t i = 0; i < column_count; i++) {
             struct attribute attribute = attribute_read(unit, cursor, columns[i].form, offset_size);
             if (columns[i].content == DW_LNCT_path)
@@ -69,7 +69,7 @@ static void read_described_paths(struct dwarf_unit *unit, struct cursor *cursor,
 
 static struct line_header read_header(struct dwarf_unit *unit)
 {
-    struct line_header header = {0};
+    struct line_header header = {};
     struct line_program *program = &header.program;
     struct cursor section = dwarf_cursor(unit->file, DWARF_LINE, unit_root(unit)->line_offset);
     struct cursor record = read_length_and_record(&section, &header.offset_size);
@@ -84,7 +84,7 @@ static struct line_header read_header(struct dwarf_unit *unit)
     program->operand_counts = cursor_take(&cursor, program->opcode_base - 1U);
     if (cursor.failed || header.version < 2 || header.version > 5 || program->line_range == 0 ||
         !dwarf_spend(unit->file->dwarf, record.input.size + cursor.input.size * sizeof(struct source_path)))
-        return (struct line_header){0};
+        return (struct line_header){};
     program->code = cursor_split(&record, cursor_remaining(&record));
     header.paths = cursor;
     return header;
@@ -114,7 +114,7 @@ static bool is_absolute(const char *path)
 /* Each part that is there lies inside the one before it, unless it is absolute. */
 static char *join_path(const char *const parts[3])
 {
-    struct buffer path = {0};
+    struct buffer path = {};
     for (size_t i = 0; i < 3; i++) {
         if (!parts[i] || !parts[i][0])
             continue;
@@ -131,18 +131,18 @@ const char *unit_file_path(struct dwarf_unit *unit, uint64_t number)
 {
     unit = unit_or_skeleton(unit);
     const struct unit_paths *paths = paths_of(unit);
-    struct source_path *file = number < paths->files.count ? &paths->files.items[number] : NULL;
+    struct source_path *file = number < paths->files.count ? &paths->files.items[number] : nullptr;
     if (!file || !file->name || file->whole)
-        return file ? file->whole : NULL;
+        return file ? file->whole : nullptr;
     const path_vector *directories = &paths->directories;
     /* From DWARF 5 on, the first directory is the compiler's own. */
-    const char *first = directories->count ? directories->items[0].name : NULL;
+    const char *first = directories->count ? directories->items[0].name : nullptr;
     const char *own =
-        file->directory && file->directory < directories->count ? directories->items[file->directory].name : NULL;
+        file->directory && file->directory < directories->count ? directories->items[file->directory].name : nullptr;
     bool is_within = first && unit->root.directory && first[0] != '/' && strcmp(first, unit->root.directory) != 0;
     char *whole = join_path((const char *[]){first && !is_within ? first : unit->root.directory,
                                              is_within && file->directory == 0 ? first : own, file->name});
-    char *none = NULL;
+    char *none = nullptr;
     if (!atomic_compare_exchange_strong(&file->whole, &none, whole))
         free(whole);
     return file->whole;

@@ -6,7 +6,7 @@ struct line_position {
     uint32_t file, line, discriminator;
 };
 
-/* The whole path; NULL if there is no such file. */
+/* The whole path; null if there is no such file. */
 const char *unit_file_path(struct dwarf_unit *unit, uint64_t number);
 /* The ranges of code that its lines cover. The first call runs through the whole table. */
 const struct range_index *unit_line_sequences(struct dwarf_unit *unit);

@@ -83,7 +83,7 @@ static void read_outline(struct dwarf_unit *unit, struct unit_outline *outline)
 {
     bool qualifies = unit_has_qualified_names(unit);
     const struct abbreviations *abbreviations = unit_abbreviations(unit);
-    AUTO_VECTOR id_vector open = {0}; /* For each entry whose children are being read, its container or NO_ID. */
+    AUTO_VECTOR id_vector open = {}; /* For each entry whose children are being read, its container or NO_ID. */
     struct cursor cursor = unit_cursor(unit, unit->first_entry);
     struct entry entry;
     while (entry_read(unit, abbreviations, &cursor, &entry)) {
@@ -185,7 +185,7 @@ static void read_scopes(struct dwarf_unit *unit, uint64_t entry_offset, struct s
 {
     bool qualifies = unit_has_qualified_names(unit);
     const struct abbreviations *abbreviations = unit_abbreviations(unit);
-    AUTO_VECTOR id_vector outer = {0};
+    AUTO_VECTOR id_vector outer = {};
     uint32_t parent = NO_ID; /* The scope that inlined calls here belong to. */
     struct cursor cursor = unit_cursor(unit, entry_offset);
     struct entry entry;
@@ -210,7 +210,7 @@ static void read_scopes(struct dwarf_unit *unit, uint64_t entry_offset, struct s
     range_index_finish(&table->ranges);
 }
 
-/* NULL if no function can cover the address. Padding, which neither a symbol nor an unwind range covers, is not worth
+/* Null if no function can cover the address. Padding, which neither a symbol nor an unwind range covers, is not worth
  * reading the whole unit for. */
 static struct scope_tree *tree_at(struct dwarf_unit *unit, uint64_t elf_addr)
 {
@@ -219,8 +219,8 @@ static struct scope_tree *tree_at(struct dwarf_unit *unit, uint64_t elf_addr)
     if (range)
         return &outline->functions.items[range->id];
     struct dwarf *dwarf = unit->file->dwarf;
-    bool may_be_code = !dwarf->symbols->complete || binary_find_function(dwarf->binary, elf_addr, &(struct symbol){0});
-    return outline->may_lack_nested && may_be_code ? &outline->whole : NULL;
+    bool may_be_code = !dwarf->symbols->complete || binary_find_function(dwarf->binary, elf_addr, &(struct symbol){});
+    return outline->may_lack_nested && may_be_code ? &outline->whole : nullptr;
 }
 
 bool unit_has_read_scopes_at(struct dwarf_unit *unit, uint64_t elf_addr)
@@ -238,14 +238,14 @@ const struct scope_table *unit_read_scopes_at(struct dwarf_unit *unit, uint64_t 
         tree->table = memory_zeroed(1, sizeof *tree->table);
         read_scopes(unit, tree->entry_offset, tree->table);
     }
-    return tree ? tree->table : NULL;
+    return tree ? tree->table : nullptr;
 }
 
 struct scope *unit_find_scope(struct dwarf_unit *unit, uint64_t elf_addr)
 {
     const struct scope_table *table = unit_read_scopes_at(unit, elf_addr);
-    struct scope *deepest = NULL;
-    const struct range *range = table ? range_index_find(&table->ranges, elf_addr) : NULL;
+    struct scope *deepest = nullptr;
+    const struct range *range = table ? range_index_find(&table->ranges, elf_addr) : nullptr;
     for (size_t i = 0; range && i < DEEPEST_INLINING; i++, range = range_index_next(&table->ranges, range, elf_addr))
         if (!deepest || table->scopes.items[range->id].depth > deepest->depth)
             deepest = &table->scopes.items[range->id];

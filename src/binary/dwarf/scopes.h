@@ -15,7 +15,7 @@ struct scope {
 /* One entry, and the scopes in and below it. */
 struct scope_tree {
     uint64_t entry_offset;
-    struct scope_table *table; /* NULL until it is read. */
+    struct scope_table *table; /* Null until it is read. */
 };
 
 struct unit_outline {
@@ -32,18 +32,18 @@ struct unit_outline {
 
 bool unit_has_qualified_names(struct dwarf_unit *unit);
 struct unit_outline *unit_outline(struct dwarf_unit *unit);
-void unit_outline_destroy(struct unit_outline *outline); /* Accepts NULL. */
+void unit_outline_destroy(struct unit_outline *outline); /* Accepts null. */
 
 /* One thread at a time may call these three for a unit. The second only does the reading that the third needs. */
 bool unit_has_read_scopes_at(struct dwarf_unit *unit, uint64_t elf_addr);
 const struct scope_table *unit_read_scopes_at(struct dwarf_unit *unit, uint64_t elf_addr);
-/* The innermost; NULL if none covers the address. */
+/* The innermost; null if none covers the address. */
 struct scope *unit_find_scope(struct dwarf_unit *unit, uint64_t elf_addr);
 
-/* NULL for a function. */
+/* Null for a function. */
 static inline struct scope *scope_parent(struct scope *scope)
 {
-    return scope->parent_distance ? scope - scope->parent_distance : NULL;
+    return scope->parent_distance ? scope - scope->parent_distance : nullptr;
 }
 
 /* The caller holds the lookup lock. The result is valid until the next call. */

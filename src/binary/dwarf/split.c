@@ -15,12 +15,12 @@ struct package_index {
 /* A unit's offsets into the other sections count from the start of its own share of each. */
 static void place_packed_unit(struct dwarf_file *package, const struct package_index *index, uint64_t id, uint64_t row)
 {
-    uint32_t shares[MOST_COLUMNS] = {0};
+    uint32_t shares[MOST_COLUMNS] = {};
     struct cursor offsets = index->offsets;
     cursor_take(&offsets, row * index->column_count * sizeof(uint32_t));
     for (size_t i = 0; i < index->column_count; i++)
         shares[index->columns[i] < MOST_COLUMNS ? index->columns[i] : 0] = cursor_u32(&offsets);
-    struct dwarf_unit *unit = offsets.failed ? NULL : dwarf_file_unit_at(package, shares[COLUMN_INFO]);
+    struct dwarf_unit *unit = offsets.failed ? nullptr : dwarf_file_unit_at(package, shares[COLUMN_INFO]);
     if (!unit)
         return;
     unit->abbrev_offset += shares[COLUMN_ABBREV];
@@ -57,7 +57,7 @@ static struct dwarf_file *open_split_file(struct dwarf *dwarf, const char *path)
     struct image *image;
     error_destroy(binary_open_named(dwarf->binary, path, &image));
     if (!image)
-        return NULL;
+        return nullptr;
     struct dwarf_file *file = dwarf_file_create(dwarf, image, true);
     struct held_bytes index;
     if (image_read_section(image, image_section(image, ".debug_cu_index"), &index) && index.bytes.size) {
@@ -74,16 +74,16 @@ static struct dwarf_file *open_split_file(struct dwarf *dwarf, const char *path)
 static struct dwarf_unit *find_split_unit(const struct dwarf_file *file, uint64_t id)
 {
     uint32_t unit = file ? id_map_find(&file->split_units, id) : NO_ID;
-    return unit == NO_ID ? NULL : &file->units.items[unit];
+    return unit == NO_ID ? nullptr : &file->units.items[unit];
 }
 
 static const struct dwarf_file *package_of(struct dwarf *dwarf)
 {
     if (!once_begin(&dwarf->package_once))
         return dwarf->package;
-    CLEANUP(places_deinit) struct places places = {0};
+    CLEANUP(places_deinit) struct places places = {};
     const char *path = binary_path(dwarf->binary);
-    AUTO_FREE char *beside = memory_printf("%s.dwp", path), *real = realpath(path, NULL);
+    AUTO_FREE char *beside = memory_printf("%s.dwp", path), *real = realpath(path, nullptr);
     places_add_chosen(&places, dwarf->binary->finder, beside);
     places_add(&places, "%s", beside);
     places_add(&places, "%s.dwp", real ? real : path);
@@ -102,7 +102,7 @@ static struct dwarf_unit *open_own_split_file(struct dwarf_unit *unit)
     AUTO_FREE char *stated =
         memory_printf("%s%s%s", is_relative ? unit->root.directory : "", is_relative ? "/" : "", name);
     AUTO_FREE char *directory = path_directory(binary_path(dwarf->binary));
-    CLEANUP(places_deinit) struct places places = {0};
+    CLEANUP(places_deinit) struct places places = {};
     places_add(&places, "%s", stated);
     places_add(&places, "%s/%s", directory, name);
     places_add(&places, "%s/%s", directory, path_base_name(name));
@@ -118,7 +118,7 @@ static struct dwarf_unit *open_own_split_file(struct dwarf_unit *unit)
         dwarf_file_destroy(file);
     }
     dwarf_add_problem(dwarf, "%s is missing or from another build, so inlined frames are lost", stated);
-    return NULL;
+    return nullptr;
 }
 
 struct dwarf_unit *unit_with_entries(struct dwarf_unit *unit)
@@ -126,7 +126,7 @@ struct dwarf_unit *unit_with_entries(struct dwarf_unit *unit)
     if (!unit_root(unit)->split_name)
         return unit;
     if (once_begin(&unit->split_once)) {
-        struct dwarf_unit *split = find_split_unit(package_of(unit->file->dwarf), unit->split_id), *none = NULL;
+        struct dwarf_unit *split = find_split_unit(package_of(unit->file->dwarf), unit->split_id), *none = nullptr;
         split = split ? split : open_own_split_file(unit);
         if (split && atomic_compare_exchange_strong(&split->skeleton, &none, unit))
             unit->split = split;

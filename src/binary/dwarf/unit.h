@@ -9,7 +9,7 @@
 
 #include <pthread.h>
 
-#define NO_OFFSET UINT64_MAX
+constexpr uint64_t NO_OFFSET = UINT64_MAX;
 
 /* The large ones come first, so that they start to inflate first. */
 enum dwarf_section {
@@ -28,7 +28,7 @@ enum dwarf_section {
 
 /* What a unit's first entry says about all the others. */
 struct unit_root {
-    const char *directory, *split_name; /* Each may be NULL. */
+    const char *directory, *split_name; /* Each may be null. */
     uint64_t base_address, line_offset;
     uint64_t str_offsets_base, addr_base, rnglists_base, split_ranges_base;
     uint16_t language; /* 0 when not stated. */
@@ -50,7 +50,7 @@ struct dwarf_unit {
     /* With split DWARF, the skeleton has the addresses and the lines, and the split unit has the entries. */
     struct dwarf_unit *_Atomic skeleton;
     struct dwarf_unit *split;
-    struct dwarf_file *split_file; /* Owned; NULL if the split unit is in the package. */
+    struct dwarf_file *split_file; /* Owned; null if the split unit is in the package. */
 };
 
 struct dwarf_file {
@@ -71,7 +71,7 @@ struct dwarf_function {
 struct dwarf {
     struct binary *binary;
     const struct symbol_table *symbols;
-    struct dwarf_file *main, *supplement, *package; /* The last two may be NULL. */
+    struct dwarf_file *main, *supplement, *package; /* The last two may be null. */
     struct once package_once;
     uint64_t code_start, code_end;
     struct range_index unit_ranges;
@@ -90,8 +90,8 @@ struct dwarf {
 
 /* Takes over the image, unless it is the one that the DWARF was created with. */
 struct dwarf_file *dwarf_file_create(struct dwarf *dwarf, const struct image *image, bool is_split);
-void dwarf_file_destroy(struct dwarf_file *file); /* Accepts NULL. */
-/* The unit that holds an offset in .debug_info, or NULL. */
+void dwarf_file_destroy(struct dwarf_file *file); /* Accepts null. */
+/* The unit that holds an offset in .debug_info, or null. */
 struct dwarf_unit *dwarf_file_unit_at(const struct dwarf_file *file, uint64_t offset);
 
 static inline struct cursor dwarf_cursor(const struct dwarf_file *file, enum dwarf_section section, uint64_t offset)

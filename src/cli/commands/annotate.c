@@ -12,12 +12,12 @@ static struct {
 } options;
 
 static const struct option_spec annotate_options[] = {
-    {"source", 0, OPTION_FLAG, &options.source, NULL, "only the source"},
-    {"asm", 0, OPTION_FLAG, &options.assembly, NULL, "only the assembly"},
-    {"all", 0, OPTION_FLAG, &options.all, NULL, "do not fold cold stretches"},
+    {"source", 0, OPTION_FLAG, &options.source, nullptr, "only the source"},
+    {"asm", 0, OPTION_FLAG, &options.assembly, nullptr, "only the assembly"},
+    {"all", 0, OPTION_FLAG, &options.all, nullptr, "do not fold cold stretches"},
     {"source-dir", 0, OPTION_STRINGS, &options.source_directories, "DIR", "find moved source here"},
     {"format", 0, OPTION_CHOICE, &options.format, "text|json|csv|markdown", "the form of the output"},
-    {0},
+    {},
 };
 
 static struct error *take_operands(const struct invocation *invocation, const char **path, const char **name)
@@ -62,7 +62,7 @@ static struct error *choose_function(const struct profile *profile, const struct
         flat.rows[id] = (struct flat_row){cost.self, cost.total, .present = cost.total || cost.self};
     }
     *function = function_at(profile, &flat, name);
-    return *function == NO_ID ? find_function(profile, &flat, name, function) : NULL;
+    return *function == NO_ID ? find_function(profile, &flat, name, function) : nullptr;
 }
 
 static void write_annotation(const struct loaded_profile *loaded, const struct annotation *annotation)
@@ -95,7 +95,7 @@ static void write_annotation(const struct loaded_profile *loaded, const struct a
 
 static struct error *run_annotate(struct invocation *invocation)
 {
-    const char *path = NULL, *name = NULL;
+    const char *path = nullptr, *name = nullptr;
     TRY(take_operands(invocation, &path, &name));
     vector_for_each (directory, &options.source_directories)
         if (access(*directory, X_OK) != 0)
@@ -111,7 +111,7 @@ static struct error *run_annotate(struct invocation *invocation)
     uint32_t function;
     struct error *error = choose_function(&loaded.profile, annotator, name, &function);
     if (!error) {
-        CLEANUP(annotation_deinit) struct annotation annotation = {0};
+        CLEANUP(annotation_deinit) struct annotation annotation = {};
         annotation_init(&annotation, annotator, function);
         write_annotation(&loaded, &annotation);
     }

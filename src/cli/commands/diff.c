@@ -5,7 +5,7 @@
 
 enum { USUAL_ROWS = 20, USUAL_TREE_ROWS = 100 };
 enum { FORMAT_HTML = TABLE_MARKDOWN + 1 };
-#define NOT_GIVEN UINT64_MAX
+constexpr uint64_t NOT_GIVEN = UINT64_MAX;
 
 static struct {
     int by, format;
@@ -17,14 +17,14 @@ static struct {
 
 static const struct option_spec diff_options[] = {
     {"by", 0, OPTION_CHOICE, &options.by, "function|module|thread|process|file|line", "what a row is"},
-    {"tree", 0, OPTION_FLAG, &options.tree, NULL, "compare the call trees"},
+    {"tree", 0, OPTION_FLAG, &options.tree, nullptr, "compare the call trees"},
     {"fail-above", 0, OPTION_REAL, &options.fail_above, "PERCENT", "exit with 1 if the total grew by more"},
     {"tolerance", 0, OPTION_REAL, &options.tolerance, "PERCENT", "how much times vary between runs; 10 if not given"},
     {"sort", 0, OPTION_STRING, &options.sort, "KEY", "order by a column, such as total_change"},
     {"rows", 'n', OPTION_COUNT, &options.rows, "ROWS", "how many rows; 0 for all"},
     {"format", 0, OPTION_CHOICE, &options.format, "text|json|csv|markdown|html", "the form of the output"},
     {"output", 'o', OPTION_STRING, &options.output, "FILE", "write here instead of standard output"},
-    {0},
+    {},
 };
 
 static struct error *check_options(const struct invocation *invocation)
@@ -37,7 +37,7 @@ static struct error *check_options(const struct invocation *invocation)
         return error_usage("--tree is made of functions and has its own order; leave out --by and --sort");
     if (options.format == FORMAT_HTML && (options.by != DIFF_BY_FUNCTION || options.tree))
         return error_usage("the page compares functions and their tree; leave out --by and --tree");
-    return NULL;
+    return nullptr;
 }
 
 static bool same_metric(const struct diff_input *a, const struct diff_input *b)
@@ -65,7 +65,7 @@ static struct error *write_diff(void *context, FILE *out)
 {
     if (options.format == FORMAT_HTML) {
         html_write_diff(context, out);
-        return NULL;
+        return nullptr;
     }
     struct diff_report report = {context, options.rows, options.sort, options.fail_above / 100};
     bool for_people = options.format == TABLE_TEXT || options.format == TABLE_MARKDOWN;
@@ -88,7 +88,7 @@ static void loaded_pair_deinit(struct loaded_pair *pair)
 static struct error *run_diff(struct invocation *invocation)
 {
     TRY(check_options(invocation));
-    CLEANUP(loaded_pair_deinit) struct loaded_pair pair = {0};
+    CLEANUP(loaded_pair_deinit) struct loaded_pair pair = {};
     if (options.format != FORMAT_HTML)
         pair.before.detail = pair.after.detail = options.by >= DIFF_BY_FILE ? DETAIL_LINES : DETAIL_FUNCTIONS;
     TRY(loaded_profile_read(&pair.before, invocation->operands[0]));
@@ -110,7 +110,7 @@ static struct error *run_diff(struct invocation *invocation)
     if (diff_exceeds(&diff, options.fail_above / 100))
         return error_create("the total grew by %.4g%%, which is more than --fail-above %g", diff_growth(&diff) * 100,
                             options.fail_above);
-    return NULL;
+    return nullptr;
 }
 
 const struct command diff_command = {

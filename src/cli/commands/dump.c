@@ -5,20 +5,20 @@
 static bool calls, as_read;
 
 static const struct option_spec dump_options[] = {
-    {"calls", 0, OPTION_FLAG, &calls, NULL, "a timeline's calls, nested and in order"},
-    {"as-read", 0, OPTION_FLAG, &as_read, NULL, "what Sonde makes of the file, not its records"},
-    {0},
+    {"calls", 0, OPTION_FLAG, &calls, nullptr, "a timeline's calls, nested and in order"},
+    {"as-read", 0, OPTION_FLAG, &as_read, nullptr, "what Sonde makes of the file, not its records"},
+    {},
 };
 
 static struct error *run_dump(struct invocation *invocation)
 {
     const char *path;
     TRY(reading_path(invocation, &path));
-    CLEANUP(input_file_deinit) struct input_file input = {0};
+    CLEANUP(input_file_deinit) struct input_file input = {};
     TRY(input_file_init(&input, path));
     /* A file's own records have no stacks or names to select by. */
     if (input.format->dump && !calls && !as_read && !selection_changes_cost(&reading_selection)) {
-        progress_set_handler(NULL);
+        progress_set_handler(nullptr);
         TRY(reading_check_search());
         input.input.finder = binary_finder_create(&reading_search);
         struct error *error = input.format->dump(&input.input, stdout);
@@ -34,7 +34,7 @@ static struct error *run_dump(struct invocation *invocation)
         dump_calls(&loaded.profile, stdout);
     else
         dump_profile(&loaded.profile, stdout);
-    return NULL;
+    return nullptr;
 }
 
 const struct command dump_command = {

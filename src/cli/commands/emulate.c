@@ -5,7 +5,7 @@ static struct emulation_options settings;
 
 static const struct option_spec emulate_options[] = {
     {"only", 0, OPTION_STRINGS, &settings.only, "RE", "count only inside functions that match"},
-    {"timeline", 0, OPTION_FLAG, &settings.timeline, NULL, "also keep every call, in order"},
+    {"timeline", 0, OPTION_FLAG, &settings.timeline, nullptr, "also keep every call, in order"},
     {"sysroot", 0, OPTION_STRING, &settings.sysroot, "DIR", "where the program's libraries are"},
     {"qemu", 0, OPTION_STRING, &settings.emulator, "FILE", "the emulator (default: by the ELF header)"},
     {"cpu", 0, OPTION_STRING, &settings.cpu, "MODEL", "QEMU's CPU model"},
@@ -14,7 +14,7 @@ static const struct option_spec emulate_options[] = {
     {"max-instructions", 0, OPTION_COUNT, &settings.max_instructions, "N", "stop firmware after this many"},
     {"duration", 'd', OPTION_DURATION, &settings.duration_ns, "SECONDS", "stop firmware after this long"},
     {"qemu-argument", 0, OPTION_STRINGS, &settings.qemu_arguments, "WORD", "add to the command line for firmware"},
-    {0},
+    {},
 };
 
 static struct error *collect(struct recording *recording, void *context)

@@ -10,9 +10,9 @@ static const struct option_spec export_options[] = {
     {"to", 0, OPTION_STRING, &format_name, "html|svg|folded|pprof|callgrind|speedscope|firefox|chrome|dmtrace|sonde",
      "the format to write"},
     {"output", 'o', OPTION_STRING, &output_path, "FILE", "write here instead of standard output"},
-    {"source", 0, OPTION_FLAG, &with_source, NULL, "put source text in the HTML page"},
+    {"source", 0, OPTION_FLAG, &with_source, nullptr, "put source text in the HTML page"},
     {"source-dir", 0, OPTION_STRINGS, &request.annotation.source_directories, "DIR", "find moved source here"},
-    {0},
+    {},
 };
 
 static struct error *write_format(void *format, FILE *out)
@@ -25,10 +25,10 @@ static struct error *choose_format(const struct format **format)
 {
     if (format_name)
         return format_find_writer(format_name, format);
-    const char *dot = output_path ? strrchr(output_path, '.') : NULL;
+    const char *dot = output_path ? strrchr(output_path, '.') : nullptr;
     struct error *error = format_find_writer(dot ? dot + 1 : "", format);
     if (!error)
-        return NULL;
+        return nullptr;
     error_destroy(error);
     return error_usage("say which format to write, with --to %s", export_options[0].value);
 }

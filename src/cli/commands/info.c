@@ -5,7 +5,7 @@ static int format;
 
 static const struct option_spec info_options[] = {
     {"format", 0, OPTION_CHOICE, &format, "text|json|csv", "the form of the output"},
-    {0},
+    {},
 };
 
 static struct error *run_info(struct invocation *invocation)
@@ -16,7 +16,7 @@ static struct error *run_info(struct invocation *invocation)
     struct loaded_profile loaded = {.detail = DETAIL_FUNCTIONS, .shows_notes = format == TABLE_TEXT};
     TRY(loaded_profile_read(&loaded, path));
     info_write(&loaded.profile, loaded.metric, format, stdout);
-    return NULL;
+    return nullptr;
 }
 
 const struct command info_command = {

@@ -12,7 +12,7 @@ static const char *output_path;
 
 static const struct option_spec merge_options[] = {
     {"output", 'o', OPTION_STRING, &output_path, "FILE", "the profile to write; it may be one of the inputs"},
-    {0},
+    {},
 };
 
 struct merging {
@@ -42,9 +42,9 @@ static struct error *add_input(struct merging *merging, int index)
                                                          reading_selection.metric ? loaded->metric : -1}));
     if (can_reopen(path)) {
         input_file_deinit(input);
-        *input = (struct input_file){0};
+        *input = (struct input_file){};
     }
-    return NULL;
+    return nullptr;
 }
 
 /* The writer holds events compressed and writes nothing until the end, so starting again costs only time. */
@@ -91,7 +91,7 @@ static struct error *run_merge(struct invocation *invocation)
         .inputs = memory_zeroed((size_t)invocation->operand_count, sizeof *merging.inputs),
         .loaded = {.keep_events = true, .keep_code = true},
     };
-    CLEANUP(output_file_deinit) struct output_file output = {0};
+    CLEANUP(output_file_deinit) struct output_file output = {};
     TRY(output_file_init(&output, to_standard_output ? "/dev/stdout" : output_path, 0666));
     TRY(write_merged(&merging, output.fd));
     /* `-o *.sonde` is an easy slip, so what was there is kept. */
@@ -100,7 +100,7 @@ static struct error *run_merge(struct invocation *invocation)
     if (merging.merge.any_lacks_first_metric)
         console_message("the inputs measured different things, which stay apart in %s; choose one with --metric",
                         output_path);
-    return NULL;
+    return nullptr;
 }
 
 const struct command merge_command = {

@@ -3,7 +3,7 @@
 #include "render/mix_report.h"
 
 enum { USUAL_ROWS = 30, USUAL_ROWS_OF_A_PART = 8, USUAL_PARTS = 10 };
-#define NOT_GIVEN UINT64_MAX
+constexpr uint64_t NOT_GIVEN = UINT64_MAX;
 
 static struct {
     int by, per, format;
@@ -15,7 +15,7 @@ static const struct option_spec mix_options[] = {
     {"per", 0, OPTION_CHOICE, &options.per, "profile|module|process|thread|function", "a mix for each of these"},
     {"rows", 'n', OPTION_COUNT, &options.rows, "ROWS", "how many rows; 0 for all"},
     {"format", 0, OPTION_CHOICE, &options.format, "text|json|csv|markdown", "the form of the output"},
-    {0},
+    {},
 };
 
 static struct error *run_mix(struct invocation *invocation)
@@ -24,7 +24,7 @@ static struct error *run_mix(struct invocation *invocation)
     TRY(reading_path(invocation, &path));
     CLEANUP(loaded_profile_deinit) struct loaded_profile loaded = {.keep_code = true, .defers_lines = true};
     TRY(loaded_profile_read(&loaded, path));
-    CLEANUP(mix_deinit) struct mix mix = {0};
+    CLEANUP(mix_deinit) struct mix mix = {};
     mix_init(&mix, &loaded.profile, loaded.metric, options.by, options.per);
 
     struct mix_report report = {&mix, &loaded.profile, loaded.metric, options.by, options.per, options.rows};
@@ -35,7 +35,7 @@ static struct error *run_mix(struct invocation *invocation)
     report.part_limit = options.rows ? USUAL_PARTS : 0;
     console_clear_progress();
     mix_report_write(&report, options.format, stdout);
-    return NULL;
+    return nullptr;
 }
 
 const struct command mix_command = {

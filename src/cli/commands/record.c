@@ -11,14 +11,14 @@ static int sampler;
 static const struct option_spec record_options[] = {
     {"frequency", 'F', OPTION_COUNT, &options.frequency, "HZ", "samples a second of CPU time (1000)"},
     {"event", 'e', OPTION_STRINGS, &event_names, "EVENT", "sample this instead, such as page-faults"},
-    {"wall", 0, OPTION_FLAG, &options.wall, NULL, "also measure where threads wait"},
+    {"wall", 0, OPTION_FLAG, &options.wall, nullptr, "also measure where threads wait"},
     {"pid", 'p', OPTION_COUNT, &pid, "PID", "measure a running process"},
-    {"all", 'a', OPTION_FLAG, &options.all_cpus, NULL, "measure the whole machine"},
+    {"all", 'a', OPTION_FLAG, &options.all_cpus, nullptr, "measure the whole machine"},
     {"duration", 'd', OPTION_DURATION, &options.duration_ns, "SECONDS", "stop measuring after this long"},
     {"delay", 0, OPTION_DURATION, &options.delay_ns, "SECONDS", "start measuring after this long"},
-    {"paused", 0, OPTION_FLAG, &options.paused, NULL, "start when the program calls sonde_resume()"},
+    {"paused", 0, OPTION_FLAG, &options.paused, nullptr, "start when the program calls sonde_resume()"},
     {"sampler", 0, OPTION_CHOICE, &sampler, "auto|perf|ptrace", "how to take samples"},
-    {0},
+    {},
 };
 
 static struct error *check_options(const struct invocation *invocation)
@@ -37,18 +37,18 @@ static struct error *check_options(const struct invocation *invocation)
     if (options.wall && options.all_cpus)
         return error_usage("--wall follows one program's threads; use it with a command or -p");
     options.pid = has_pid ? (pid_t)pid : 0;
-    options.argv = invocation->operand_count ? invocation->operands : NULL;
+    options.argv = invocation->operand_count ? invocation->operands : nullptr;
     options.sampler = (enum sampler)sampler;
-    return NULL;
+    return nullptr;
 }
 
-static struct error *choose_events(void)
+static struct error *choose_events()
 {
     vector_for_each (names, &event_names)
         TRY(events_parse(&options.events, *names));
     if (options.wall || options.events.count == 0)
         events_require_cpu_time(&options.events);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *collect(struct recording *recording, void *context)

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 enum { USUAL_TEXT_ROWS = 30, USUAL_TEXT_CALLERS = 10 };
-static const double USUAL_TREE_PERCENT = 1;
-static const uint64_t ROWS_NOT_GIVEN = UINT64_MAX;
+constexpr double USUAL_TREE_PERCENT = 1;
+constexpr uint64_t ROWS_NOT_GIVEN = UINT64_MAX;
 
 static struct {
     int by, format;
@@ -22,18 +22,18 @@ static struct {
 
 static const struct option_spec report_options[] = {
     {"by", 0, OPTION_CHOICE, &options.by, "function|module|thread|process|file|line|address|segment", "what a row is"},
-    {"tree", 0, OPTION_FLAG, &options.tree, NULL, "the call tree, from the roots down"},
-    {"callers", 0, OPTION_FLAG, &options.callers, NULL, "the call tree, from the hot spots outwards"},
+    {"tree", 0, OPTION_FLAG, &options.tree, nullptr, "the call tree, from the roots down"},
+    {"callers", 0, OPTION_FLAG, &options.callers, nullptr, "the call tree, from the hot spots outwards"},
     {"function", 0, OPTION_STRING, &options.function, "NAME", "one function, with its callers and callees"},
     {"module", 0, OPTION_STRING, &options.filter.module, "NAME", "list only rows in this module"},
     {"file", 0, OPTION_STRING, &options.filter.file, "NAME", "list only rows in this source file"},
-    {"never-run", 0, OPTION_FLAG, &options.never_run, NULL, "the functions that `emulate` never reached"},
+    {"never-run", 0, OPTION_FLAG, &options.never_run, nullptr, "the functions that `emulate` never reached"},
     {"sort", 0, OPTION_STRING, &options.sort, "KEY", "order by a column, such as total or calls"},
     {"rows", 'n', OPTION_COUNT, &options.rows, "ROWS", "how many rows; 0 for all"},
     {"min-percent", 0, OPTION_REAL, &options.min_percent, "P", "gather or prune smaller rows"},
     {"max-depth", 0, OPTION_COUNT, &options.max_depth, "N", "how many levels of a tree"},
     {"format", 0, OPTION_CHOICE, &options.format, "text|json|csv", "the form of the output"},
-    {0},
+    {},
 };
 
 /* One function's page has its callers and callees beside its row. */
@@ -52,7 +52,7 @@ static void report_deinit(struct report *report)
     call_tree_deinit(&report->tree);
 }
 
-static struct error *check_options(void)
+static struct error *check_options()
 {
     enum grouping grouping;
     bool of_frames = report_grouping(options.by, &grouping), is_tree = options.tree || options.callers;
@@ -72,7 +72,7 @@ static struct error *check_options(void)
         return error_usage("--file cannot choose among modules; use --by file");
     if (options.function && options.by != BY_FUNCTION && options.by != BY_LINE && options.by != BY_ADDRESS)
         return error_usage("--function goes with --by line or --by address, or alone");
-    return NULL;
+    return nullptr;
 }
 
 static void add_tree_rows(struct table *table, void *tree)
@@ -107,7 +107,7 @@ static struct error *fill_function(struct report *report, struct loaded_profile 
     options.filter.by_function = true;
     if (options.by != BY_FUNCTION) {
         report_table_fill(&report->rows, &loaded->profile, loaded->metric, options.by, &options.filter);
-        return NULL;
+        return nullptr;
     }
     report->is_function_page = true;
     report_table_fill_flat(&report->rows, &flat,
@@ -115,11 +115,11 @@ static struct error *fill_function(struct report *report, struct loaded_profile 
     vector_for_each (column, &report->rows.columns)
         if (column->spec.audience == FOR_SCRIPTS)
             column->spec.audience = FOR_ALL;
-    AUTO_VECTOR flat_edge_vector edges = {0};
+    AUTO_VECTOR flat_edge_vector edges = {};
     flat_edges_collect(&flat, options.filter.function, &edges);
     report_table_fill_edges(&report->callers, &flat, &edges, options.filter.function, true);
     report_table_fill_edges(&report->callees, &flat, &edges, options.filter.function, false);
-    return NULL;
+    return nullptr;
 }
 
 static void explain_empty_table(struct profile *profile)
@@ -137,7 +137,7 @@ static struct error *fill_report(struct report *report, struct loaded_profile *l
 {
     if (options.tree || options.callers) {
         fill_tree(report, loaded);
-        return NULL;
+        return nullptr;
     }
     uint64_t usual_rows = options.format == TABLE_TEXT && !options.never_run ? USUAL_TEXT_ROWS : 0;
     report->rows.row_limit = report->callers.row_limit = report->callees.row_limit =
@@ -158,7 +158,7 @@ static struct error *fill_report(struct report *report, struct loaded_profile *l
         explain_empty_table(&loaded->profile);
     if (options.by == BY_SEGMENT && loaded->profile.segments.count == 0)
         profile_add_note(&loaded->profile, false, "This profile does not say where its modules lay; try --by module.");
-    return options.sort ? table_sort(&report->rows, options.sort) : NULL;
+    return options.sort ? table_sort(&report->rows, options.sort) : nullptr;
 }
 
 static void write_text(const struct report *report, const struct loaded_profile *loaded, const struct quality *quality)
@@ -180,7 +180,7 @@ static void write_text(const struct report *report, const struct loaded_profile 
 static void write_json(struct report *report, const struct loaded_profile *loaded, const struct quality *quality)
 {
     struct json json = {stdout};
-    json_begin_object(&json, NULL);
+    json_begin_object(&json, nullptr);
     summary_write_json_totals(&json, &loaded->profile, loaded->metric, quality);
     if (report->streams_tree)
         table_stream_json(add_tree_rows, &report->tree, &json, "rows");
@@ -208,7 +208,7 @@ static void write_csv(struct report *report)
         table_write_csv(&report->rows, stdout);
 }
 
-static enum place_detail detail_needed(void)
+static enum place_detail detail_needed()
 {
     if (options.by == BY_ADDRESS || options.by == BY_SEGMENT)
         return DETAIL_ADDRESSES;
@@ -225,9 +225,9 @@ static struct error *run_report(struct invocation *invocation)
     CLEANUP(loaded_profile_deinit)
     struct loaded_profile loaded = {.detail = detail_needed(), .shows_notes = options.format == TABLE_TEXT};
     TRY(loaded_profile_read(&loaded, path));
-    CLEANUP(quality_deinit) struct quality quality = {0};
+    CLEANUP(quality_deinit) struct quality quality = {};
     quality_init(&quality, &loaded.profile, loaded.metric);
-    CLEANUP(report_deinit) struct report report = {0};
+    CLEANUP(report_deinit) struct report report = {};
     TRY(fill_report(&report, &loaded));
     console_clear_progress();
     if (options.format == TABLE_TEXT)
@@ -236,7 +236,7 @@ static struct error *run_report(struct invocation *invocation)
         write_json(&report, &loaded, &quality);
     else
         write_csv(&report);
-    return NULL;
+    return nullptr;
 }
 
 const struct command report_command = {

@@ -9,24 +9,24 @@
 
 enum { INPUT_BLOCK_SIZE = 256 << 10, OUTPUT_BLOCK_SIZE = 64 << 10, LONGEST_LINE = 1 << 20 };
 
-#define NO_ADDRESS UINT64_MAX
+constexpr uint64_t NO_ADDRESS = UINT64_MAX;
 
 static struct addr2line_format format;
 static const char *binary_name = "a.out", *section_name;
 
 static const struct option_spec symbolize_options[] = {
     {"exe", 'e', OPTION_STRING, &binary_name, "FILE", "the binary; a.out by default"},
-    {"addresses", 'a', OPTION_FLAG, &format.addresses, NULL, "show each address too"},
-    {"functions", 'f', OPTION_FLAG, &format.functions, NULL, "show function names"},
-    {"inlines", 'i', OPTION_FLAG, &format.inlines, NULL, "also show where the code was inlined"},
-    {"demangle", 'C', OPTION_FLAG, &format.demangles, NULL, "demangle C++, Rust and D names"},
-    {"pretty-print", 'p', OPTION_FLAG, &format.pretty, NULL, "put each frame on one line"},
-    {"basenames", 's', OPTION_FLAG, &format.base_names, NULL, "show files without their directories"},
+    {"addresses", 'a', OPTION_FLAG, &format.addresses, nullptr, "show each address too"},
+    {"functions", 'f', OPTION_FLAG, &format.functions, nullptr, "show function names"},
+    {"inlines", 'i', OPTION_FLAG, &format.inlines, nullptr, "also show where the code was inlined"},
+    {"demangle", 'C', OPTION_FLAG, &format.demangles, nullptr, "demangle C++, Rust and D names"},
+    {"pretty-print", 'p', OPTION_FLAG, &format.pretty, nullptr, "put each frame on one line"},
+    {"basenames", 's', OPTION_FLAG, &format.base_names, nullptr, "show files without their directories"},
     {"section", 'j', OPTION_STRING, &section_name, "NAME", "addresses are offsets in this section"},
     {"sysroot", 0, OPTION_STRING, &reading_search.sysroot, "DIR", "also find debug files under this root"},
     {"symbols", 0, OPTION_STRINGS, &reading_search.directories, "DIR", "also find debug files here"},
-    {"debuginfod", 0, OPTION_FLAG, &reading_search.debuginfod, NULL, "fetch debug files from DEBUGINFOD_URLS"},
-    {0},
+    {"debuginfod", 0, OPTION_FLAG, &reading_search.debuginfod, nullptr, "fetch debug files from DEBUGINFOD_URLS"},
+    {},
 };
 
 struct symbolizer {
@@ -62,7 +62,7 @@ static bool parse_address(struct symbolizer *symbolizer, const char *text, uint6
     struct symbol symbol;
     bool found = length > 1 && binary_symbol_named(symbolizer->binary, name, &symbol);
     const char *offset = strchr(text, '+');
-    *address = found ? symbol.elf_addr - symbolizer->section_addr + (offset ? strtoull(offset + 1, NULL, 0) : 0) : 0;
+    *address = found ? symbol.elf_addr - symbolizer->section_addr + (offset ? strtoull(offset + 1, nullptr, 0) : 0) : 0;
     return found;
 }
 
@@ -90,13 +90,13 @@ static struct error *answer_requests(struct symbolizer *symbolizer)
         output->count = 0;
     }
     symbolizer->elf_addrs.count = 0;
-    return NULL;
+    return nullptr;
 }
 
 /* Answers all the lines that have arrived before it waits for more, so it serves a file and a conversation alike. */
 static struct error *answer_input(struct symbolizer *symbolizer)
 {
-    AUTO_VECTOR struct buffer input = {0};
+    AUTO_VECTOR struct buffer input = {};
     for (ssize_t size = 1; size > 0;) {
         vector_reserve(&input, INPUT_BLOCK_SIZE);
         size = TEMP_FAILURE_RETRY(read(STDIN_FILENO, input.items + input.count, INPUT_BLOCK_SIZE));
@@ -116,7 +116,7 @@ static struct error *answer_input(struct symbolizer *symbolizer)
         if (input.count > LONGEST_LINE)
             return error_create("standard input: a line is over 1 MB long; give one address on each line");
     }
-    return NULL;
+    return nullptr;
 }
 
 static struct error *open_binary(struct symbolizer *symbolizer)
@@ -125,17 +125,18 @@ static struct error *open_binary(struct symbolizer *symbolizer)
     struct bytes build_id = binary_build_id(symbolizer->binary);
     struct error *error = reading_search.debuginfod && build_id.size
                               ? binary_download(symbolizer->finder, build_id, &symbolizer->binary)
-                              : NULL;
+                              : nullptr;
     console_clear_progress();
     if (error)
         console_message("debuginfod gave nothing for %s: %s", binary_name, error->message);
     error_destroy(error);
-    const struct binary_section *section = section_name ? binary_section_named(symbolizer->binary, section_name) : NULL;
+    const struct binary_section *section =
+        section_name ? binary_section_named(symbolizer->binary, section_name) : nullptr;
     if (section_name && !section)
         return error_create("%s: it has no section %s; `readelf -S` lists them", binary_name, section_name);
     symbolizer->section_addr = section ? section->elf_addr : 0;
     symbolizer->writer = (struct addr2line_writer){format, binary_layout(symbolizer->binary)->address_size};
-    return NULL;
+    return nullptr;
 }
 
 static struct error *run_symbolize(struct invocation *invocation)
@@ -149,7 +150,7 @@ static struct error *run_symbolize(struct invocation *invocation)
     AUTO_FREE char *problems = binary_describe_problems(symbolizer.binary);
     if (problems)
         console_message("%s: %s", binary_name, problems);
-    return NULL;
+    return nullptr;
 }
 
 const struct command symbolize_command = {

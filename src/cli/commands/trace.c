@@ -7,33 +7,33 @@
 #include <stdio.h>
 
 enum { NO_FLAGS = -1 };
-static const uint64_t START_UP_NS = 200 * NS_PER_MS;
+constexpr uint64_t START_UP_NS = 200 * NS_PER_MS;
 
 static struct trace_options tracing = {.max_depth = UINT64_MAX, .max_contexts = TRACE_DEFAULT_MAX_CONTEXTS};
 static int flags_kind = NO_FLAGS;
 
 static const struct option_spec trace_options[] = {
     {"flags", 0, OPTION_CHOICE, &flags_kind, "gcc|clang|static", "print the flags to build with, and exit"},
-    {"counts", 0, OPTION_FLAG, &tracing.counts_only, NULL, "count calls and read no clock"},
-    {"timeline", 0, OPTION_FLAG, &tracing.timeline, NULL, "also keep every call, in order"},
+    {"counts", 0, OPTION_FLAG, &tracing.counts_only, nullptr, "count calls and read no clock"},
+    {"timeline", 0, OPTION_FLAG, &tracing.timeline, nullptr, "also keep every call, in order"},
     {"min-duration", 0, OPTION_DURATION, &tracing.min_duration_ns, "TIME", "leave shorter calls off the timeline"},
     {"only", 0, OPTION_STRINGS, &tracing.only, "RE", "trace just these functions and their callees"},
     {"skip", 0, OPTION_STRINGS, &tracing.skip, "RE", "leave out these functions and their callees"},
     {"max-depth", 0, OPTION_COUNT, &tracing.max_depth, "N", "leave out calls that are nested deeper"},
-    {"paused", 0, OPTION_FLAG, &tracing.start_paused, NULL, "measure nothing until sonde_resume()"},
+    {"paused", 0, OPTION_FLAG, &tracing.start_paused, nullptr, "measure nothing until sonde_resume()"},
     {"max-contexts", 0, OPTION_COUNT, &tracing.max_contexts, "N", "merge calling contexts past N (2000000)"},
-    {"system-clock", 0, OPTION_FLAG, &tracing.system_clock, NULL, "never read the CPU's own counter"},
-    {0},
+    {"system-clock", 0, OPTION_FLAG, &tracing.system_clock, nullptr, "never read the CPU's own counter"},
+    {},
 };
 
 static struct error *print_flags(const struct invocation *invocation)
 {
     if (invocation->operand_count)
         return error_usage("--flags runs nothing; build with its output, then run `sonde trace -- COMMAND`");
-    AUTO_FREE char *words = NULL;
+    AUTO_FREE char *words = nullptr;
     TRY(build_flags(flags_kind, &words));
     puts(words);
-    return NULL;
+    return nullptr;
 }
 
 struct result {
@@ -51,7 +51,7 @@ static struct error *collect(struct recording *recording, void *context)
         recording->exit_status == 128 + SIGINT && recording->end_ns - recording->start_ns < START_UP_NS;
     if (result->outcome == TRACED_MARKS_ONLY)
         profile_add_note(&recording->profile, true, "The program was not built for tracing.");
-    return result->outcome == TRACED_NOTHING ? error_create("no profile was written") : NULL;
+    return result->outcome == TRACED_NOTHING ? error_create("no profile was written") : nullptr;
 }
 
 /* A program with no hooks is no failure of Sonde's: the exit status stays the program's. */
@@ -69,7 +69,7 @@ static struct error *trace(struct invocation *invocation)
     if (result.outcome != TRACED_NOTHING)
         return error;
     error_destroy(error);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *run(struct invocation *invocation)

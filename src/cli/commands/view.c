@@ -18,7 +18,7 @@ static struct annotator_options annotator_options;
 static const struct option_spec view_options[] = {
     {"output", 'o', OPTION_STRING, &output_path, "FILE", "write the page here instead of the cache"},
     {"source-dir", 0, OPTION_STRINGS, &annotator_options.source_directories, "DIR", "find moved source here"},
-    {0},
+    {},
 };
 
 /* Makes the directory and returns `path`, which it frees unless the directory is the user's own and closed to others.
@@ -30,14 +30,14 @@ static char *claim_directory(char *path)
         chmod(path, DIRECTORY_MODE) == 0)
         return path;
     free(path);
-    return NULL;
+    return nullptr;
 }
 
-/* In the user's cache; or, for an account with no home, among the temporary files. NULL if neither will do. */
-static char *find_page_directory(void)
+/* In the user's cache; or, for an account with no home, among the temporary files. Null if neither will do. */
+static char *find_page_directory()
 {
     AUTO_FREE char *cache = path_of_cache();
-    char *pages = cache ? claim_directory(memory_printf("%s/pages", cache)) : NULL;
+    char *pages = cache ? claim_directory(memory_printf("%s/pages", cache)) : nullptr;
     const char *temporary = getenv("TMPDIR");
     temporary = temporary && *temporary == '/' ? temporary : P_tmpdir;
     return pages ? pages : claim_directory(memory_printf("%s/sonde-pages-%u", temporary, geteuid()));
@@ -62,8 +62,8 @@ static void remove_old_pages(const char *directory)
     DIR *listing = opendir(directory);
     if (!listing)
         return;
-    AUTO_VECTOR VECTOR(struct old_page) pages = {0};
-    CLEANUP(arena_deinit) struct arena names = {0};
+    AUTO_VECTOR VECTOR(struct old_page) pages = {};
+    CLEANUP(arena_deinit) struct arena names = {};
     struct stat status;
     for (struct dirent *entry; (entry = readdir(listing));)
         if (fnmatch("*.html", entry->d_name, 0) == 0 && fstatat(dirfd(listing), entry->d_name, &status, 0) == 0)
@@ -82,20 +82,20 @@ static struct error *choose_page_path(const char *profile_path, char **out)
     if (!directory)
         return error_create("there is no private directory to put the page in; name a file with -o");
     remove_old_pages(directory);
-    AUTO_FREE char *absolute = realpath(profile_path, NULL);
+    AUTO_FREE char *absolute = realpath(profile_path, nullptr);
     const char *name = absolute ? path_base_name(absolute) : "input";
     *out = memory_printf("%s/%.*s-%08x.html", directory, (int)MIN(strspn(name, plain), 100), name,
                          (uint32_t)hash_bytes(bytes_of_string(absolute ? absolute : profile_path)));
-    return NULL;
+    return nullptr;
 }
 
 /* The commands in $BROWSER, which may have arguments; or else the desktop's choice, if there is a desktop. */
-static char *find_browser(void)
+static char *find_browser()
 {
     const char *browser = getenv("BROWSER"), *x11 = getenv("DISPLAY"), *wayland = getenv("WAYLAND_DISPLAY");
     if (browser && browser[strspn(browser, " :")])
         return memory_printf("%s", browser + strspn(browser, " :"));
-    return (x11 && *x11) || (wayland && *wayland) ? memory_printf("xdg-open") : NULL;
+    return (x11 && *x11) || (wayland && *wayland) ? memory_printf("xdg-open") : nullptr;
 }
 
 /* The browser gets a session of its own, so that it outlives the terminal and does not write to it. */
@@ -105,12 +105,12 @@ static void open_in_browser(char *page)
     if (!command)
         return;
     command[strcspn(command, ":")] = '\0';
-    AUTO_VECTOR VECTOR(char *) words = {0};
+    AUTO_VECTOR VECTOR(char *) words = {};
     for (char *rest = command, *word; (word = strsep(&rest, " "));)
         if (*word && (words.count == 0 || strcmp(word, "%s") != 0))
             vector_push(&words, word);
     vector_push(&words, page);
-    vector_push(&words, NULL);
+    vector_push(&words, nullptr);
 
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -119,7 +119,7 @@ static void open_in_browser(char *page)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    int failure = posix_spawnp(NULL, words.items[0], &actions, &attributes, words.items, environ);
+    int failure = posix_spawnp(nullptr, words.items[0], &actions, &attributes, words.items, environ);
     posix_spawn_file_actions_destroy(&actions);
     posix_spawnattr_destroy(&attributes);
     if (failure)
@@ -130,7 +130,7 @@ static struct error *write_page(void *context, FILE *out)
 {
     struct loaded_profile *loaded = context;
     html_write(&loaded->profile, loaded->metric, &annotator_options, out);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *run_view(struct invocation *invocation)
@@ -144,16 +144,16 @@ static struct error *run_view(struct invocation *invocation)
     annotator_options.without_demangling = reading_selection.no_demangle;
     annotator_options.without_inlining = reading_selection.no_inline;
 
-    AUTO_FREE char *page = NULL;
+    AUTO_FREE char *page = nullptr;
     if (!output_path)
         TRY(choose_page_path(path, &page));
     TRY(write_output(output_path ? output_path : page, PAGE_MODE, write_page, &loaded));
-    if (output_path && !(page = realpath(output_path, NULL)))
+    if (output_path && !(page = realpath(output_path, nullptr)))
         return error_errno("%s", output_path);
     console_clear_progress();
     puts(page);
     open_in_browser(page);
-    return NULL;
+    return nullptr;
 }
 
 const struct command view_command = {

@@ -11,7 +11,6 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <pthread.h>
-#include <stdalign.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -132,7 +131,7 @@ static inline struct bytes channel_record(const struct channel *channel, uint32_
 {
     uint32_t start = id >= FIRST_RECORD && id < MAX_RECORDS ? channel->record_starts[id] : 0;
     if (start == 0 || start >= RECORD_POOL_WORDS)
-        return (struct bytes){0};
+        return (struct bytes){};
     const struct record_header *header = (const struct record_header *)&channel->pool[start];
     return (struct bytes){(const uint8_t *)(header + 1),
                           MIN(header->size, (RECORD_POOL_WORDS - 1 - start) * sizeof(uint64_t))};
@@ -141,12 +140,12 @@ static inline struct bytes channel_record(const struct channel *channel, uint32_
 /* Returns when the word is not `expected`, when woken, or after the time. */
 static inline void channel_wait(_Atomic uint32_t *word, uint32_t expected, long nanoseconds)
 {
-    syscall(SYS_futex, word, FUTEX_WAIT, expected, &(struct timespec){.tv_nsec = nanoseconds}, NULL, 0);
+    syscall(SYS_futex, word, FUTEX_WAIT, expected, &(struct timespec){.tv_nsec = nanoseconds}, nullptr, 0);
 }
 
 static inline void channel_wake(_Atomic uint32_t *word)
 {
-    syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, NULL, NULL, 0);
+    syscall(SYS_futex, word, FUTEX_WAKE, INT32_MAX, nullptr, nullptr, 0);
 }
 
 /* Makes a lock that other processes can watch, and takes it for as long as this thread lives. */

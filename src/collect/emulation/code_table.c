@@ -26,7 +26,7 @@ void code_table_deinit(struct code_table *table)
 static uint32_t add_module(struct session *session, const char *path, struct binary *binary, struct rights rights)
 {
     struct profile *profile = session->profile;
-    uint32_t id = profile_module(profile, path, binary ? binary_build_id(binary) : (struct bytes){0});
+    uint32_t id = profile_module(profile, path, binary ? binary_build_id(binary) : (struct bytes){});
     struct module *module = &profile->modules.items[id];
     if (module->binary && binary && module->binary != binary && !module->build_id) { /* Rebuilt during the run. */
         struct module rebuilt = *module;
@@ -47,7 +47,7 @@ static uint32_t add_module(struct session *session, const char *path, struct bin
 
 static uint32_t anonymous_module(struct profile *profile)
 {
-    uint32_t id = profile_module(profile, "[anon]", (struct bytes){0});
+    uint32_t id = profile_module(profile, "[anon]", (struct bytes){});
     struct module *module = &profile->modules.items[id];
     module->kind = MODULE_JIT;
     module->offsets_are_addresses = module->searched = true;
@@ -64,9 +64,9 @@ struct error *code_table_load_firmware(struct session *session, const char *path
         error->kind = error->system_code == ENOENT ? ERROR_NO_PROGRAM : ERROR_CANNOT_RUN;
         return error;
     }
-    AUTO_FREE char *real_path = realpath(path, NULL);
-    table->firmware_module = add_module(session, real_path ? real_path : path, table->firmware, (struct rights){0});
-    return NULL;
+    AUTO_FREE char *real_path = realpath(path, nullptr);
+    table->firmware_module = add_module(session, real_path ? real_path : path, table->firmware, (struct rights){});
+    return nullptr;
 }
 
 /* The process may have given up root's rights. If there is no binary, naming says why. */
@@ -74,7 +74,7 @@ static uint32_t open_module(struct session *session, int32_t pid, const char *pa
 {
     struct binary_finder *finder = session->profile->finder;
     struct rights rights = rights_of_process(pid, path);
-    struct binary *binary = NULL;
+    struct binary *binary = nullptr;
     AUTO_CLOSE int fd = image.size ? -1 : rights_open(rights, path);
     if (image.size)
         error_destroy(binary_open_memory(finder, image, path, &binary));
@@ -135,7 +135,7 @@ static struct bytes drop_last(struct replay_code *code)
 static bool is_fragment(enum isa isa, struct bytes instruction)
 {
     return (isa == ISA_X86_64 || isa == ISA_X86_32) &&
-           !isa_decode_flow(isa, instruction, 0, &(struct instruction_flow){0});
+           !isa_decode_flow(isa, instruction, 0, &(struct instruction_flow){});
 }
 
 static uint64_t place_key(struct code_place place)
@@ -146,7 +146,7 @@ static uint64_t place_key(struct code_place place)
 static uint64_t place_key_of_record(const struct channel *channel, uint32_t record)
 {
     struct bytes bytes = channel_record(channel, record);
-    struct code_place place = {0};
+    struct code_place place = {};
     if (bytes.size >= sizeof place)
         memcpy(&place, bytes.data, sizeof place);
     return place_key(place);
@@ -183,7 +183,7 @@ void code_table_learn_handlers(struct session *session)
         id_map_set(&table->handlers, place_key_of_record(session->channel, session->channel->handlers[i]), 0);
     vector_for_each (record, &table->resolved)
         if (id_map_find(&table->handlers, place_key_of_record(session->channel, *record)) != NO_ID)
-            __atomic_store_n(&table->plain[*record], NULL, __ATOMIC_RELEASE);
+            __atomic_store_n(&table->plain[*record], nullptr, __ATOMIC_RELEASE);
     table->handlers_known = MAX(count, table->handlers_known);
     replay_unlock(session->replay);
 }
@@ -199,21 +199,21 @@ void code_table_explain_end(struct session *session, struct sudden_end end, bool
         return;
     struct profile *profile = session->profile;
     struct binary *binary = profile->modules.items[code.module].binary;
-    struct symbol symbol = {0};
+    struct symbol symbol = {};
     input.address = code.offset + code.bytes.size;
     if (binary && binary_address_of_offset(binary, input.address, &input.address)) {
         input.code = bytes_slice(binary_bytes_at(binary, input.address), 0, ISA_MAX_INSTRUCTION_SIZE);
         binary_find_symbol(binary, input.address, &symbol);
     }
-    struct describer describer = {0};
-    struct instruction instruction = {0};
-    AUTO_VECTOR struct buffer name = {0};
+    struct describer describer = {};
+    struct instruction instruction = {};
+    AUTO_VECTOR struct buffer name = {};
     if (isa_describe(&describer, &input, &instruction) && *instruction.text)
         buffer_printf(&name, "`%s` (%s)", instruction.text, instruction.extension);
     else
         buffer_append_hex(&name, bytes_slice(input.code, 0, instruction.flow.size ? instruction.flow.size : 4));
     describer_deinit(&describer);
-    AUTO_FREE char *demangled = symbol.name ? demangle(symbol.name) : NULL;
+    AUTO_FREE char *demangled = symbol.name ? demangle(symbol.name) : nullptr;
     profile_add_note(profile, true,
                      "The program ended at the instruction %s in %s, at %s+%#" PRIx64 ", which QEMU's CPU does not "
                      "run. If it belongs to an extension, build without that%s.",

@@ -17,8 +17,8 @@
 
 enum { FLUSH_INTERVAL_MS = 200 };
 /* Processes that outlive the program are followed until they have all been idle for this long. */
-#define IDLE_LIMIT_NS (2 * NS_PER_SECOND)
-#define DESCENDANT_POLL_NS (10 * NS_PER_MS)
+constexpr int64_t IDLE_LIMIT_NS = 2 * NS_PER_SECOND;
+constexpr int64_t DESCENDANT_POLL_NS = 10 * NS_PER_MS;
 
 struct selector {
     VECTOR(struct pattern) patterns;
@@ -48,9 +48,9 @@ static bool selects(void *context, const char *name)
 
 static struct error *open_channel(struct emulation *run)
 {
-    AUTO_FREE char *plugin = NULL;
+    AUTO_FREE char *plugin = nullptr;
     TRY(runtime_file_find("sonde-qemu.so", &plugin));
-    AUTO_FREE char *self = realpath("/proc/self", NULL);
+    AUTO_FREE char *self = realpath("/proc/self", nullptr);
     if (!self)
         return error_errno("emulation needs /proc");
     /* Nearly all of it is never touched, and so takes no memory. */
@@ -60,7 +60,7 @@ static struct error *open_channel(struct emulation *run)
     bool sized = fd >= 0 && ftruncate(fd, (off_t)size) == 0;
     signal(SIGXFSZ, on_size_limit);
     struct channel *channel =
-        sized ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0) : MAP_FAILED;
+        sized ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0) : MAP_FAILED;
     if (channel == MAP_FAILED)
         return error_errno("cannot reserve %zu GB of address space to share with QEMU (ulimit -v, ulimit -f)",
                            (size >> 30) + 1);
@@ -69,7 +69,7 @@ static struct error *open_channel(struct emulation *run)
     channel_show_life(&channel->sonde_lives);
     snprintf(channel->emulators.plugin, sizeof channel->emulators.plugin, "%s", plugin);
     snprintf(channel->emulators.channel, sizeof channel->emulators.channel, "%s/fd/%d", self, fd);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *prepare(struct emulation *run)
@@ -88,7 +88,7 @@ static struct error *prepare(struct emulation *run)
         .lists_never_ran = true,
         .metric = profile_metric(profile, "instructions", "count", true),
         .max_contexts = options->max_contexts,
-        .selects = options->only.count ? selects : NULL,
+        .selects = options->only.count ? selects : nullptr,
         .context = &run->selector,
     };
     session->replay = replay_create(profile, &replay_options);
@@ -100,7 +100,7 @@ static struct error *prepare(struct emulation *run)
     }
     TRY(qemu_prepare_program(profile, options, &session->channel->emulators, &run->guest));
     session->code.sysroot = run->guest.sysroot;
-    return NULL;
+    return nullptr;
 }
 
 /* Newer QEMUs lay out the guest as the host lays out QEMU, and addresses move counts. */
@@ -170,7 +170,8 @@ static void wait_for_descendants(struct emulation *run)
     sigset_t stops = launch_block_stop_signals();
     uint64_t start_ns = clock_now_ns(CLOCK_MONOTONIC), active_ns = start_ns, activity = 0;
     bool has_told = false;
-    while (has_descendants(run) && sigtimedwait(&stops, NULL, &(struct timespec){.tv_nsec = DESCENDANT_POLL_NS}) < 0) {
+    while (has_descendants(run) &&
+           sigtimedwait(&stops, nullptr, &(struct timespec){.tv_nsec = DESCENDANT_POLL_NS}) < 0) {
         uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC), earlier = activity;
         activity = activity_of(run->session.channel);
         active_ns = activity == earlier ? active_ns : now_ns;
@@ -234,7 +235,7 @@ static struct error *check_outcome(const struct emulation *run)
     if (run->session.profile->threads.count == 0 && !was_stopped)
         return error_create("%s ended with status %d before running any of %s; see its message above", emulator,
                             run->launch.exit_status, run->session.options->argv[0]);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *execute(struct emulation *run)
@@ -258,7 +259,7 @@ static struct error *execute(struct emulation *run)
     replay_finish(session->replay);
     if (session->options->only.count)
         check_selection(session->profile, &run->selector);
-    return NULL;
+    return nullptr;
 }
 
 static void emulation_deinit(struct emulation *run)

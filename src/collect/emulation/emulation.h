@@ -4,8 +4,8 @@
 
 struct emulation_options {
     char *const *argv;
-    const char *emulator; /* NULL picks one by the ELF header. */
-    const char *cpu;      /* NULL keeps the pinned model. */
+    const char *emulator; /* Null picks one by the ELF header. */
+    const char *cpu;      /* Null keeps the pinned model. */
     const char *sysroot;
     string_vector only;
     bool timeline;

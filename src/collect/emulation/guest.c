@@ -100,7 +100,7 @@ int guest_resolve(struct guest *guest, const char *path, const char *const *argv
         struct stat status;
         if (stat(guest->path, &status) != 0 || eaccess(guest->path, X_OK) != 0)
             return errno;
-        CLEANUP(mapped_file_deinit) struct mapped_file file = {0};
+        CLEANUP(mapped_file_deinit) struct mapped_file file = {};
         struct error *error = mapped_file_init(&file, guest->path);
         if (error) {
             error_destroy(error);
@@ -124,7 +124,7 @@ static bool has_interpreter(struct guest *guest, const char *root)
 bool guest_find_sysroot(struct guest *guest, const struct emulator_table *emulators)
 {
     const char *chosen = emulators->by_isa[guest->isa].sysroot;
-    guest->sysroot = *chosen ? chosen : NULL;
+    guest->sysroot = *chosen ? chosen : nullptr;
     if (!guest->interpreter || has_interpreter(guest, chosen))
         return true;
     /* QEMU looks in the host's root for what a sysroot lacks, as it does for a program run by a script. */
@@ -192,12 +192,12 @@ void guest_make_command(struct guest *guest, const struct emulator_table *emulat
         else
             vector_push(&guest->environment, *environment);
     }
-    vector_push(&guest->environment, NULL);
+    vector_push(&guest->environment, nullptr);
     add_option(guest, "-0", guest->argv.items[0]);
     add_option(guest, "--", guest->path);
     for (size_t i = 1; i < guest->argv.count; i++)
         vector_push(&guest->command, guest->argv.items[i]);
-    vector_push(&guest->command, NULL);
+    vector_push(&guest->command, nullptr);
 }
 
 void guest_deinit(struct guest *guest)

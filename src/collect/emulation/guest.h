@@ -10,7 +10,7 @@
 #define QEMU_SEED "1"
 
 struct guest_cpu {
-    const char *qemu_name; /* As in qemu-NAME. NULL for a CPU that has no programs of its own. */
+    const char *qemu_name; /* As in qemu-NAME. Null for a CPU that has no programs of its own. */
     const char *model;     /* For -cpu. */
     struct debian_port {
         const char *triple, *name;
@@ -37,11 +37,11 @@ struct guest {
     const char *path;        /* Of the ELF file. */
     string_vector argv;      /* With scripts' interpreters in front. */
     enum isa isa;            /* ISA_UNKNOWN for a CPU that Sonde does not know. */
-    const char *interpreter; /* The dynamic linker, or NULL. */
-    const char *sysroot;     /* Where that is, or NULL if in the host's own root. */
+    const char *interpreter; /* The dynamic linker, or null. */
+    const char *sysroot;     /* Where that is, or null if in the host's own root. */
     bool changes_user;       /* It is setuid or setgid. */
 
-    string_vector command, environment; /* Each ends with NULL. */
+    string_vector command, environment; /* Each ends with null. */
 };
 
 /* Follows scripts to an ELF file. Returns 0, or the errno that exec would give. Borrows the strings. */

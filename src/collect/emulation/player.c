@@ -24,7 +24,7 @@ static const char *request_text(const struct session *session, uint32_t value, c
     if (!session->code.firmware)
         return text_of(session, value);
     const struct binary_section *section = binary_section_at(session->code.firmware, value);
-    struct bytes text = section ? bytes_until_nul(binary_bytes_at(session->code.firmware, value)) : (struct bytes){0};
+    struct bytes text = section ? bytes_until_nul(binary_bytes_at(session->code.firmware, value)) : (struct bytes){};
     if (text.size)
         snprintf(copy, SONDE_MAX_TEXT + 1, "%.*s", (int)MIN(text.size, SONDE_MAX_TEXT), text.data);
     else
@@ -41,9 +41,8 @@ static void flush_spans(struct player *player)
     player->spans.count = 0;
 }
 
-static void add_span(void *context, const struct replay_frame *frame, size_t depth)
+static void add_span(void *context, const struct replay_frame *frame, size_t)
 {
-    (void)depth;
     struct player *player = context;
     uint64_t now = replay_clock(player->thread);
     if (now <= frame->entry_clock)
@@ -66,9 +65,9 @@ void player_init(struct player *player, struct session *session, const struct st
     player->profile_thread = profile_add_thread(profile, process, stream->tid, name);
 
     uint32_t origin_id = id_map_find(&session->origin_ids, stream->origin);
-    struct origin *origin = origin_id == NO_ID ? &(struct origin){0} : &session->origins.items[origin_id];
+    struct origin *origin = origin_id == NO_ID ? &(struct origin){} : &session->origins.items[origin_id];
     player->thread = origin->forked;
-    origin->forked = NULL;
+    origin->forked = nullptr;
     if (!player->thread) {
         player->thread = replay_thread_create(session->replay, STACK_WHOLE);
         replay_advance(player->thread, origin->clock);
@@ -77,7 +76,7 @@ void player_init(struct player *player, struct session *session, const struct st
     replay_unlock(session->replay);
     replay_thread_start(
         player->thread, player->profile_thread,
-        &(struct replay_listener){.pop = session->options->timeline ? add_span : NULL, .context = player});
+        &(struct replay_listener){.pop = session->options->timeline ? add_span : nullptr, .context = player});
 }
 
 /* A block that resumes inside the interrupted one shows that a fault had stopped it there. */
@@ -90,7 +89,7 @@ static void resume_at(struct player *player, const struct replay_block *block, u
     bool same_stack = sp - last_sp + SAME_STACK_DISTANCE < 2 * SAME_STACK_DISTANCE;
     if (player->session->code.firmware || !same_stack)
         replay_switch_task(player->thread, block, sp);
-    last = replay_last_block(player->thread, NULL);
+    last = replay_last_block(player->thread, nullptr);
     if (last && last->address <= block->address && block->address < last->end &&
         !replay_can_reach(player->thread, block, sp))
         replay_cut_short(player->thread,
@@ -118,7 +117,7 @@ static void step_firmware(struct player *player, const struct replay_block *bloc
     const struct replay_frame *frames = replay_frames(thread, &depth);
     if (replay_leaves_handler(thread, block, sp) && !(in_handler && sp < frames[depth - 1].entry_sp))
         player->resumed = replay_resume(thread);
-    const struct replay_block *last = replay_last_block(thread, NULL);
+    const struct replay_block *last = replay_last_block(thread, nullptr);
     if (in_handler && last && last->flow == FLOW_CALL && block->address != last->end) {
         player->resumed = false;
         replay_interrupt(thread); /* A call would have overwritten the link register. */
@@ -128,7 +127,7 @@ static void step_firmware(struct player *player, const struct replay_block *bloc
 
 static void cut_short(struct player *player, uint32_t instruction_count)
 {
-    const struct replay_block *last = replay_last_block(player->thread, NULL);
+    const struct replay_block *last = replay_last_block(player->thread, nullptr);
     size_t size = 0;
     for (size_t i = 0; last && i < MIN(instruction_count, last->instruction_count); i++)
         size += last->code.sizes.data[i];
@@ -162,7 +161,7 @@ static void play_shared(struct player *player, enum event_kind kind, uint32_t va
     } else if (kind == EVENT_ORIGIN || kind == EVENT_FORK) {
         id_map_set(&session->origin_ids, value, (uint32_t)session->origins.count);
         vector_push(&session->origins,
-                    (struct origin){kind == EVENT_FORK ? replay_thread_fork(player->thread, false) : NULL,
+                    (struct origin){kind == EVENT_FORK ? replay_thread_fork(player->thread, false) : nullptr,
                                     replay_clock(player->thread)});
     } else if (kind == EVENT_THREAD_NAME) {
         profile->threads.items[player->profile_thread].name = profile_intern(profile, text_of(session, value));
@@ -187,7 +186,7 @@ static void play_one(struct player *player, struct replay_event event)
 {
     struct session *session = player->session;
     const struct replay_block *block =
-        event.block >= FIRST_RECORD ? code_table_block(session, player->pid, event.block) : NULL;
+        event.block >= FIRST_RECORD ? code_table_block(session, player->pid, event.block) : nullptr;
     if (block && session->code.firmware)
         step_firmware(player, block, event.sp);
     else if (block)
@@ -225,7 +224,7 @@ void player_play(struct player *player, const struct replay_event *events, size_
 void player_finish(struct player *player)
 {
     struct session *session = player->session;
-    const struct replay_block *last = replay_last_block(player->thread, NULL);
+    const struct replay_block *last = replay_last_block(player->thread, nullptr);
     replay_restart(player->thread, STACK_WHOLE);
     flush_spans(player);
     replay_lock(session->replay);

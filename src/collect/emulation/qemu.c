@@ -16,22 +16,22 @@ enum { OLDEST_QEMU = 600, NEWEST_QEMU = 1100 };
 
 static struct error *find_executable(const char *name, char path[PATH_MAX])
 {
-    AUTO_FREE char *found = NULL;
+    AUTO_FREE char *found = nullptr;
     struct error *error = launch_find_program(name, &found);
     if (error) {
         error->kind = ERROR_FAILURE; /* It is not the user's program that is missing. */
         return error;
     }
     /* Absolute, since the guest may change its directory and then exec. */
-    AUTO_FREE char *directory = *found == '/' ? NULL : getcwd(NULL, 0);
+    AUTO_FREE char *directory = *found == '/' ? nullptr : getcwd(nullptr, 0);
     snprintf(path, PATH_MAX, "%s%s%s", directory ? directory : "", directory ? "/" : "", found);
-    return NULL;
+    return nullptr;
 }
 
 static bool is_static(const char *path)
 {
-    CLEANUP(guest_deinit) struct guest program = {0};
-    return guest_resolve(&program, path, (const char *const[]){NULL}) == 0 && !program.interpreter;
+    CLEANUP(guest_deinit) struct guest program = {};
+    return guest_resolve(&program, path, (const char *const[]){nullptr}) == 0 && !program.interpreter;
 }
 
 /* A static QEMU cannot load the plugin. One is kept only for the first program's CPU, so that the error can name it. */
@@ -65,7 +65,7 @@ static struct error *capture_output(const char *const *argv, struct buffer *outp
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     pid_t pid;
-    int code = posix_spawn(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
+    int code = posix_spawn(&pid, argv[0], &actions, nullptr, (char *const *)argv, environ);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     if (code) {
@@ -75,15 +75,15 @@ static struct error *capture_output(const char *const *argv, struct buffer *outp
     char chunk[4096];
     for (ssize_t size; (size = TEMP_FAILURE_RETRY(read(read_end, chunk, sizeof chunk))) > 0;)
         buffer_append(output, chunk, (size_t)size);
-    waitpid(pid, NULL, 0);
-    return NULL;
+    waitpid(pid, nullptr, 0);
+    return nullptr;
 }
 
 /* The version line of the right kind of QEMU mentions `kind`. One that has no plugins rejects the option. */
 static struct error *check_version(struct profile *profile, const char *path, const char *kind)
 {
-    AUTO_VECTOR struct buffer output = {0};
-    TRY(capture_output((const char *const[]){path, "-plugin", "file=none", "-version", NULL}, &output));
+    AUTO_VECTOR struct buffer output = {};
+    TRY(capture_output((const char *const[]){path, "-plugin", "file=none", "-version", nullptr}, &output));
     const char *text = buffer_string(&output), *version = strstr(text, " version ");
     if (!version && strstr(text, "plugin"))
         return error_create("%s was built without plugins, as is every static QEMU (qemu-user-static, and qemu-user "
@@ -103,7 +103,7 @@ static struct error *check_version(struct profile *profile, const char *path, co
                             NEWEST_QEMU % 100);
     profile_add_property(profile, "qemu", "%s", path);
     profile_add_property(profile, "qemu_version", "%.*s", length, version);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *cannot_run(struct error *error, int code)
@@ -114,15 +114,15 @@ static struct error *cannot_run(struct error *error, int code)
 
 static struct error *resolve_program(struct guest *guest, const char *const *argv)
 {
-    AUTO_FREE char *found = NULL;
+    AUTO_FREE char *found = nullptr;
     TRY(launch_find_program(argv[0], &found));
     const char *path = arena_copy(&guest->arena, bytes_of_string(found));
     int code = guest_resolve(guest, path, argv);
-    CLEANUP(mapped_file_deinit) struct mapped_file file = {0};
+    CLEANUP(mapped_file_deinit) struct mapped_file file = {};
     error_destroy(mapped_file_init(&file, path));
     struct bytes start = bytes_slice(file.bytes, 0, 256);
     if (code == ENOEXEC && bytes_until_nul(start).size == start.size) { /* A script with no #! line is the shell's. */
-        AUTO_VECTOR string_vector words = {0};
+        AUTO_VECTOR string_vector words = {};
         vector_push(&words, "/bin/sh");
         vector_push(&words, path);
         while (*argv++)
@@ -139,7 +139,7 @@ static struct error *resolve_program(struct guest *guest, const char *const *arg
                                        "i386, ARM, AArch64 and RISC-V 64",
                                        guest->path),
                           ENOEXEC);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *choose_sysroot(const struct emulation_options *options, struct emulator_table *emulators,
@@ -149,7 +149,7 @@ static struct error *choose_sysroot(const struct emulation_options *options, str
     if (chosen && *chosen && !realpath(chosen, emulators->by_isa[guest->isa].sysroot))
         return error_errno("sysroot %s", chosen);
     if (guest_find_sysroot(guest, emulators))
-        return NULL;
+        return nullptr;
     if (chosen && *chosen)
         return error_create("%s needs %s, which is not under %s; give --sysroot the directory that holds it",
                             guest->path, guest->interpreter, chosen);
@@ -178,7 +178,7 @@ struct error *qemu_prepare_program(struct profile *profile, const struct emulati
     if (guest->sysroot)
         profile_add_property(profile, "sysroot", "%s", guest->sysroot);
     guest_make_command(guest, emulators, (const char *const *)environ, 0);
-    return NULL;
+    return nullptr;
 }
 
 static void add_words(struct guest *guest, const char *const *words)
@@ -192,7 +192,7 @@ static void connect_serial_port(struct guest *guest)
 {
     AUTO_CLOSE int output = open("/dev/stdout", O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     const char *device = output < 0 ? "null,id=uart" : "file,id=uart,path=/dev/stdout,append=on";
-    add_words(guest, (const char *const[]){"-chardev", device, "-serial", "chardev:uart", NULL});
+    add_words(guest, (const char *const[]){"-chardev", device, "-serial", "chardev:uart", nullptr});
 }
 
 struct error *qemu_prepare_firmware(struct profile *profile, const struct emulation_options *options,
@@ -218,20 +218,21 @@ struct error *qemu_prepare_firmware(struct profile *profile, const struct emulat
     for (char *const *word = options->argv; *word; word++)
         semihosting = arena_printf(arena, "%s,arg=%s", semihosting, guest_escape_commas(arena, *word));
     const char *plugin = guest_plugin_option(arena, emulators, path_base_name(options->argv[0]), 0);
-    add_words(guest, (const char *const[]){path, "-machine", options->machine, "-kernel", options->argv[0], NULL});
-    add_words(guest, (const char *const[]){"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", NULL});
-    add_words(guest, (const char *const[]){"-icount", icount, "-seed", QEMU_SEED, "-plugin", plugin, NULL});
-    add_words(guest, (const char *const[]){"-semihosting-config", semihosting, NULL});
+    add_words(guest, (const char *const[]){path, "-machine", options->machine, "-kernel", options->argv[0], nullptr});
+    add_words(guest,
+              (const char *const[]){"-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", nullptr});
+    add_words(guest, (const char *const[]){"-icount", icount, "-seed", QEMU_SEED, "-plugin", plugin, nullptr});
+    add_words(guest, (const char *const[]){"-semihosting-config", semihosting, nullptr});
     /* QEMU warns both of a network card with no peer and of a peer with no card. This peer leads nowhere. */
     bool has_network = strncmp(options->machine, "mps", 3) == 0 || strncmp(options->machine, "lm3s6965", 8) == 0;
-    add_words(guest, (const char *const[]){"-nic", has_network ? "user,restrict=on" : "none", NULL});
+    add_words(guest, (const char *const[]){"-nic", has_network ? "user,restrict=on" : "none", nullptr});
     connect_serial_port(guest);
     if (options->cpu) {
-        add_words(guest, (const char *const[]){"-cpu", options->cpu, NULL});
+        add_words(guest, (const char *const[]){"-cpu", options->cpu, nullptr});
         profile_add_property(profile, "qemu_cpu", "%s", options->cpu);
     }
     vector_for_each (word, &options->qemu_arguments)
         vector_push(&guest->command, *word);
-    vector_push(&guest->command, NULL);
-    return NULL;
+    vector_push(&guest->command, nullptr);
+    return nullptr;
 }

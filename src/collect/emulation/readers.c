@@ -2,9 +2,9 @@
 #include "collect/emulation/session.h"
 
 /* A reader that keeps up naps between batches, since being woken would cost its writer a system call each time. */
-#define NAP_NS (NS_PER_MS / 4)
-#define SLEEP_NS (100 * NS_PER_MS)
-#define ENDING_NS NS_PER_MS
+constexpr int64_t NAP_NS = NS_PER_MS / 4;
+constexpr int64_t SLEEP_NS = 100 * NS_PER_MS;
+constexpr int64_t ENDING_NS = NS_PER_MS;
 enum { BATCH = 16384 };
 
 struct reader {
@@ -72,7 +72,7 @@ static void *read_stream(void *context)
                          "Some processes outlived the run. They are counted only up to its end.");
         replay_unlock(session->replay);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void serve_new_streams(struct session *session)
@@ -115,13 +115,13 @@ static void *supervise(void *context)
         free(*reader);
     }
     vector_deinit(&session->readers);
-    return NULL;
+    return nullptr;
 }
 
 struct error *readers_start(struct session *session)
 {
     return background_task_start(&session->supervisor, supervise, session)
-               ? NULL
+               ? nullptr
                : error_create("cannot start a thread; raise the limit on processes (ulimit -u)");
 }
 

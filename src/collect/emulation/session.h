@@ -18,7 +18,7 @@ struct code_table {
 
 /* Where a new stream goes on from. */
 struct origin {
-    struct replay_thread *forked; /* or NULL */
+    struct replay_thread *forked; /* or null */
     uint64_t clock;
 };
 
@@ -51,7 +51,7 @@ struct session {
 void code_table_init(struct code_table *table);
 void code_table_deinit(struct code_table *table);
 struct error *code_table_load_firmware(struct session *session, const char *path);
-/* NULL if the record is not a block. Files are opened with the rights of process `pid`. */
+/* Null if the record is not a block. Files are opened with the rights of process `pid`. */
 const struct replay_block *code_table_block(struct session *session, int32_t pid, uint32_t record);
 uint32_t code_table_module(struct session *session, int32_t pid, uint32_t file_record);
 /* Call between seeing how far a stream goes and reading it. */

@@ -6,11 +6,11 @@
 #include "formats/perf/jit_files.h"
 #include "profile/naming.h"
 
-#define FLUSH_INTERVAL_NS (400 * NS_PER_MS)
-#define LONGEST_FLUSH_INTERVAL_NS (800 * NS_PER_MS)
-#define FLUSH_RETRY_NS (20 * NS_PER_MS)
-#define DELIVERY_TIME_NS (100 * NS_PER_MS) /* What happened longer ago than this has been received. */
-#define SHORTEST_KERNEL_WATCH_NS (10 * NS_PER_MS)
+constexpr int64_t FLUSH_INTERVAL_NS = 400 * NS_PER_MS;
+constexpr int64_t LONGEST_FLUSH_INTERVAL_NS = 800 * NS_PER_MS;
+constexpr int64_t FLUSH_RETRY_NS = 20 * NS_PER_MS;
+constexpr int64_t DELIVERY_TIME_NS = 100 * NS_PER_MS; /* What happened longer ago than this has been received. */
+constexpr int64_t SHORTEST_KERNEL_WATCH_NS = 10 * NS_PER_MS;
 
 enum { USUAL_CYCLE_FS = 333333, KERNEL_WATCH_PAUSE_FACTOR = 200 };
 
@@ -58,7 +58,7 @@ static void builder_init(struct builder *builder)
         perf_events_add_id(&decoder->events, counter->event, counter->id);
     if (!builder->perf->user_only) {
         decoder->kernel_module =
-            profile_module(profile, KERNEL_MODULE_PATH, kernel_running_build_id((uint8_t[BUILD_ID_MAX_SIZE]){0}));
+            profile_module(profile, KERNEL_MODULE_PATH, kernel_running_build_id((uint8_t[BUILD_ID_MAX_SIZE]){}));
         profile->modules.items[decoder->kernel_module].trust_path = true;
     }
 }
@@ -84,7 +84,7 @@ static void settle_wall_clock(struct builder *builder, uint64_t time)
 static void close_interval(struct builder *builder, uint64_t end_time)
 {
     settle_wall_clock(builder, end_time);
-    AUTO_VECTOR id_vector held = {0};
+    AUTO_VECTOR id_vector held = {};
     wall_clock_save_stacks(&builder->wall, &held);
     recording_close_interval(builder->recording, held.items, held.count);
     wall_clock_restore_stacks(&builder->wall, held.items);
@@ -160,7 +160,7 @@ static struct error *take_message(struct builder *builder, const struct message 
 {
     /* Threads are still let go after the end. */
     if (builder->recording->end_ns)
-        return NULL;
+        return nullptr;
     advance(builder, message->time_ns);
     switch (message->kind) {
     case MESSAGE_STARTED:
@@ -186,7 +186,7 @@ static struct error *take_message(struct builder *builder, const struct message 
     default:
         (message->kind <= MESSAGE_MAPS ? take_task_message : builder_take_stop_message)(builder, message);
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Keeps the first error, and ends the recording. */
@@ -221,8 +221,8 @@ static struct error *flush(struct builder *builder)
 struct error *builder_run(struct builder *builder)
 {
     builder_init(builder);
-    struct error *error = NULL;
-    AUTO_VECTOR struct buffer batch = {0};
+    struct error *error = nullptr;
+    AUTO_VECTOR struct buffer batch = {};
     const struct perf_sampler *perf = builder->perf;
     uint64_t flush_interval_ns = MIN(builder->recording->interval_ns - 1, (uint64_t)FLUSH_INTERVAL_NS);
     uint64_t flushed_ns = builder->recording->start_ns, flush_ns = flushed_ns + flush_interval_ns / 4;

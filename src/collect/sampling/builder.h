@@ -20,7 +20,7 @@ struct builder {
     struct recording *recording;
     const struct sampling_options *options;
     struct mailbox *mailbox;
-    const struct perf_sampler *perf; /* or NULL */
+    const struct perf_sampler *perf; /* or null */
     struct marks *marks;
 
     struct profile *profile;

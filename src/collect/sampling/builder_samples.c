@@ -14,8 +14,8 @@ enum {
     MOST_STOLEN_PERCENT = 15,
     NOTABLE_UNACCOUNTED_PERCENT = 2,
 };
-#define FIRST_HOLD_NS (50 * NS_PER_MS)
-#define NOTABLE_UNACCOUNTED_NS (10 * NS_PER_MS)
+constexpr int64_t FIRST_HOLD_NS = 50 * NS_PER_MS;
+constexpr int64_t NOTABLE_UNACCOUNTED_NS = 10 * NS_PER_MS;
 
 struct sampled_thread *builder_thread(struct builder *builder, uint32_t thread)
 {

@@ -14,10 +14,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define SHORTEST_SEND_INTERVAL_NS NS_PER_MS
-#define LONGEST_SEND_INTERVAL_NS (20 * NS_PER_MS)
-#define UNASKED_HOLD_NS (200 * NS_PER_MS)
-#define SUSPEND_DELAY_NS (50 * NS_PER_MS)
+constexpr int64_t SHORTEST_SEND_INTERVAL_NS = NS_PER_MS;
+constexpr int64_t LONGEST_SEND_INTERVAL_NS = 20 * NS_PER_MS;
+constexpr int64_t UNASKED_HOLD_NS = 200 * NS_PER_MS;
+constexpr int64_t SUSPEND_DELAY_NS = 50 * NS_PER_MS;
 
 struct session {
     struct collector *collector;
@@ -32,7 +32,7 @@ struct session {
 enum { WATCH_SIGNALS, WATCH_REQUESTS };
 
 /* Any user may ask for short turns, which come sooner. Only some may raise their priority. */
-static void ask_to_run_promptly(void)
+static void ask_to_run_promptly()
 {
     struct {
         uint32_t size, policy;
@@ -49,8 +49,8 @@ static void ask_to_run_promptly(void)
 static void post_running_process(struct session *session, pid_t pid)
 {
     struct mailbox *mailbox = session->collector->mailbox;
-    AUTO_VECTOR pid_vector threads = {0};
-    AUTO_VECTOR struct buffer text = {0};
+    AUTO_VECTOR pid_vector threads = {};
+    AUTO_VECTOR struct buffer text = {};
     procfs_list_threads(pid, &threads);
     bool has_maps = false;
     vector_for_each (tid, &threads) {
@@ -67,7 +67,7 @@ static void post_running_process(struct session *session, pid_t pid)
 
 static void post_start(struct session *session)
 {
-    mailbox_post(session->collector->mailbox, (struct message){MESSAGE_STARTED}, (struct bytes){0});
+    mailbox_post(session->collector->mailbox, (struct message){MESSAGE_STARTED}, (struct bytes){});
     session->has_started = true;
 }
 
@@ -78,7 +78,7 @@ static struct error *attach(struct session *session)
     const struct sampling_options *options = collector->options;
     if (collector->perf)
         perf_sampler_enable(collector->perf);
-    AUTO_VECTOR pid_vector running = {0};
+    AUTO_VECTOR pid_vector running = {};
     if (options->all_cpus)
         procfs_list_processes(&running);
     else if (options->pid)
@@ -86,7 +86,7 @@ static struct error *attach(struct session *session)
     vector_for_each (pid, &running)
         post_running_process(session, *pid);
     if (collector->perf)
-        return NULL;
+        return nullptr;
     return options->pid ? tracer_follow_process(&session->targets, options->pid)
                         : tracer_follow_child(&session->targets, collector->launch->pid);
 }
@@ -95,7 +95,7 @@ static struct error *attach(struct session *session)
 static void confirm_exec(struct session *session)
 {
     struct launch *launch = session->collector->launch;
-    if (!launch->exited && recv(launch->channel_fd, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) != 0)
+    if (!launch->exited && recv(launch->channel_fd, &(char){}, 1, MSG_PEEK | MSG_DONTWAIT) != 0)
         return;
     session->collector->exec_error = launch_confirm_exec(launch);
     if (!session->collector->exec_error)
@@ -122,14 +122,14 @@ static void take_signals(struct session *session, uint64_t now_ns)
     }
 }
 
-static void suspend(void)
+static void suspend()
 {
     sigset_t stop;
     sigemptyset(&stop);
     sigaddset(&stop, SIGTSTP);
     raise(SIGTSTP);
-    pthread_sigmask(SIG_UNBLOCK, &stop, NULL);
-    pthread_sigmask(SIG_BLOCK, &stop, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
+    pthread_sigmask(SIG_BLOCK, &stop, nullptr);
 }
 
 static void take_requests(struct session *session, uint64_t now_ns)
@@ -150,7 +150,7 @@ static void wait_for_work(struct session *session, bool is_busy)
         due_ns = MIN(due_ns, session->survey_ns);
     due_ns = MIN(due_ns, tracer_due_ns(&session->targets));
     uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC), wait_ns = is_busy || due_ns < now_ns ? 0 : due_ns - now_ns;
-    if (ppoll(session->watched.items, session->watched.count, &(struct timespec){0, (long)wait_ns}, NULL) <= 0)
+    if (ppoll(session->watched.items, session->watched.count, &(struct timespec){0, (long)wait_ns}, nullptr) <= 0)
         return;
     now_ns = clock_now_ns(CLOCK_MONOTONIC);
     if (session->watched.items[WATCH_SIGNALS].revents)
@@ -172,7 +172,7 @@ static uint64_t top_of_stack(pid_t pid, pid_t tid)
     if (tid == pid)
         return procfs_stat(pid, &stat) ? stat.stack_start : 0;
     uint64_t list_addr = 0;
-    syscall(SYS_get_robust_list, tid, &list_addr, &(size_t){0});
+    syscall(SYS_get_robust_list, tid, &list_addr, &(size_t){});
     return list_addr;
 }
 
@@ -261,10 +261,10 @@ static void record(struct session *session)
         wait_for_work(session, is_busy);
     tracer_begin_leaving(&session->targets);
     mailbox_post(collector->mailbox, (struct message){MESSAGE_CPU_MISSED, .value = session->targets.missed_ns},
-                 (struct bytes){0});
+                 (struct bytes){});
     struct message end = {MESSAGE_END, .value = collector->perf ? perf_sampler_cpu_ns(collector->perf) : 0};
     end.time_ns = collector->perf ? perf_sampler_drain(collector->perf) : clock_now_ns(CLOCK_MONOTONIC);
-    mailbox_post(collector->mailbox, end, (struct bytes){0});
+    mailbox_post(collector->mailbox, end, (struct bytes){});
 }
 
 /* Nobody serves the threads that are still traced until this one has ended, so leaving them is the last that it does.
@@ -278,14 +278,14 @@ static void *run(void *context)
     collector->start_ns = clock_now_ns(CLOCK_MONOTONIC);
     sem_post(&collector->has_tried);
     if (collector->attach_error)
-        return NULL;
+        return nullptr;
     record(session);
     mailbox_close(collector->mailbox);
     if (session->targets.traced_count)
         leave(session);
     else if (collector->perf)
         perf_sampler_close(collector->perf);
-    return NULL;
+    return nullptr;
 }
 
 static struct session *session_create(struct collector *collector)
@@ -310,7 +310,7 @@ static void session_destroy(struct session *session)
     free(session);
 }
 
-static sigset_t job_signals(void)
+static sigset_t job_signals()
 {
     sigset_t signals;
     sigemptyset(&signals);
@@ -332,7 +332,7 @@ struct error *collector_start(struct collector *collector)
     collector->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
     if (collector->signal_fd < 0)
         return error_errno("cannot watch for signals");
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
     collector->session = session_create(collector);
     sem_init(&collector->has_tried, false, 0);
     if (!background_task_start(&collector->task, run, collector->session)) {
@@ -340,7 +340,7 @@ struct error *collector_start(struct collector *collector)
         return error_create("cannot start a thread; raise `ulimit -u`");
     }
     TEMP_FAILURE_RETRY(sem_wait(&collector->has_tried));
-    return NULL;
+    return nullptr;
 }
 
 void collector_wait(struct collector *collector)
@@ -350,5 +350,5 @@ void collector_wait(struct collector *collector)
     sem_destroy(&collector->has_tried);
     file_close_variable(&collector->signal_fd);
     sigset_t signals = job_signals();
-    pthread_sigmask(SIG_UNBLOCK, &signals, NULL);
+    pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
 }

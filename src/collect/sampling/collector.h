@@ -11,7 +11,7 @@ struct collector {
     /* Borrowed, and the collector's own until collector_wait returns. */
     const struct sampling_options *options;
     struct launch *launch;     /* Zeroed when Sonde starts no program. */
-    struct perf_sampler *perf; /* or NULL */
+    struct perf_sampler *perf; /* or null */
     struct mailbox *mailbox;
     struct binary_finder *finder;
 

@@ -15,33 +15,33 @@ static const struct known_event {
     uint64_t config;
 } known_events[] = {
     /* Cycles give CPU time where they can, since they also interrupt kernel code that no timer can. */
-    {"cpu-time", NULL, HARDWARE(CPU_CYCLES)},
-    {"cpu-clock", NULL, SOFTWARE(CPU_CLOCK)},
-    {"task-clock", NULL, SOFTWARE(TASK_CLOCK)},
+    {"cpu-time", nullptr, HARDWARE(CPU_CYCLES)},
+    {"cpu-clock", nullptr, SOFTWARE(CPU_CLOCK)},
+    {"task-clock", nullptr, SOFTWARE(TASK_CLOCK)},
     {"page-faults", "faults", SOFTWARE(PAGE_FAULTS)},
-    {"minor-faults", NULL, SOFTWARE(PAGE_FAULTS_MIN)},
-    {"major-faults", NULL, SOFTWARE(PAGE_FAULTS_MAJ)},
+    {"minor-faults", nullptr, SOFTWARE(PAGE_FAULTS_MIN)},
+    {"major-faults", nullptr, SOFTWARE(PAGE_FAULTS_MAJ)},
     {"context-switches", "cs", SOFTWARE(CONTEXT_SWITCHES)},
     {"cpu-migrations", "migrations", SOFTWARE(CPU_MIGRATIONS)},
-    {"alignment-faults", NULL, SOFTWARE(ALIGNMENT_FAULTS)},
-    {"emulation-faults", NULL, SOFTWARE(EMULATION_FAULTS)},
+    {"alignment-faults", nullptr, SOFTWARE(ALIGNMENT_FAULTS)},
+    {"emulation-faults", nullptr, SOFTWARE(EMULATION_FAULTS)},
     {"cycles", "cpu-cycles", HARDWARE(CPU_CYCLES)},
-    {"ref-cycles", NULL, HARDWARE(REF_CPU_CYCLES)},
-    {"bus-cycles", NULL, HARDWARE(BUS_CYCLES)},
-    {"instructions", NULL, HARDWARE(INSTRUCTIONS)},
+    {"ref-cycles", nullptr, HARDWARE(REF_CPU_CYCLES)},
+    {"bus-cycles", nullptr, HARDWARE(BUS_CYCLES)},
+    {"instructions", nullptr, HARDWARE(INSTRUCTIONS)},
     {"branches", "branch-instructions", HARDWARE(BRANCH_INSTRUCTIONS)},
-    {"branch-misses", NULL, HARDWARE(BRANCH_MISSES)},
-    {"cache-references", NULL, HARDWARE(CACHE_REFERENCES)},
-    {"cache-misses", NULL, HARDWARE(CACHE_MISSES)},
-    {"stalled-cycles-frontend", NULL, HARDWARE(STALLED_CYCLES_FRONTEND)},
-    {"stalled-cycles-backend", NULL, HARDWARE(STALLED_CYCLES_BACKEND)},
-    {"L1-dcache-loads", NULL, CACHE(L1D, ACCESS)},
-    {"L1-dcache-load-misses", NULL, CACHE(L1D, MISS)},
-    {"L1-icache-load-misses", NULL, CACHE(L1I, MISS)},
-    {"LLC-loads", NULL, CACHE(LL, ACCESS)},
-    {"LLC-load-misses", NULL, CACHE(LL, MISS)},
-    {"dTLB-load-misses", NULL, CACHE(DTLB, MISS)},
-    {"iTLB-load-misses", NULL, CACHE(ITLB, MISS)},
+    {"branch-misses", nullptr, HARDWARE(BRANCH_MISSES)},
+    {"cache-references", nullptr, HARDWARE(CACHE_REFERENCES)},
+    {"cache-misses", nullptr, HARDWARE(CACHE_MISSES)},
+    {"stalled-cycles-frontend", nullptr, HARDWARE(STALLED_CYCLES_FRONTEND)},
+    {"stalled-cycles-backend", nullptr, HARDWARE(STALLED_CYCLES_BACKEND)},
+    {"L1-dcache-loads", nullptr, CACHE(L1D, ACCESS)},
+    {"L1-dcache-load-misses", nullptr, CACHE(L1D, MISS)},
+    {"L1-icache-load-misses", nullptr, CACHE(L1I, MISS)},
+    {"LLC-loads", nullptr, CACHE(LL, ACCESS)},
+    {"LLC-load-misses", nullptr, CACHE(LL, MISS)},
+    {"dTLB-load-misses", nullptr, CACHE(DTLB, MISS)},
+    {"iTLB-load-misses", nullptr, CACHE(ITLB, MISS)},
 };
 
 static struct event event_of(const struct known_event *known)
@@ -65,14 +65,14 @@ static bool find_event(const char *name, struct event *out)
     size_t digits = name[0] == 'r' ? strspn(name + 1, "0123456789abcdefABCDEF") : 0;
     if (digits == 0 || digits > 16 || name[1 + digits])
         return false;
-    *out = (struct event){.type = PERF_TYPE_RAW, .config = strtoull(name + 1, NULL, 16)};
+    *out = (struct event){.type = PERF_TYPE_RAW, .config = strtoull(name + 1, nullptr, 16)};
     snprintf(out->name, sizeof out->name, "%s", name);
     return true;
 }
 
 static struct error *unknown_event(const char *name)
 {
-    AUTO_VECTOR struct buffer names = {0};
+    AUTO_VECTOR struct buffer names = {};
     for (size_t i = 0; i < ARRAY_COUNT(known_events); i++)
         buffer_printf(&names, "%s, ", known_events[i].name);
     return error_usage("unknown event '%s'; use %sor a raw one such as r01c2", name, buffer_string(&names));
@@ -94,12 +94,12 @@ static struct error *add_event(event_list *events, char *text)
     }
     vector_for_each (earlier, events) {
         if (strcmp(earlier->name, event.name) == 0)
-            return NULL;
+            return nullptr;
         if (earlier->is_cpu_time && event.is_cpu_time)
             return error_usage("%s and %s both measure CPU time; give only one", earlier->name, event.name);
     }
     vector_push(events, event);
-    return NULL;
+    return nullptr;
 }
 
 struct error *events_parse(event_list *events, const char *names)
@@ -107,7 +107,7 @@ struct error *events_parse(event_list *events, const char *names)
     AUTO_FREE char *copy = memory_require(strdup(names));
     for (char *rest = copy, *name; (name = strsep(&rest, ","));)
         TRY(add_event(events, name));
-    return NULL;
+    return nullptr;
 }
 
 void events_require_cpu_time(event_list *events)
@@ -120,7 +120,7 @@ void events_require_cpu_time(event_list *events)
 
 char *events_replace_hardware(event_list *events, bool (*is_available)(const struct event *event))
 {
-    AUTO_VECTOR struct buffer removed = {0};
+    AUTO_VECTOR struct buffer removed = {};
     size_t kept = 0;
     vector_for_each (event, events) {
         if (event->is_cpu_time || !event_needs_counters(event) || (is_available && is_available(event)))
@@ -129,7 +129,7 @@ char *events_replace_hardware(event_list *events, bool (*is_available)(const str
             buffer_printf(&removed, "%s%s", removed.count ? " or " : "", event->name);
     }
     if (kept == events->count)
-        return NULL;
+        return nullptr;
     events->count = kept;
     events_require_cpu_time(events);
     return memory_printf("No hardware counter for %s is available, so the CPU clock was sampled instead; "

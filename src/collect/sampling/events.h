@@ -17,8 +17,8 @@ typedef VECTOR(struct event) event_list;
 struct error *events_parse(event_list *events, const char *names);
 /* Adds the default event, unless the list already measures CPU time. */
 void events_require_cpu_time(event_list *events);
-/* Removes the hardware events that `is_available` refuses, and has CPU time stand in for them. NULL refuses all.
- * Returns a sentence that says so, which the caller frees, or NULL if nothing that the user asked for was removed. */
+/* Removes the hardware events that `is_available` refuses, and has CPU time stand in for them. Null refuses all.
+ * Returns a sentence that says so, which the caller frees, or null if nothing that the user asked for was removed. */
 char *events_replace_hardware(event_list *events, bool (*is_available)(const struct event *event));
 
 bool event_needs_counters(const struct event *event);

@@ -54,7 +54,7 @@ enum hazard hazard_of_program(struct targets *targets, pid_t tid)
     struct proc_path link = procfs_path(tid, "exe");
     char path[PATH_MAX] = "";
     AUTO_CLOSE int fd = file_open_regular(link.text);
-    struct binary *binary = NULL;
+    struct binary *binary = nullptr;
     if (fd >= 0 && readlink(link.text, path, sizeof path - 1) > 0)
         error_destroy(binary_open_fd(targets->finder, fd, path, &binary));
     if (!binary)
@@ -74,7 +74,7 @@ static bool gives_privileges(const char *path, pid_t tid)
     struct thread_status status;
     if (stat(path, &file) != 0)
         return false;
-    bool has_capabilities = getxattr(path, "security.capability", NULL, 0) > 0;
+    bool has_capabilities = getxattr(path, "security.capability", nullptr, 0) > 0;
     if (!(file.st_mode & (S_ISUID | S_ISGID) || has_capabilities) || !procfs_status(tid, &status))
         return false;
     return !status.gains_no_privileges &&
@@ -102,7 +102,7 @@ bool hazard_repeat_exec(const struct targets *targets, struct target *target, st
 {
     if (!tracing_withholds_privileges(targets) || !gives_privileges(procfs_path(stop->tid, "exe").text, stop->tid))
         return false;
-    /* The new stack holds the count of arguments, then the arguments and the environment, each ended by NULL. */
+    /* The new stack holds the count of arguments, then the arguments and the environment, each ended by null. */
     struct system_call call = stop_call(stop);
     uint64_t word_size = call.is_32_bit ? 4 : 8, argument_count = 0;
     uint64_t path_addr = remote_auxiliary_value(stop->tid, call.is_32_bit, AT_EXECFN);

@@ -36,12 +36,12 @@ static struct binary *open_if_mapped(const struct search *search, const char *pl
     struct stat status;
     if (handle < 0 || fstat(handle, &status) != 0 || !S_ISREG(status.st_mode) ||
         (!search->event->build_id.size && status.st_ino != search->event->inode))
-        return NULL;
+        return nullptr;
     AUTO_FREE char *checked = memory_printf("/proc/self/fd/%d", handle);
     AUTO_CLOSE int fd = rights_open(search->rights, checked);
-    struct binary *binary = NULL;
-    error_destroy(fd < 0 ? NULL : binary_open_fd(search->finder, fd, search->path, &binary));
-    return binary && has_mapped_build_id(search, binary) ? binary : NULL;
+    struct binary *binary = nullptr;
+    error_destroy(fd < 0 ? nullptr : binary_open_fd(search->finder, fd, search->path, &binary));
+    return binary && has_mapped_build_id(search, binary) ? binary : nullptr;
 }
 
 static struct binary *open_by_name(const struct search *search)
@@ -52,7 +52,7 @@ static struct binary *open_by_name(const struct search *search)
     AUTO_FREE char *rooted = memory_printf("/proc/%d/root%s", search->pid, search->path);
     struct proc_path program = procfs_path(search->pid, "exe");
     const char *const places[] = {rooted, mapped, search->path, program.text};
-    struct binary *binary = NULL;
+    struct binary *binary = nullptr;
     for (size_t i = 0; i < ARRAY_COUNT(places) && !binary; i++)
         binary = open_if_mapped(search, places[i]);
     return binary;
@@ -61,9 +61,9 @@ static struct binary *open_by_name(const struct search *search)
 /* A memfd, or a file that was deleted, may still be open. */
 static struct binary *open_by_descriptor(const struct search *search)
 {
-    glob_t found = {0};
-    struct binary *binary = NULL;
-    glob(procfs_path(search->pid, "fd/*").text, GLOB_NOSORT, NULL, &found);
+    glob_t found = {};
+    struct binary *binary = nullptr;
+    glob(procfs_path(search->pid, "fd/*").text, GLOB_NOSORT, nullptr, &found);
     for (size_t i = 0; i < found.gl_pathc && !binary; i++) {
         char target[PATH_MAX] = "";
         if (readlink(found.gl_pathv[i], target, sizeof target - 1) > 0 &&
@@ -77,8 +77,8 @@ static struct binary *open_by_descriptor(const struct search *search)
 /* What is loaded still has the unwind tables and the exported names. */
 static struct binary *copy_from_memory(const struct search *search)
 {
-    AUTO_VECTOR struct buffer maps = {0};
-    AUTO_VECTOR struct buffer image = {0};
+    AUTO_VECTOR struct buffer maps = {};
+    AUTO_VECTOR struct buffer image = {};
     procfs_read(search->pid, "maps", &maps);
     bool is_mapped = false;
     for (char *rest = buffer_string(&maps), *line; (line = strsep(&rest, "\n"));) {
@@ -94,9 +94,10 @@ static struct binary *copy_from_memory(const struct search *search)
         vector_extend(&image, missing);
         process_memory_read(search->pid, start, image.items + offset, end - start);
     }
-    struct binary *binary = NULL;
-    error_destroy(is_mapped ? binary_open_memory(search->finder, buffer_bytes(&image), search->path, &binary) : NULL);
-    return binary && has_mapped_build_id(search, binary) ? binary : NULL;
+    struct binary *binary = nullptr;
+    error_destroy(is_mapped ? binary_open_memory(search->finder, buffer_bytes(&image), search->path, &binary)
+                            : nullptr);
+    return binary && has_mapped_build_id(search, binary) ? binary : nullptr;
 }
 
 /* A 64-bit process has the same one as Sonde, which is there to copy even once the process is gone. */
@@ -107,7 +108,7 @@ static struct binary *copy_vdso(const struct search *search)
     AUTO_FREE uint8_t *image = memory_zeroed(event->size, 1);
     size_t size = process_memory_read(is_own ? getpid() : search->pid,
                                       is_own ? getauxval(AT_SYSINFO_EHDR) : event->runtime_addr, image, event->size);
-    struct binary *binary = NULL;
+    struct binary *binary = nullptr;
     error_destroy(binary_open_memory(search->finder, (struct bytes){image, size}, search->path, &binary));
     return binary;
 }
@@ -146,14 +147,14 @@ uint32_t live_modules_choose(void *context, int32_t pid, const struct mapping_ev
     struct bytes path = mapping_path_unmarked(event->path);
     struct search search = {profile->finder, event, pid, profile_text(profile, profile_intern_bytes(profile, path))};
     /* An inode's number is used again, and a file may be rewritten in place. */
-    struct stat status = {0};
+    struct stat status = {};
     if (!event->build_id.size && stat(search.path, &status) != 0)
-        status = (struct stat){0};
+        status = (struct stat){};
     uint64_t key = hash_pair(hash_pair(hash_bytes(path), hash_bytes(event->build_id)),
                              hash_pair(hash_pair(event->inode, event->device),
                                        (uint64_t)status.st_ctim.tv_nsec * 2 + (event->runtime_addr > UINT32_MAX)));
     uint32_t module = id_map_find(&modules->known, key);
-    struct binary *binary = module == NO_ID ? open_binary(&search) : NULL;
+    struct binary *binary = module == NO_ID ? open_binary(&search) : nullptr;
     if (binary) {
         module = module_of(profile, search.path, binary);
         id_map_set(&modules->known, key, module);

@@ -103,7 +103,7 @@ void mailbox_close(struct mailbox *mailbox)
 
 bool mailbox_take_requests(struct mailbox *mailbox, request_list *out)
 {
-    eventfd_read(mailbox->wake_fd, &(eventfd_t){0});
+    eventfd_read(mailbox->wake_fd, &(eventfd_t){});
     pthread_mutex_lock(&mailbox->lock);
     request_list taken = mailbox->requests;
     mailbox->requests = *out;
@@ -131,7 +131,7 @@ bool mailbox_receive(struct mailbox *mailbox, struct buffer *batch, uint64_t dea
 const struct message *mailbox_next(const struct buffer *batch, size_t *offset)
 {
     if (*offset == batch->count)
-        return NULL;
+        return nullptr;
     const struct message *message = (const struct message *)(batch->items + *offset);
     *offset += stored_size(message);
     return message;

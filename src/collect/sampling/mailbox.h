@@ -105,7 +105,7 @@ bool mailbox_take_requests(struct mailbox *mailbox, request_list *out);
 
 /* Waits for a batch or the deadline, and replaces the contents of `batch`. False when no more will come. */
 bool mailbox_receive(struct mailbox *mailbox, struct buffer *batch, uint64_t deadline_ns);
-/* Steps through a batch, starting with an offset of 0; NULL at its end. */
+/* Steps through a batch, starting with an offset of 0; null at its end. */
 const struct message *mailbox_next(const struct buffer *batch, size_t *offset);
 void mailbox_request(struct mailbox *mailbox, struct request request);
 void mailbox_request_end(struct mailbox *mailbox);

@@ -32,7 +32,7 @@ struct error *marks_open_channel(struct marks *marks)
         return error_errno("cannot make the channel for marks");
     AUTO_FREE char *path = memory_printf("/proc/%d/fd/%d", getpid(), marks->fd);
     setenv(SONDE_CHANNEL_VARIABLE_, path, true);
-    return NULL;
+    return nullptr;
 }
 
 /* False if only a part of the next message is there. */
@@ -93,7 +93,7 @@ void marks_read(struct marks *marks, struct profile *profile)
 const struct mark_request *marks_due(const struct marks *marks, uint64_t until_ns)
 {
     bool is_due = marks->waiting.count && vector_last(&marks->waiting)->time_ns <= until_ns;
-    return is_due ? vector_last(&marks->waiting) : NULL;
+    return is_due ? vector_last(&marks->waiting) : nullptr;
 }
 
 bool mark_changes_pause(const struct mark_request *request)

@@ -31,7 +31,7 @@ struct error *marks_open_channel(struct marks *marks);
 
 /* Reads what has been written since the last call. */
 void marks_read(struct marks *marks, struct profile *profile);
-/* The oldest request that has not been applied, if it is no newer than `until_ns`; else NULL. */
+/* The oldest request that has not been applied, if it is no newer than `until_ns`; else null. */
 const struct mark_request *marks_due(const struct marks *marks, uint64_t until_ns);
 bool mark_changes_pause(const struct mark_request *request);
 /* Applies that request, at `time` in the profile. */

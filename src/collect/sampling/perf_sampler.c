@@ -17,7 +17,7 @@ enum {
     LEAST_SLACK_MS = 30,
     MAX_THREAD_SCANS = 4,
 };
-#define CYCLE_TIME_INTERVAL_NS (100 * NS_PER_MS)
+constexpr int64_t CYCLE_TIME_INTERVAL_NS = 100 * NS_PER_MS;
 
 static bool can_open(struct perf_event_attr attr, int cpu)
 {
@@ -92,12 +92,12 @@ static struct error *open_counter(struct perf_sampler *sampler, uint32_t event, 
     struct counter counter = {perf_open(attr, tid, ring->cpu), event};
     /* A thread may just have ended, and a CPU may lack an event that others have. */
     if (counter.fd < 0)
-        return errno == ESRCH || errno == ENOENT || errno == ENODEV ? NULL : error_errno("cannot open perf events");
+        return errno == ESRCH || errno == ENOENT || errno == ENODEV ? nullptr : error_errno("cannot open perf events");
     bool is_ready = ioctl(counter.fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) == 0 &&
                     ioctl(counter.fd, PERF_EVENT_IOC_ID, &counter.id) == 0;
     vector_push(&sampler->counters, counter);
     perf_events_add_id(&sampler->events, event, counter.id);
-    return is_ready ? NULL : error_errno("cannot set up perf events");
+    return is_ready ? nullptr : error_errno("cannot set up perf events");
 }
 
 /* A `tid` of -1 is every thread. */
@@ -106,26 +106,26 @@ static struct error *open_counters(struct perf_sampler *sampler, pid_t tid)
     vector_for_each (ring, &sampler->rings.list)
         for (uint32_t event = 0; event < sampler->events.list.count; event++)
             TRY(open_counter(sampler, event, tid, ring));
-    return NULL;
+    return nullptr;
 }
 
 static struct error *open_for_new_threads(struct perf_sampler *sampler, pid_t pid, struct id_map *opened)
 {
-    AUTO_VECTOR pid_vector threads = {0};
+    AUTO_VECTOR pid_vector threads = {};
     procfs_list_threads(pid, &threads);
     vector_for_each (tid, &threads) {
         if (id_map_find(opened, (uint64_t)*tid) == NO_ID)
             TRY(open_counters(sampler, *tid));
         id_map_set(opened, (uint64_t)*tid, 0);
     }
-    return NULL;
+    return nullptr;
 }
 
 static struct error *open_for_running_process(struct perf_sampler *sampler, pid_t pid)
 {
-    CLEANUP(id_map_deinit) struct id_map opened = {0};
+    CLEANUP(id_map_deinit) struct id_map opened = {};
     for (int scan = 0; scan < MAX_THREAD_SCANS; scan++) {
-        AUTO_VECTOR pid_vector family = {0};
+        AUTO_VECTOR pid_vector family = {};
         procfs_list_family(pid, &family);
         size_t known = opened.count;
         vector_for_each (member, &family) {
@@ -140,7 +140,7 @@ static struct error *open_for_running_process(struct perf_sampler *sampler, pid_
             break;
         sampler->may_repeat = scan > 0;
     }
-    return NULL;
+    return nullptr;
 }
 
 struct error *perf_sampler_init(struct perf_sampler *sampler, const struct sampling_options *options, pid_t child,
@@ -231,7 +231,7 @@ static void post_record(void *context, struct bytes record)
 
 static struct counter_reading read_cpu_event(const struct perf_sampler *sampler)
 {
-    struct counter_reading sum = {0}, one;
+    struct counter_reading sum = {}, one;
     vector_for_each (counter, &sampler->counters)
         if (counter->event == sampler->cpu_event && read(counter->fd, &one, sizeof one) == sizeof one)
             sum = (struct counter_reading){sum.count + one.count, sum.running_ns + one.running_ns};
@@ -252,7 +252,7 @@ static void post_cycle_time(struct perf_sampler *sampler, uint64_t now_ns)
     double cycle_ns = (double)(reading.running_ns - earlier.running_ns) / (double)(reading.count - earlier.count);
     mailbox_post(sampler->mailbox,
                  (struct message){MESSAGE_CYCLE_TIME, .value = (uint64_t)(cycle_ns * FEMTOSECONDS_PER_NS)},
-                 (struct bytes){0});
+                 (struct bytes){});
 }
 
 uint64_t perf_sampler_drain(struct perf_sampler *sampler)
@@ -263,7 +263,7 @@ uint64_t perf_sampler_drain(struct perf_sampler *sampler)
     rings_drain(&sampler->rings, &sampler->events, now_ns, post_record, sampler);
     if (sampler->lost_samples)
         mailbox_post(sampler->mailbox, (struct message){MESSAGE_LOST, .value = sampler->lost_samples},
-                     (struct bytes){0});
+                     (struct bytes){});
     sampler->lost_samples = 0;
     return now_ns;
 }

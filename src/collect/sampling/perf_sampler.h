@@ -6,7 +6,7 @@
 #include "collect/sampling/rings.h"
 #include "collect/sampling/sampling.h"
 
-#define FEMTOSECONDS_PER_NS 1000000
+constexpr int FEMTOSECONDS_PER_NS = 1000000;
 
 /* One event on one CPU, for one thread and its future children. */
 struct counter {

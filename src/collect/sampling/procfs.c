@@ -41,7 +41,7 @@ static void list_numbers(const char *path, pid_vector *out)
     if (!directory)
         return;
     for (struct dirent *entry; (entry = readdir(directory));) {
-        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        pid_t id = (pid_t)strtol(entry->d_name, nullptr, 10);
         if (id > 0)
             vector_push(out, id);
     }
@@ -61,8 +61,8 @@ void procfs_list_threads(pid_t pid, pid_vector *out)
 
 void procfs_list_family(pid_t pid, pid_vector *out)
 {
-    AUTO_VECTOR pid_vector all = {0};
-    AUTO_VECTOR pid_vector parents = {0};
+    AUTO_VECTOR pid_vector all = {};
+    AUTO_VECTOR pid_vector parents = {};
     procfs_list_processes(&all);
     vector_for_each (process, &all) {
         struct thread_stat stat;
@@ -81,14 +81,14 @@ struct stat procfs_descriptor_status(pid_t tid, int fd)
 {
     AUTO_FREE char *path = memory_printf("/proc/%d/fd/%d", tid, fd);
     struct stat status;
-    return stat(path, &status) == 0 ? status : (struct stat){0};
+    return stat(path, &status) == 0 ? status : (struct stat){};
 }
 
 long procfs_kernel_setting(const char *name, long if_absent)
 {
     AUTO_FREE char *path = memory_printf("/proc/sys/kernel/%s", name);
-    AUTO_VECTOR struct buffer text = {0};
-    return read_text(path, &text) ? strtol(buffer_string(&text), NULL, 10) : if_absent;
+    AUTO_VECTOR struct buffer text = {};
+    return read_text(path, &text) ? strtol(buffer_string(&text), nullptr, 10) : if_absent;
 }
 
 /* What follows a label in a status file; "" if it has no such line. */
@@ -100,19 +100,19 @@ static const char *field(const char *status, const char *label)
 
 static uint64_t decimal_field(const char *status, const char *label)
 {
-    return strtoull(field(status, label), NULL, 10);
+    return strtoull(field(status, label), nullptr, 10);
 }
 
 /* The last number on the line, or `if_absent`. */
 static uint64_t last_number(const char *line, uint64_t if_absent)
 {
     const char *tab = memrchr(line, '\t', strcspn(line, "\n"));
-    return tab ? strtoull(tab, NULL, 10) : if_absent;
+    return tab ? strtoull(tab, nullptr, 10) : if_absent;
 }
 
 bool procfs_status(pid_t tid, struct thread_status *out)
 {
-    AUTO_VECTOR struct buffer buffer = {0};
+    AUTO_VECTOR struct buffer buffer = {};
     if (!procfs_read(tid, "status", &buffer))
         return false;
     const char *text = buffer_string(&buffer), *name = field(text, "Name:\t");
@@ -124,19 +124,19 @@ bool procfs_status(pid_t tid, struct thread_status *out)
         .tracer = (pid_t)decimal_field(text, "\nTracerPid:"),
         .uid = (uid_t)last_number(field(text, "\nUid:"), 0),
         .gid = (gid_t)last_number(field(text, "\nGid:"), 0),
-        .blocked = strtoull(field(text, "\nSigBlk:"), NULL, 16),
-        .ignored = strtoull(field(text, "\nSigIgn:"), NULL, 16),
-        .caught = strtoull(field(text, "\nSigCgt:"), NULL, 16),
-        .pending = strtoull(field(text, "\nSigPnd:"), NULL, 16),
-        .shared_pending = strtoull(field(text, "\nShdPnd:"), NULL, 16),
-        .capabilities = strtoull(field(text, "\nCapEff:"), NULL, 16),
+        .blocked = strtoull(field(text, "\nSigBlk:"), nullptr, 16),
+        .ignored = strtoull(field(text, "\nSigIgn:"), nullptr, 16),
+        .caught = strtoull(field(text, "\nSigCgt:"), nullptr, 16),
+        .pending = strtoull(field(text, "\nSigPnd:"), nullptr, 16),
+        .shared_pending = strtoull(field(text, "\nShdPnd:"), nullptr, 16),
+        .capabilities = strtoull(field(text, "\nCapEff:"), nullptr, 16),
         .thread_count = decimal_field(text, "\nThreads:"),
         .seccomp_filters = MAX(decimal_field(text, "\nSeccomp_filters:"), decimal_field(text, "\nSeccomp:") != 0),
         .voluntary_switches = decimal_field(text, "\nvoluntary_ctxt_switches:"),
         .mapped_kb = decimal_field(text, "\nVmSize:"),
         .code_kb = decimal_field(text, "\nVmExe:") + decimal_field(text, "\nVmLib:"),
         .gains_no_privileges = decimal_field(text, "\nNoNewPrivs:") != 0,
-        .has_shadow_stack = strstr(text, "\nx86_Thread_features:\tshstk") != NULL,
+        .has_shadow_stack = strstr(text, "\nx86_Thread_features:\tshstk") != nullptr,
     };
     out->inner_pid = (pid_t)last_number(field(text, "\nNStgid:"), (uint64_t)out->pid);
     out->inner_tid = (pid_t)last_number(field(text, "\nNSpid:"), (uint64_t)tid);
@@ -146,7 +146,7 @@ bool procfs_status(pid_t tid, struct thread_status *out)
 
 bool procfs_stat(pid_t tid, struct thread_stat *out)
 {
-    AUTO_VECTOR struct buffer buffer = {0};
+    AUTO_VECTOR struct buffer buffer = {};
     return procfs_read(tid, "stat", &buffer) && procfs_parse_stat(buffer_string(&buffer), out);
 }
 
@@ -165,10 +165,10 @@ bool procfs_parse_stat(char *text, struct thread_stat *out)
     char *name_end = strrchr(text, ')');
     if (!name_end || !name_end[1])
         return false;
-    uint64_t fields[STACK_START + 1] = {0};
+    uint64_t fields[STACK_START + 1] = {};
     char *rest = name_end + 2;
     for (int i = FIRST_AFTER_NAME; i <= STACK_START && rest; i++)
-        fields[i] = strtoull(strsep(&rest, " "), NULL, 10);
+        fields[i] = strtoull(strsep(&rest, " "), nullptr, 10);
     *out = (struct thread_stat){fields[USER_TIME],          fields[SYSTEM_TIME],
                                 fields[STACK_START],        fields[MINOR_FAULTS] + fields[MAJOR_FAULTS],
                                 fields[MAPPED_SIZE] / 1024, (pid_t)fields[PARENT]};

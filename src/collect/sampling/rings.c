@@ -26,7 +26,7 @@ int perf_open(const struct perf_event_attr *attr, pid_t tid, int cpu)
     return (int)syscall(SYS_perf_event_open, attr, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
-static size_t page_size(void)
+static size_t page_size()
 {
     return (size_t)sysconf(_SC_PAGESIZE);
 }
@@ -54,11 +54,11 @@ static struct error *open_rings(struct rings *rings, bool *has_room)
             continue; /* The CPU is offline. */
         if (fd < 0)
             return error_errno("cannot open perf events");
-        void *control = mmap(NULL, page_size() + rings->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        void *control = mmap(nullptr, page_size() + rings->size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         vector_push(&rings->list, (struct ring){cpu, fd, control});
         *has_room = control != MAP_FAILED;
     }
-    return NULL;
+    return nullptr;
 }
 
 struct error *rings_init(struct rings *rings, size_t wanted_size)
@@ -71,7 +71,7 @@ struct error *rings_init(struct rings *rings, size_t wanted_size)
         bool has_room;
         TRY(open_rings(rings, &has_room));
         if (has_room)
-            return NULL;
+            return nullptr;
         close_rings(rings);
     }
     return error_create("no locked memory is left for perf events; raise `ulimit -l` or kernel.perf_event_mlock_kb");

@@ -38,7 +38,7 @@ static struct error *find_running_process(struct sampling *sampling)
     if (status.pid == getpid())
         return error_usage("process %d is this Sonde itself", options->pid);
     options->pid = status.pid;
-    AUTO_VECTOR struct buffer command = {0};
+    AUTO_VECTOR struct buffer command = {};
     procfs_read(options->pid, "cmdline", &command);
     vector_for_each (byte, &command)
         *byte = *byte ? *byte : ' ';
@@ -46,11 +46,11 @@ static struct error *find_running_process(struct sampling *sampling)
         command.count--;
     sampling->recording->profile.run.command =
         profile_intern_bytes(&sampling->recording->profile, buffer_bytes(&command));
-    return NULL;
+    return nullptr;
 }
 
 /* Each thread takes descriptors. The program was forked before this, and keeps its own limit. */
-static void raise_descriptor_limit(void)
+static void raise_descriptor_limit()
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
@@ -96,7 +96,7 @@ static struct error *open_perf_events(struct sampling *sampling)
     struct error *error = perf_sampler_init(&sampling->perf, options, sampling->launch.pid, &sampling->mailbox);
     sampling->has_perf = !error;
     if (!error)
-        return NULL;
+        return nullptr;
     perf_sampler_deinit(&sampling->perf);
     return explain_perf_refusal(options, error);
 }
@@ -104,17 +104,18 @@ static struct error *open_perf_events(struct sampling *sampling)
 static struct error *choose_sampler(struct sampling *sampling)
 {
     struct sampling_options *options = sampling->options;
-    struct error *error = options->sampler == SAMPLER_PTRACE ? NULL : open_perf_events(sampling);
+    struct error *error = options->sampler == SAMPLER_PTRACE ? nullptr : open_perf_events(sampling);
     if (sampling->has_perf)
-        return NULL;
-    replace_hardware_events(sampling, NULL);
+        return nullptr;
+    replace_hardware_events(sampling, nullptr);
     bool stops_suffice = options->events.count == 1 && options->events.items[0].is_cpu_time && !options->all_cpus;
     if (error && (options->sampler == SAMPLER_PERF || !stops_suffice || !CAN_CHANGE_THREADS))
         return error;
     if (!CAN_CHANGE_THREADS)
         return error_usage("--sampler ptrace works only on x86-64; use perf events");
     sampling->perf_refusal = error;
-    return stops_suffice ? NULL : error_usage("--sampler ptrace measures only the time of one program; drop -e and -a");
+    return stops_suffice ? nullptr
+                         : error_usage("--sampler ptrace measures only the time of one program; drop -e and -a");
 }
 
 static struct error *explain_attach_failure(const struct sampling *sampling, struct error *error)
@@ -142,7 +143,7 @@ static void describe_method(const struct sampling *sampling)
 static struct error *collect(struct sampling *sampling)
 {
     struct recording *recording = sampling->recording;
-    struct perf_sampler *perf = sampling->has_perf ? &sampling->perf : NULL;
+    struct perf_sampler *perf = sampling->has_perf ? &sampling->perf : nullptr;
     struct collector collector = {sampling->options, &sampling->launch, perf, &sampling->mailbox,
                                   recording->profile.finder};
     TRY(collector_start(&collector));

@@ -12,7 +12,7 @@ enum sampler { SAMPLER_AUTO, SAMPLER_PERF, SAMPLER_PTRACE };
 enum { SAMPLING_MAX_FREQUENCY = 100000 };
 
 struct sampling_options {
-    char *const *argv; /* The program to start, or NULL. */
+    char *const *argv; /* The program to start, or null. */
     pid_t pid;         /* The running process to measure, or 0. */
     bool all_cpus;
 

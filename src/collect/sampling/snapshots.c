@@ -87,7 +87,7 @@ struct snapshot target_post_snapshot(struct targets *targets, struct target *tar
     struct unwind_registers registers;
     if (ptrace(PTRACE_GETREGSET, target->tid, NT_PRSTATUS, &set) != 0 ||
         !unwind_registers_from_regset((struct bytes){set.iov_base, set.iov_len}, &registers))
-        return (struct snapshot){0};
+        return (struct snapshot){};
     learn_thread_pointer(target, stop);
     struct snapshot snapshot = target_begin_snapshot(targets, target, kind, value, &registers);
     mailbox_end(targets->mailbox);

@@ -23,7 +23,7 @@ uint64_t remote_word_read(const uint8_t *words, size_t index, bool is_32_bit)
 
 uint64_t remote_auxiliary_value(pid_t tid, bool is_32_bit, uint64_t type)
 {
-    AUTO_VECTOR struct buffer vector = {0};
+    AUTO_VECTOR struct buffer vector = {};
     procfs_read(tid, "auxv", &vector);
     for (size_t i = 0; i + 1 < vector.count / (is_32_bit ? 4 : 8); i += 2)
         if (remote_word_read(vector.items, i, is_32_bit) == type)

@@ -43,7 +43,7 @@ bool stop_end(struct stop *stop, int request);
 
 enum { RED_ZONE_SIZE = 128, REMOTE_MAX_CALLS = 4, REMOTE_DATA_SIZE = 128, REMOTE_STUB_SIZE = 64 };
 /* As an argument: the address of the next call's first argument, for this call to fill in. */
-#define REMOTE_NEXT_ARGUMENT 0xdeadbeefdeadbeef
+constexpr uint64_t REMOTE_NEXT_ARGUMENT = 0xdeadbeefdeadbeef;
 
 struct remote_calls {
     struct remote_call {

@@ -61,7 +61,7 @@ __asm__(".pushsection .rodata\n"
         ".code64\n"
         ".popsection\n");
 extern const uint8_t remote_stub_64[REMOTE_STUB_SIZE], remote_stub_32[REMOTE_STUB_SIZE];
-_Static_assert(RED_ZONE_SIZE + REMOTE_DATA_SIZE == 256 && REMOTE_STUB_SIZE == 64, "the stubs assume these sizes");
+static_assert(RED_ZONE_SIZE + REMOTE_DATA_SIZE == 256 && REMOTE_STUB_SIZE == 64, "the stubs assume these sizes");
 
 static bool is_call_instruction(const uint8_t *code)
 {
@@ -74,7 +74,7 @@ static bool is_call_instruction(const uint8_t *code)
 static void forget_finished_call(struct stop *stop)
 {
     struct user_regs_struct *registers = &stop->registers;
-    uint8_t code[2 * SYSCALL_INSTRUCTION_SIZE] = {0};
+    uint8_t code[2 * SYSCALL_INSTRUCTION_SIZE] = {};
     if ((int32_t)registers->orig_rax < 0 ||
         !process_memory_read(stop->tid, registers->rip - SYSCALL_INSTRUCTION_SIZE, code, sizeof code))
         return;

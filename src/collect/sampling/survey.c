@@ -9,10 +9,10 @@ enum {
     LOOKS_IN_A_STEP = 32,
     BACKOFF_NS_PER_THREAD = 200000,
 };
-#define INTERVAL_NS (5 * NS_PER_MS) /* Unless waiting time is being measured. */
-#define EVENT_PATIENCE_NS (20 * NS_PER_MS)
-#define UNNOTICED_DELAY_NS (3 * NS_PER_MS)
-#define LONGEST_SILENCE_NS (100 * NS_PER_MS)
+constexpr int64_t INTERVAL_NS = 5 * NS_PER_MS; /* Unless waiting time is being measured. */
+constexpr int64_t EVENT_PATIENCE_NS = 20 * NS_PER_MS;
+constexpr int64_t UNNOTICED_DELAY_NS = 3 * NS_PER_MS;
+constexpr int64_t LONGEST_SILENCE_NS = 100 * NS_PER_MS;
 
 void survey_add(struct targets *targets, pid_t tid)
 {
@@ -196,6 +196,6 @@ uint64_t survey_run(struct targets *targets)
         return 0;
     }
     uint64_t pause_ns = MAX(targets->wall ? targets->interval_ns : INTERVAL_NS, PAUSE_FACTOR * targets->survey.cost_ns);
-    targets->survey = (struct survey_progress){0};
+    targets->survey = (struct survey_progress){};
     return pause_ns;
 }

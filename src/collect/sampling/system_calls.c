@@ -72,7 +72,7 @@ struct call_description call_describe(const struct system_call *call)
     for (size_t i = 0; i < ARRAY_COUNT(known_calls) && call->number >= 0 && CAN_CHANGE_THREADS; i++)
         if (number_of(&known_calls[i], call->is_32_bit) == call->number)
             return known_calls[i].description;
-    return (struct call_description){0};
+    return (struct call_description){};
 }
 
 int64_t call_number(enum call_name name, bool is_32_bit)
@@ -94,14 +94,14 @@ static uint64_t socket_timeout_ns(pid_t pid, int fd, int option)
         return 0;
     AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, pid, 0);
     AUTO_CLOSE int copy = (int)syscall(SYS_pidfd_getfd, process, fd, 0);
-    struct timeval timeout = {0};
+    struct timeval timeout = {};
     getsockopt(copy, SOL_SOCKET, option, &timeout, &(socklen_t){sizeof timeout});
     return duration_ns((uint64_t)timeout.tv_sec, (uint64_t)timeout.tv_usec * 1000);
 }
 
 static uint64_t remote_timespec_ns(pid_t pid, uint64_t runtime_addr, bool is_32_bit)
 {
-    uint8_t words[2 * sizeof(uint64_t)] = {0};
+    uint8_t words[2 * sizeof(uint64_t)] = {};
     if (runtime_addr)
         process_memory_read(pid, runtime_addr, words, is_32_bit ? sizeof words / 2 : sizeof words);
     return duration_ns(remote_word_read(words, 0, is_32_bit), remote_word_read(words, 1, is_32_bit));

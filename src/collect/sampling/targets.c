@@ -21,7 +21,7 @@ void targets_init(struct targets *targets, const struct sampling_options *option
                   struct perf_sampler *perf, struct binary_finder *finder)
 {
     *targets = (struct targets){mailbox, perf, finder, NS_PER_SECOND / options->frequency, .wall = options->wall};
-    struct timespec tick = {0};
+    struct timespec tick = {};
     clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
     targets->tick_ns = (uint64_t)tick.tv_nsec;
     procfs_status(getpid(), &targets->own_status);
@@ -58,7 +58,7 @@ struct target *targets_find(const struct targets *targets, pid_t tid)
 {
     size_t position = targets_position(targets, tid);
     bool is_there = position < targets->list.count && targets->list.items[position]->tid == tid;
-    return is_there ? targets->list.items[position] : NULL;
+    return is_there ? targets->list.items[position] : nullptr;
 }
 
 static struct target_process *process_of(const struct targets *targets, pid_t pid)
@@ -113,7 +113,7 @@ bool target_should_be_let_go(const struct targets *targets, const struct target 
 
 bool target_awaits_first_thread(const struct targets *targets, const struct target *target)
 {
-    const struct target *first = targets->is_ending ? targets_find(targets, target->process->pid) : NULL;
+    const struct target *first = targets->is_ending ? targets_find(targets, target->process->pid) : nullptr;
     return first && first != target && target_should_be_let_go(targets, first);
 }
 
@@ -158,7 +158,7 @@ bool target_read_progress(struct targets *targets, struct target *target, struct
     bool exists = read_line(targets, target->tid, "schedstat", &target->schedstat_fd, line);
     out->cpu_ns = strtoull(line, &rest, 10);
     strtoull(rest, &rest, 10);
-    out->turns = strtoull(rest, NULL, 10);
+    out->turns = strtoull(rest, nullptr, 10);
     return exists;
 }
 

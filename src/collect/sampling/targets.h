@@ -11,7 +11,7 @@
 #include "collect/sampling/perf_sampler.h"
 #include "collect/sampling/stop.h"
 
-#define LEAVING_TIME_NS (100 * NS_PER_MS)
+constexpr int64_t LEAVING_TIME_NS = 100 * NS_PER_MS;
 
 enum { MAX_STACK_SIZE = 256 << 20, EXPECTED_COUNT = 6 };
 
@@ -90,7 +90,7 @@ struct target {
 
 struct targets {
     struct mailbox *mailbox;
-    struct perf_sampler *perf; /* NULL when stops are the only source, and must also tell of tasks and mappings. */
+    struct perf_sampler *perf; /* Null when stops are the only source, and must also tell of tasks and mappings. */
     struct binary_finder *finder;
     uint64_t interval_ns, tick_ns;
     bool wall;
@@ -121,7 +121,7 @@ void targets_deinit(struct targets *targets);
 
 /* Where the tid is in the list, or would go. */
 size_t targets_position(const struct targets *targets, pid_t tid);
-/* NULL when it is not known. */
+/* Null when it is not known. */
 struct target *targets_find(const struct targets *targets, pid_t tid);
 struct target *targets_add(struct targets *targets, pid_t pid, pid_t tid);
 void targets_remove(struct targets *targets, struct target *target);

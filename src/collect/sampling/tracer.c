@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 enum { STOPS_IN_A_ROUND = 64, CROWD_SIZE = 256, SEARCH_PAUSE_NS_PER_THREAD = 500 };
-#define LONGEST_HOLD_NS NS_PER_SECOND
-#define LONGEST_LEAVING_NS (2 * NS_PER_SECOND)
+constexpr int64_t LONGEST_HOLD_NS = NS_PER_SECOND;
+constexpr int64_t LONGEST_LEAVING_NS = 2 * NS_PER_SECOND;
 
 void tracer_interrupt(struct target *target)
 {
@@ -40,12 +40,12 @@ uint64_t tracer_due_ns(const struct targets *targets)
     return MIN(targets->deadline_ns, targets->owes_search ? targets->search_ns : UINT64_MAX);
 }
 
-/* NULL if the thread is not Sonde's to trace: the program that Sonde started may have asked its parent to. */
+/* Null if the thread is not Sonde's to trace: the program that Sonde started may have asked its parent to. */
 static struct target *meet_new_thread(struct targets *targets, pid_t tid)
 {
     struct thread_status status;
     if (!procfs_status(tid, &status) || status.tracer != gettid())
-        return NULL;
+        return nullptr;
     struct target *target = targets_add(targets, status.pid, tid);
     target_set_traced(targets, target);
     if (targets->perf)
@@ -55,7 +55,7 @@ static struct target *meet_new_thread(struct targets *targets, pid_t tid)
     target_post(targets, target, MESSAGE_FORK, (uint64_t)(tid == status.pid ? status.parent_pid : status.pid));
     target_post_name(targets, target, MESSAGE_NAME, status.name);
     if (target->process->thread_count == 1) {
-        const struct target *parent = tid == status.pid ? targets_find(targets, status.parent_pid) : NULL;
+        const struct target *parent = tid == status.pid ? targets_find(targets, status.parent_pid) : nullptr;
         target->process->hazard = parent ? parent->process->hazard : hazard_of_program(targets, tid);
         target->process->is_leaving = targets->is_ending;
         target->calls_to_watch = CALLS_TO_WATCH_IN_CHILD;
@@ -254,7 +254,7 @@ static void let_go(struct targets *targets, struct target *target, struct stop *
         return;
     }
     target->is_traced = target->needs_registers = false;
-    target->wait = (struct timed_wait){0};
+    target->wait = (struct timed_wait){};
     targets->traced_count--;
     if (targets->perf && !targets->is_ending)
         target->process->is_leaving = false;
@@ -287,7 +287,7 @@ static void end_stop(struct targets *targets, struct target *target, struct stop
 
 static void consume_stop(pid_t tid)
 {
-    waitid(P_PID, (id_t)tid, &(siginfo_t){0}, WSTOPPED | __WALL | WNOHANG);
+    waitid(P_PID, (id_t)tid, &(siginfo_t){}, WSTOPPED | __WALL | WNOHANG);
 }
 
 /* Returns false if it leaves the thread stopped. */
@@ -302,7 +302,7 @@ static bool serve_stop(struct targets *targets, pid_t tid, int status)
     struct target *target = stop.kind == STOP_EXEC ? take_exec(targets, &stop) : targets_find(targets, tid);
     if (target && !target->is_traced) { /* Its tid has been used again. */
         targets_remove(targets, target);
-        target = NULL;
+        target = nullptr;
     }
     if (!target && !(target = meet_new_thread(targets, tid)))
         return false;
@@ -361,7 +361,7 @@ static void serve_exit(struct targets *targets, struct launch *launch, pid_t tid
 static bool serve_change(struct targets *targets, struct launch *launch, idtype_t which, pid_t tid)
 {
     /* A stop that has been waited for loses its signal if the tracer dies, so stops are only looked at. */
-    siginfo_t change = {0};
+    siginfo_t change = {};
     if (waitid(which, (id_t)tid, &change, WEXITED | __WALL | WNOHANG | WNOWAIT) != 0 || !change.si_pid)
         return false;
     expect_change(targets, change.si_pid);

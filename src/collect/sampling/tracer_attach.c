@@ -40,21 +40,21 @@ struct error *tracer_follow_child(struct targets *targets, pid_t pid)
         struct thread_status status;
         bool has_ended = procfs_status(pid, &status) && status.is_dead;
         errno = code;
-        return has_ended ? NULL : refusal(pid);
+        return has_ended ? nullptr : refusal(pid);
     }
     struct target *target = targets_add(targets, pid, pid);
     target_set_traced(targets, target);
     target->calls_to_watch = CALLS_TO_WATCH_IN_CHILD;
     tracer_interrupt(target);
-    return NULL;
+    return nullptr;
 }
 
 /* Succeeds if any of its threads is traced. */
 static struct error *follow_threads(struct targets *targets, pid_t pid)
 {
-    AUTO_VECTOR pid_vector threads = {0};
+    AUTO_VECTOR pid_vector threads = {};
     procfs_list_threads(pid, &threads);
-    struct error *error = NULL;
+    struct error *error = nullptr;
     bool is_followed = false;
     /* The first comes last, for the reason that it is let go first. */
     for (size_t i = threads.count; i-- > 0;) {
@@ -77,7 +77,7 @@ static struct error *follow_threads(struct targets *targets, pid_t pid)
     if (!is_followed)
         return error ? error : refusal(pid);
     error_destroy(error);
-    return NULL;
+    return nullptr;
 }
 
 struct error *tracer_follow_process(struct targets *targets, pid_t pid)
@@ -86,7 +86,7 @@ struct error *tracer_follow_process(struct targets *targets, pid_t pid)
     for (size_t known = 0; known != targets->traced_count;) {
         bool is_first_scan = known == 0;
         known = targets->traced_count;
-        AUTO_VECTOR pid_vector family = {0};
+        AUTO_VECTOR pid_vector family = {};
         procfs_list_family(pid, &family);
         vector_for_each (member, &family) {
             struct error *error = follow_threads(targets, *member);
@@ -99,7 +99,7 @@ struct error *tracer_follow_process(struct targets *targets, pid_t pid)
     for (size_t i = targets->list.count; i-- > 0;)
         if (targets->list.items[i]->is_traced)
             trigger_sample_from_now(targets, targets->list.items[i]);
-    return NULL;
+    return nullptr;
 }
 
 /* Attaches to one thread of a process that perf events are sampling. Its children stay free for a debugger to trace. */
@@ -111,7 +111,7 @@ static struct error *attach(struct targets *targets, pid_t tid, const struct thr
         return refusal(tid);
     struct target *target = targets_find(targets, tid);
     target_set_traced(targets, target ? target : targets_add(targets, status->pid, tid));
-    return NULL;
+    return nullptr;
 }
 
 static void take_request_for_stops(struct targets *targets, const struct request *request)
@@ -121,7 +121,7 @@ static void take_request_for_stops(struct targets *targets, const struct request
         (request->kind == REQUEST_KERNEL_TIME && !target_accepts_calls(targets, &status)))
         return;
     struct target *target = targets_find(targets, request->tid);
-    struct error *error = target && target->is_traced ? NULL : attach(targets, request->tid, &status);
+    struct error *error = target && target->is_traced ? nullptr : attach(targets, request->tid, &status);
     if (error && request->kind == REQUEST_WHOLE_STACKS)
         mailbox_post_note(targets->mailbox, "Deep stacks of %s are truncated, since it could not be stopped: %s.",
                           status.name, error->message);

@@ -68,7 +68,7 @@ static void add_call_for_pieces(const struct transfer *transfer, bool in_message
 /* One call finishes the piece that was begun, and another takes the rest of the program's own list. */
 static bool plan_pieces(const struct transfer *transfer, bool in_message, uint64_t pieces_addr, uint64_t count)
 {
-    _Static_assert((PIECE_WORDS + 2 * MESSAGE_WORDS) * sizeof(uint64_t) <= REMOTE_DATA_SIZE, "the data must fit");
+    static_assert((PIECE_WORDS + 2 * MESSAGE_WORDS) * sizeof(uint64_t) <= REMOTE_DATA_SIZE, "the data must fit");
     bool is_32_bit = transfer->call.is_32_bit;
     uint8_t pieces[IOV_MAX * sizeof(struct iovec)];
     size_t piece_size = PIECE_WORDS * transfer->word_size;
@@ -95,7 +95,7 @@ static bool plan_pieces(const struct transfer *transfer, bool in_message, uint64
 
 static bool plan_message(const struct transfer *transfer, bool receives)
 {
-    uint8_t message[MESSAGE_WORDS * sizeof(uint64_t)] = {0};
+    uint8_t message[MESSAGE_WORDS * sizeof(uint64_t)] = {};
     bool is_32_bit = transfer->call.is_32_bit;
     process_memory_read(transfer->stop->tid, transfer->call.arguments[1], message, MESSAGE_WORDS * transfer->word_size);
     /* Control data that came with the rest would be lost. */
@@ -136,7 +136,7 @@ bool transfer_plan_rest(const struct stop *stop, struct remote_calls *calls)
     struct system_call call = stop_call(stop);
     if (call.result <= 0 || call.result >= LARGEST_TRANSFER)
         return false;
-    *calls = (struct remote_calls){0};
+    *calls = (struct remote_calls){};
     const struct transfer transfer = {stop, call, call.is_32_bit ? 4 : 8, calls};
     const uint64_t *arguments = call.arguments;
     switch (call_describe(&call).name) {

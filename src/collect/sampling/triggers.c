@@ -27,10 +27,10 @@ enum {
     TIMES_OFFSET = 64,
     SIGACTION_OFFSET = 96,
 };
-#define MOST_OWED_NS (100 * NS_PER_MS)
+constexpr int64_t MOST_OWED_NS = 100 * NS_PER_MS;
 /* Beyond a few periods. A timer waits for a tick that finds its thread running, which on a busy CPU can take long. */
-#define LONGEST_EVENT_GAP_NS (25 * NS_PER_MS)
-#define LONGEST_TIMER_GAP_NS (250 * NS_PER_MS)
+constexpr int64_t LONGEST_EVENT_GAP_NS = 25 * NS_PER_MS;
+constexpr int64_t LONGEST_TIMER_GAP_NS = 250 * NS_PER_MS;
 
 void trigger_want(struct target *target, enum trigger trigger)
 {
@@ -145,7 +145,7 @@ static void add_timer(struct remote_calls *calls, const struct stop *stop, pid_t
 static bool start_timer(struct targets *targets, struct target *target, struct stop *stop,
                         const struct thread_status *status)
 {
-    struct remote_calls calls = {0};
+    struct remote_calls calls = {};
     add_ignoring(&calls, stop, status);
     add_timer(&calls, stop, status->inner_tid,
               targets->interval_ns <= targets->tick_ns ? EVERY_TICK_NS : targets->interval_ns);
@@ -160,7 +160,7 @@ static bool start_timer(struct targets *targets, struct target *target, struct s
 /* The program could come to use any other signal, so the private one replaces it as soon as it can. */
 static void start_event(struct targets *targets, struct target *target, struct stop *stop, struct thread_status *status)
 {
-    struct remote_calls calls = {0};
+    struct remote_calls calls = {};
     add_ignoring(&calls, stop, status);
     if (calls.count && target_accepts_calls(targets, status) &&
         stop_queue_calls(stop, &target->process->stub_addr, &calls))
@@ -321,7 +321,7 @@ void trigger_remove(struct targets *targets, struct target *target, struct stop 
     file_close_variable(&target->event_fd);
     if (target->timer_id >= 0)
         vector_push(&target->process->dead_timers, target->timer_id);
-    struct remote_calls calls = {0};
+    struct remote_calls calls = {};
     struct thread_status status;
     if (target->process->dead_timers.count && procfs_status(target->tid, &status) &&
         target_accepts_calls(targets, &status)) {

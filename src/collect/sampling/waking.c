@@ -63,7 +63,7 @@ static void resume_wait(struct targets *targets, struct target *target, struct s
     uint64_t start_ns = start_of_wait_ns(target, now_ns);
     if (now_ns >= start_ns + timeout_ns) {
         stop_set_result(stop, call_describe(call).timeout_result);
-        target->wait = (struct timed_wait){0};
+        target->wait = (struct timed_wait){};
         return;
     }
     target->wait = (struct timed_wait){start_ns, .is_followed = true, .deadline_ns = start_ns + timeout_ns};
@@ -101,7 +101,7 @@ static bool would_take_shared_signal(pid_t tid)
 {
     struct __ptrace_peeksiginfo_args first = {.flags = PTRACE_PEEKSIGINFO_SHARED, .nr = 1};
     struct thread_status status;
-    return ptrace(PTRACE_PEEKSIGINFO, tid, &first, &(siginfo_t){0}) == 1 && procfs_status(tid, &status) &&
+    return ptrace(PTRACE_PEEKSIGINFO, tid, &first, &(siginfo_t){}) == 1 && procfs_status(tid, &status) &&
            status.shared_pending & discarded_signals(&status) & ~status.blocked;
 }
 
@@ -110,7 +110,7 @@ void waking_let_others_take_signals(const struct target *target)
     for (long pause_ns = FIRST_PAUSE_NS;
          pause_ns < LONGEST_PAUSE_NS && target->process->thread_count > 1 && would_take_shared_signal(target->tid);
          pause_ns *= 2)
-        nanosleep(&(struct timespec){0, pause_ns}, NULL);
+        nanosleep(&(struct timespec){0, pause_ns}, nullptr);
 }
 
 /* Each time that the rest is cut short in its turn, finishing it takes more of the thread's stack. */

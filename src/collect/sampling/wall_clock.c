@@ -1,7 +1,7 @@
 #include "collect/sampling/wall_clock.h"
 
-#define MIN_TICK_NS (10 * NS_PER_MS)
-#define TICK_NS_PER_THREAD 100000 /* Idle threads make at most 10,000 samples a second in all. */
+constexpr int64_t MIN_TICK_NS = 10 * NS_PER_MS;
+constexpr int TICK_NS_PER_THREAD = 100000; /* Idle threads make at most 10,000 samples a second in all. */
 
 struct wall_account {
     uint64_t counted_time;  /* Up to here. */

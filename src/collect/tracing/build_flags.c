@@ -10,7 +10,7 @@ static const char gcc_hook_flags[] = "-Wp,-p -mfentry -minstrument-return=call -
 
 struct error *build_flags(enum build_flags_kind kind, char **words)
 {
-    AUTO_FREE char *library = NULL;
+    AUTO_FREE char *library = nullptr;
     TRY(runtime_file_find("libsonde-hooks.a", &library));
     AUTO_FREE char *directory = path_directory(library);
     if (strpbrk(directory, " \t\n*?["))
@@ -29,5 +29,5 @@ struct error *build_flags(enum build_flags_kind kind, char **words)
         *words = memory_printf("%s %s", gcc_hook_flags, link);
     else
         *words = memory_printf("%s%s", kind == FLAGS_GCC ? "-finstrument-functions " : "", link);
-    return NULL;
+    return nullptr;
 }

@@ -21,7 +21,7 @@ static struct error *add_filters(struct session *session, const string_vector *t
         TRY(pattern_init(&filter.pattern, skips ? "--skip" : "--only", *text));
         vector_push(&session->filters, filter);
     }
-    return NULL;
+    return nullptr;
 }
 
 struct error *code_init_filters(struct session *session, const struct trace_options *options)
@@ -47,18 +47,18 @@ static struct rights rights_to_open(int32_t pid, const char *path)
 {
     enum { NOBODY = 65534 };
     if (geteuid() != 0)
-        return (struct rights){0};
+        return (struct rights){};
     struct rights rights = rights_of_process(pid, "");
     AUTO_FREE char *maps_path = memory_printf("/proc/%d/maps", pid);
     AUTO_FREE char *line_end = memory_printf(" %s\n", path);
-    AUTO_VECTOR struct buffer maps = {0};
+    AUTO_VECTOR struct buffer maps = {};
     error_destroy(file_read(maps_path, &maps));
     bool is_confirmed =
         strstr(buffer_string(&maps), " /memfd:" TRACE_MEMORY_NAME " ") && strstr(buffer_string(&maps), line_end);
     return is_confirmed ? rights : (struct rights){NOBODY, NOBODY};
 }
 
-/* The file may be deleted, or in another mount namespace. NULL if the kernel does not allow this way to it. */
+/* The file may be deleted, or in another mount namespace. Null if the kernel does not allow this way to it. */
 static struct binary *open_through_process(struct profile *profile, const struct trace_module *facts,
                                            const struct module *module)
 {
@@ -70,18 +70,18 @@ static struct binary *open_through_process(struct profile *profile, const struct
     AUTO_FREE char *followed = memory_printf("/proc/self/fd/%d", handle);
     AUTO_CLOSE int fd = rights_open(module->rights, followed);
     struct stat status;
-    struct binary *binary = NULL;
+    struct binary *binary = nullptr;
     if (fd >= 0 && fstat(fd, &status) == 0 && status.st_ino == facts->inode)
         error_destroy(binary_open_fd(profile->finder, fd, profile_text(profile, module->path), &binary));
     /* Under an emulator, the link leads to that. */
-    return binary && bytes_equal(binary_build_id(binary), profile_bytes(profile, module->build_id)) ? binary : NULL;
+    return binary && bytes_equal(binary_build_id(binary), profile_bytes(profile, module->build_id)) ? binary : nullptr;
 }
 
 struct traced_module *code_module(struct session *session, uint32_t id)
 {
     struct trace_module *shared = shared_memory_at(&session->memory, id, sizeof *shared);
     if (!shared)
-        return NULL;
+        return nullptr;
     uint32_t row = id_map_intern(&session->module_rows, id, (uint32_t)session->modules.count);
     if (row < session->modules.count)
         return &session->modules.items[row];
@@ -142,7 +142,7 @@ static void describe_inlining(struct session *session, const struct traced_modul
 {
     if (!is_from_clang(module->binary))
         return;
-    CLEANUP(symbolization_deinit) struct symbolization names = {0};
+    CLEANUP(symbolization_deinit) struct symbolization names = {};
     binary_symbolize(module->binary, &elf_addr, 1, &names);
     place->inline_depth = (uint16_t)MIN(names.addresses.items[0].frame_count, UINT16_MAX);
     if (!place->inline_depth)
@@ -160,7 +160,7 @@ void code_describe_place(struct session *session, uint32_t id, enum trace_fact f
         return;
     uint64_t elf_addr = place->elf_addr;
     struct traced_module *module = code_module(session, place->module);
-    struct binary *binary = module ? module->binary : NULL;
+    struct binary *binary = module ? module->binary : nullptr;
     struct symbol function;
     if (fact == FACT_FILTER && place->module == TRACE_ZONES) {
         AUTO_FREE char *name = zone_name(session, id);

@@ -94,7 +94,7 @@ static void set_times(struct session *session, const struct trace_node *node, st
 {
     const struct trace_times *times = &node->times;
     row->self = (int64_t)session_duration_ns(session, times->self);
-    row->shortfall = (int64_t)session_duration_ns(session, (int64_t) - (uint64_t)times->self);
+    row->shortfall = (int64_t)session_duration_ns(session, (int64_t)-(uint64_t)times->self);
     row->merged_total = (int64_t)session_duration_ns(session, node->context.total);
     row->extremes = (struct call_extremes){
         .total_min = session_duration_ns(session, times->total_min),
@@ -106,7 +106,7 @@ static void set_times(struct session *session, const struct trace_node *node, st
 
 static void add_row(struct session *session, uint32_t id, row_vector *rows)
 {
-    struct trace_node node = {0};
+    struct trace_node node = {};
     bool is_good = shared_memory_copy(&session->memory, id, &node, trace_node_size(&session->memory.settings));
     const struct context_node *context = &node.context;
     bool is_unused_edge = context->kind != CONTEXT_WHOLE && !context->calls && !context->total && !node.times.self;
@@ -125,7 +125,7 @@ static void add_row(struct session *session, uint32_t id, row_vector *rows)
 static void read_rows(struct session *session, const struct context_tree *tree, row_vector *rows)
 {
     uint32_t node_size = trace_node_size(&session->memory.settings);
-    CLEANUP(id_map_deinit) struct id_map visited = {0};
+    CLEANUP(id_map_deinit) struct id_map visited = {};
     struct context_block block;
     vector_reserve(rows, MIN(tree->node_count, session->touched_bytes / node_size));
     for (uint32_t id = tree->first_block; id; id = block.next) {
@@ -203,10 +203,10 @@ static struct call_extremes extremes_of(const struct context_row *row, int64_t t
 
 bool contexts_add_tree(struct session *session, struct traced_thread *thread, const struct context_tree *tree)
 {
-    AUTO_VECTOR row_vector rows = {0};
+    AUTO_VECTOR row_vector rows = {};
     read_rows(session, tree, &rows);
     bool timed = session->memory.settings.timed, has_merged = false;
-    CLEANUP(tree_sums_deinit) struct tree_sums sums = timed ? sum_rows(session, &rows) : (struct tree_sums){0};
+    CLEANUP(tree_sums_deinit) struct tree_sums sums = timed ? sum_rows(session, &rows) : (struct tree_sums){};
     vector_for_each (row, &rows) {
         has_merged |= row->kind != CONTEXT_WHOLE;
         thread->calls += row->calls;
@@ -315,7 +315,7 @@ static void add_subtree(struct totals *totals, const row_vector *rows, const str
 
 void contexts_add_totals(struct session *session, const struct traced_thread *thread, const struct context_tree *tree)
 {
-    AUTO_VECTOR row_vector rows = {0};
+    AUTO_VECTOR row_vector rows = {};
     read_rows(session, tree, &rows);
     CLEANUP(tree_sums_deinit) struct tree_sums sums = sum_rows(session, &rows);
     AUTO_FREE uint32_t *first_child = memory_no_ids(rows.count);

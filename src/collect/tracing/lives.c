@@ -57,7 +57,7 @@ struct traced_thread *lives_thread(struct session *session, uint32_t id)
 {
     uint32_t row = id_map_find(&session->thread_rows, id);
     session->is_damaged |= row == NO_ID;
-    return row == NO_ID ? NULL : &session->threads.items[row];
+    return row == NO_ID ? nullptr : &session->threads.items[row];
 }
 
 static bool read_task_file(const char *directory, const char *name, struct buffer *text)
@@ -90,12 +90,12 @@ void lives_watch_thread(struct session *session, struct traced_thread *thread)
     }
     thread->seen_at = now;
 
-    AUTO_VECTOR struct buffer text = {0};
+    AUTO_VECTOR struct buffer text = {};
     if (read_task_file(directory, "schedstat", &text)) {
         char *rest;
         thread->usage_ns = clock_now_ns(CLOCK_MONOTONIC);
         thread->cpu_ns = strtoull(buffer_string(&text), &rest, 10);
-        thread->waiting_ns = strtoull(rest, NULL, 10);
+        thread->waiting_ns = strtoull(rest, nullptr, 10);
     }
     if (read_task_file(directory, "comm", &text))
         session->profile->threads.items[thread->profile_thread].name =

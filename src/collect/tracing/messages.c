@@ -48,7 +48,7 @@ void messages_add_spans(struct session *session, struct traced_thread *thread, c
 void messages_add_chunk(struct session *session, uint32_t id)
 {
     const struct trace_spans *chunk = shared_memory_at(&session->memory, id, sizeof *chunk);
-    struct traced_thread *thread = chunk ? lives_thread(session, chunk->thread) : NULL;
+    struct traced_thread *thread = chunk ? lives_thread(session, chunk->thread) : nullptr;
     uint32_t count = thread ? __atomic_load_n(&chunk->count, __ATOMIC_ACQUIRE) : 0;
     if (count)
         messages_add_spans(session, thread, chunk->spans, MIN(count, TRACE_SPANS_CAPACITY));
@@ -100,7 +100,7 @@ void messages_read(struct session *session)
     struct message {
         uint32_t id, kind;
     };
-    AUTO_VECTOR VECTOR(struct message) newest_first = {0};
+    AUTO_VECTOR VECTOR(struct message) newest_first = {};
     for (uint32_t id = __atomic_exchange_n(&session->memory.state->newest_record, 0, __ATOMIC_ACQUIRE); id;) {
         struct trace_record *record = shared_memory_at(&session->memory, id, sizeof *record);
         /* With its kind cleared, a record ends any chain that comes back to it. */

@@ -26,7 +26,7 @@ static void close_frame(struct open_lane *open, struct trace_frame pair[2], uint
     if (!node)
         return;
     struct context_node *caller =
-        pair[0].context.flags & FRAME_MERGED ? NULL : shared_memory_at(memory, pair[0].context.node, sizeof *caller);
+        pair[0].context.flags & FRAME_MERGED ? nullptr : shared_memory_at(memory, pair[0].context.node, sizeof *caller);
     uint64_t known_until = frame->start + (memory->settings.timed ? (uint64_t)frame->children : 0);
     trace_frame_close(frame, node, caller, memory->settings.timed, later(known_until, now) ? known_until : now);
 
@@ -63,8 +63,8 @@ static int64_t close_stack(struct open_lane *open, const struct trace_stack *sta
 static void close_stacks_put_aside(struct open_lane *open, uint32_t interrupted)
 {
     const struct trace_lane *lane = &open->lane;
-    CLEANUP(id_map_deinit) struct id_map visited = {0};
-    AUTO_VECTOR id_vector pending = {0};
+    CLEANUP(id_map_deinit) struct id_map visited = {};
+    AUTO_VECTOR id_vector pending = {};
     vector_push(&pending, lane->thread_stack);
     vector_push(&pending, lane->other_stacks);
     while (pending.count) {

@@ -41,7 +41,7 @@ struct error *session_init(struct session *session, struct recording *recording,
                            session->recording->start_ns));
     session->memory.state->context_budget = (int64_t)MIN(options->max_contexts, INT64_MAX);
     void *nodes =
-        mmap(NULL, nodes_size(session), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        mmap(nullptr, nodes_size(session), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (nodes == MAP_FAILED)
         return error_errno("cannot reserve memory for the calling contexts");
     session->nodes = nodes;
@@ -56,5 +56,5 @@ struct error *session_init(struct session *session, struct recording *recording,
     if (settings.timed)
         profile_add_property(profile, "clock", "%s",
                              session->memory.settings.use_counter ? "the CPU's counter" : "CLOCK_MONOTONIC");
-    return NULL;
+    return nullptr;
 }

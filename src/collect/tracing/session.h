@@ -6,7 +6,7 @@
 
 struct traced_module {
     uint32_t profile_module;
-    struct binary *binary; /* NULL if the file was not to be had. */
+    struct binary *binary; /* Null if the file was not to be had. */
     struct binary_cfi *cfi;
     uint64_t functions; /* That were called. */
 };
@@ -76,11 +76,11 @@ struct error *session_init(struct session *session, struct recording *recording,
 void session_deinit(struct session *session);
 
 /* Nodes are read in about the order in which they lie, so a sparse array is much faster than a hash table.
- * NULL if the id is no good. */
+ * Null if the id is no good. */
 static inline struct known_node *session_node(const struct session *session, uint32_t id)
 {
     uint64_t offset = (uint64_t)id * CONTEXT_ID_UNIT;
-    return offset < session->memory.size ? &session->nodes[offset / NODE_SPACING] : NULL;
+    return offset < session->memory.size ? &session->nodes[offset / NODE_SPACING] : nullptr;
 }
 
 static inline uint64_t session_duration_ns(struct session *session, int64_t ticks)
@@ -96,7 +96,7 @@ static inline uint64_t session_time_ns(struct session *session, uint64_t reading
 /* code.c: modules, and the places in them. */
 
 struct error *code_init_filters(struct session *session, const struct trace_options *options);
-/* Opens the module's file, if that is not yet done. NULL if the id is no good; valid until the next call. */
+/* Opens the module's file, if that is not yet done. Null if the id is no good; valid until the next call. */
 struct traced_module *code_module(struct session *session, uint32_t id);
 void code_describe_place(struct session *session, uint32_t id, enum trace_fact fact);
 uint32_t code_location(struct session *session, uint32_t place);
@@ -108,7 +108,7 @@ void code_deinit(struct session *session);
 
 void lives_add_process(struct session *session, uint32_t id);
 void lives_add_thread(struct session *session, uint32_t id);
-/* These give NULL or NO_ID if the id is no good. */
+/* These give null or NO_ID if the id is no good. */
 struct traced_thread *lives_thread(struct session *session, uint32_t id);
 uint32_t lives_profile_process(struct session *session, uint32_t id);
 void lives_watch_thread(struct session *session, struct traced_thread *thread);

@@ -13,10 +13,10 @@
 #define TRACE_MEMORY_VARIABLE "SONDE_TRACE_MEMORY"
 #define TRACE_MEMORY_NAME "sonde-trace"
 /* The last byte is the layout's version: a static binary carries a runtime of its own. */
-#define TRACE_MAGIC 0x534f4e4445545202
+constexpr uint64_t TRACE_MAGIC = 0x534f4e4445545202;
 
 /* Time is in ticks of the clock, shifted left so that a hook's cost can be a fraction of one. It may wrap. */
-#define TRACE_TIME_SHIFT 8
+constexpr int TRACE_TIME_SHIFT = 8;
 
 /* Read-only to the traced processes. */
 struct trace_settings {
@@ -108,7 +108,7 @@ struct trace_times {
     int64_t total_min, self_min; /* TRACE_LONGEST until a call has ended. */
 };
 
-#define TRACE_LONGEST ((int64_t)1 << 62)
+constexpr int64_t TRACE_LONGEST = (int64_t)1 << 62;
 
 struct trace_node {
     struct context_node context;
@@ -282,7 +282,7 @@ struct trace_question {
 
 /* What both sides do. */
 
-static inline uint64_t trace_read_counter(void)
+static inline uint64_t trace_read_counter()
 {
 #if defined(__x86_64__)
     return __builtin_ia32_rdtsc() << TRACE_TIME_SHIFT;
@@ -324,7 +324,7 @@ ALWAYS_INLINE void trace_times_add_call(struct trace_times *times, int64_t total
         times->self_min = self;
 }
 
-/* Books a traced call that ends at `now` on its lane's clock. `caller` is NULL unless it is a whole context. */
+/* Books a traced call that ends at `now` on its lane's clock. `caller` is null unless it is a whole context. */
 static inline void trace_frame_close(struct trace_frame *frame, struct trace_node *node, struct context_node *caller,
                                      bool timed, uint64_t now)
 {

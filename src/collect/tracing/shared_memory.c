@@ -18,38 +18,38 @@
 #endif
 
 /* Address space only: a page exists once it is touched. */
-#define LARGEST_SIZE ((uint64_t)4 << 30)
-#define SMALLEST_SIZE ((uint64_t)1 << 20)
+constexpr uint64_t LARGEST_SIZE = (uint64_t)4 << 30;
+constexpr uint64_t SMALLEST_SIZE = (uint64_t)1 << 20;
 /* Over this long, two readings give the counter's rate to a part in ten thousand. */
-#define RATE_BASELINE_NS (NS_PER_MS / 2)
+constexpr int64_t RATE_BASELINE_NS = NS_PER_MS / 2;
 
 #if defined(__x86_64__)
 /* The CPU must say that its counter runs at one rate, and the kernel must have found all cores to agree. */
-static bool counter_is_invariant(void)
+static bool counter_is_invariant()
 {
     enum { POWER_MANAGEMENT_LEAF = 7, INVARIANT_TSC = 1 << 8 };
     unsigned unused, features = 0;
     if (!__get_cpuid(0x80000000 + POWER_MANAGEMENT_LEAF, &unused, &unused, &unused, &features) ||
         !(features & INVARIANT_TSC))
         return false;
-    AUTO_VECTOR struct buffer sources = {0};
+    AUTO_VECTOR struct buffer sources = {};
     error_destroy(file_read("/sys/devices/system/clocksource/clocksource0/available_clocksource", &sources));
     const char *names = buffer_string(&sources);
     return strncmp(names, "tsc ", 4) == 0 || strstr(names, " tsc ");
 }
 
-static bool has_xsave(void)
+static bool has_xsave()
 {
     unsigned unused, features = 0;
     return __get_cpuid(1, &unused, &unused, &features, &unused) && (features & bit_OSXSAVE);
 }
 #else
-static bool counter_is_invariant(void)
+static bool counter_is_invariant()
 {
     return true;
 }
 
-static bool has_xsave(void)
+static bool has_xsave()
 {
     return false;
 }
@@ -82,7 +82,7 @@ const struct tick_scale *shared_memory_scale(struct shared_memory *memory)
     return scale;
 }
 
-static uint64_t size_within_limits(void)
+static uint64_t size_within_limits()
 {
     struct rlimit address_space = {RLIM_INFINITY}, file_size = {RLIM_INFINITY};
     getrlimit(RLIMIT_AS, &address_space);
@@ -100,12 +100,12 @@ static struct error *map(struct shared_memory *memory)
     void *base = MAP_FAILED;
     if (memory->fd >= 0 && ftruncate(memory->fd, (off_t)memory->size) == 0 &&
         fcntl(memory->fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        base = mmap(NULL, memory->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, memory->fd, 0);
+        base = mmap(nullptr, memory->size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, memory->fd, 0);
     if (base == MAP_FAILED)
         return error_errno("cannot make the memory shared with the program");
     madvise(base, memory->size, MADV_DONTDUMP);
     memory->base = base;
-    return NULL;
+    return nullptr;
 }
 
 static pthread_mutex_t *launcher_alive(const struct shared_memory *memory)
@@ -138,7 +138,7 @@ struct error *shared_memory_init(struct shared_memory *memory, struct trace_sett
     memory->listening =
         pthread_mutex_init(launcher_alive(memory), &attributes) == 0 && pthread_mutex_lock(launcher_alive(memory)) == 0;
     pthread_mutexattr_destroy(&attributes);
-    return memory->listening ? NULL : error_create("this system has no robust mutexes, which tracing needs");
+    return memory->listening ? nullptr : error_create("this system has no robust mutexes, which tracing needs");
 }
 
 void shared_memory_stop_listening(struct shared_memory *memory)

@@ -34,14 +34,14 @@ bool shared_memory_is_in_use(const struct shared_memory *memory);
 void shared_memory_wait(const struct shared_memory *memory, uint32_t seen, uint64_t timeout_ns);
 void shared_memory_wake(uint32_t *futex);
 
-/* NULL unless so many bytes at this id lie among the allocated blocks. What is there may be anything, and may change
+/* Null unless so many bytes at this id lie among the allocated blocks. What is there may be anything, and may change
  * between two reads. */
 static inline void *shared_memory_at(const struct shared_memory *memory, uint32_t id, uint64_t size)
 {
     uint64_t offset = (uint64_t)id * CONTEXT_ID_UNIT;
     bool is_inside = offset >= TRACE_SETTINGS_SIZE + sizeof(struct trace_state) && offset <= memory->size &&
                      size <= memory->size - offset;
-    return is_inside ? memory->base + offset : NULL;
+    return is_inside ? memory->base + offset : nullptr;
 }
 
 /* Copies the structure that `out` points to. False, with `*out` zeroed, if the id is no good. */

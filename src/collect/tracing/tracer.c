@@ -14,14 +14,14 @@
 #include "sonde.h"
 
 #define RUNTIME_NAME "sonde-trace.so"
-#define WATCH_INTERVAL_NS (10 * NS_PER_MS)
-#define WATCH_SHARE 50 /* Watching takes at most one part in so many of the time. */
+constexpr int64_t WATCH_INTERVAL_NS = 10 * NS_PER_MS;
+constexpr int WATCH_SHARE = 50; /* Watching takes at most one part in so many of the time. */
 /* The launcher wakes itself for spans. Woken by the program, it would often be put on the same CPU. */
-#define SPAN_INTERVAL_NS NS_PER_MS
-#define FLUSH_INTERVAL_NS (100 * NS_PER_MS)
+constexpr int64_t SPAN_INTERVAL_NS = NS_PER_MS;
+constexpr int64_t FLUSH_INTERVAL_NS = 100 * NS_PER_MS;
 /* How long a process that outlives the command gets to show that it is traced. */
-#define GRACE_NS (100 * NS_PER_MS)
-#define GRACE_AFTER_FORK_NS (5 * NS_PER_SECOND)
+constexpr int64_t GRACE_NS = 100 * NS_PER_MS;
+constexpr int64_t GRACE_AFTER_FORK_NS = 5 * NS_PER_SECOND;
 
 /* The environment. */
 
@@ -59,7 +59,7 @@ static void environment_append(struct environment *environment, const char *name
  * program is empty. */
 static struct error *find_preload(struct environment *environment, const char *self, const char **preload)
 {
-    AUTO_FREE char *runtime = NULL;
+    AUTO_FREE char *runtime = nullptr;
     TRY(runtime_file_find(RUNTIME_NAME, &runtime));
     AUTO_FREE char *directory = path_directory(runtime);
     if ((environment->directory_fd = open(directory, O_PATH | O_CLOEXEC)) < 0)
@@ -71,16 +71,16 @@ static struct error *find_preload(struct environment *environment, const char *s
     bool has_platforms = platform && strcmp(platform, "x86_64") == 0 &&
                          faccessat(environment->directory_fd, "i686/" RUNTIME_NAME, F_OK, 0) == 0;
     *preload = arena_printf(&environment->arena, "%s/%s" RUNTIME_NAME, folder, has_platforms ? "${PLATFORM}/" : "");
-    return NULL;
+    return nullptr;
 }
 
 /* Processes open the memory through the launcher's own descriptor, so they inherit none. */
 static struct error *environment_init(struct environment *environment, const struct session *session)
 {
-    AUTO_FREE char *self = realpath("/proc/self", NULL);
+    AUTO_FREE char *self = realpath("/proc/self", nullptr);
     if (!self)
         return error_errno("cannot read /proc/self");
-    const char *preload = NULL;
+    const char *preload = nullptr;
     TRY(find_preload(environment, self, &preload));
     for (char **entry = environ; *entry; entry++)
         vector_push(&environment->entries, *entry);
@@ -90,8 +90,8 @@ static struct error *environment_init(struct environment *environment, const str
     environment_set(environment, SONDE_CHANNEL_VARIABLE_, "trace");
     environment_set(environment, TRACE_MEMORY_VARIABLE,
                     arena_printf(&environment->arena, "%s/fd/%d", self, session->memory.fd));
-    vector_push(&environment->entries, NULL);
-    return NULL;
+    vector_push(&environment->entries, nullptr);
+    return nullptr;
 }
 
 /* Following the program. */
@@ -142,7 +142,7 @@ static void wait_for_descendants(struct session *session, struct schedule *sched
     sigset_t stops = launch_block_stop_signals();
     uint64_t start_ns = clock_now_ns(CLOCK_MONOTONIC), last_traced_ns = start_ns;
     bool has_told = false;
-    while (shared_memory_is_in_use(&session->memory) && sigtimedwait(&stops, NULL, &(struct timespec){0}) < 0) {
+    while (shared_memory_is_in_use(&session->memory) && sigtimedwait(&stops, nullptr, &(struct timespec){}) < 0) {
         bool awaits_child = __atomic_load_n(&session->memory.state->unborn_children, __ATOMIC_ACQUIRE);
         serve(session, schedule);
         uint64_t now_ns = clock_now_ns(CLOCK_MONOTONIC);
@@ -183,7 +183,7 @@ struct error *trace_program(struct recording *recording, const struct trace_opti
     CLEANUP(environment_deinit) struct environment environment = {.directory_fd = -1};
     TRY(environment_init(&environment, &session));
 
-    CLEANUP(launch_deinit) struct launch launch = {0};
+    CLEANUP(launch_deinit) struct launch launch = {};
     TRY(launch_init(&launch, &(struct launch_request){options->argv, environment.entries.items}));
     launch_release(&launch);
     TRY(launch_confirm_exec(&launch));

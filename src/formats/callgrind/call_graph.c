@@ -87,8 +87,8 @@ static void close_component(struct graph_node *nodes, uint32_t root, id_vector *
 static void find_cycles(struct call_graph *graph)
 {
     struct graph_node *nodes = graph->nodes.items;
-    AUTO_VECTOR id_vector path = {0};
-    AUTO_VECTOR id_vector open = {0};
+    AUTO_VECTOR id_vector path = {};
+    AUTO_VECTOR id_vector open = {};
     uint32_t visits = 0;
     for (uint32_t start = 0; start < graph->nodes.count; start++) {
         if (!nodes[start].visit)

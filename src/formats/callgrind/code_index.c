@@ -18,7 +18,7 @@ static uint32_t module_of(struct code_index *code, uint32_t object)
 {
     uint32_t module = id_map_find(&code->modules, object);
     if (module == NO_ID) {
-        module = interchange_module(code->profile, profile_text(code->profile, object), (struct bytes){0});
+        module = interchange_module(code->profile, profile_text(code->profile, object), (struct bytes){});
         code->profile->modules.items[module].offsets_are_addresses = true;
         id_map_set(&code->modules, object, module);
     }
@@ -112,7 +112,7 @@ static struct cost *find_whole_rows(const struct profile *profile, const struct 
     size_t last = (size_t)rows->first_cost + profile->metrics.count - 1;
     bool are_whole = last < profile->costs.count && profile->costs.items[last].stack == rows->stack &&
                      profile->costs.items[last].thread == thread;
-    return are_whole ? profile->costs.items + rows->first_cost : NULL;
+    return are_whole ? profile->costs.items + rows->first_cost : nullptr;
 }
 
 /* Most locations come once, and get rows only for what is not 0. One that comes again gets a row for each metric,

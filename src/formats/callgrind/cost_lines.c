@@ -12,7 +12,7 @@ struct walker {
 };
 
 /* The file of a line about a whole run of instructions. Its address is the run's id, and its line the frame's depth. */
-#define WHOLE_RUN NO_ID
+constexpr uint32_t WHOLE_RUN = NO_ID;
 
 static struct line_key key_at(const struct profile *profile, uint32_t thread, uint32_t location_id, uint32_t depth,
                               uint32_t callee)
@@ -116,12 +116,12 @@ static int compare_owners(const void *left, const void *right)
 /* Totals, and calls unless the profile states them. */
 static void add_stacks(struct cost_lines *lines)
 {
-    AUTO_VECTOR VECTOR(const struct cost *) costs = {0};
+    AUTO_VECTOR VECTOR(const struct cost *) costs = {};
     vector_for_each (cost, &lines->profile->costs)
         if (is_written(lines, cost->metric, cost->value))
             vector_push(&costs, cost);
     vector_sort(&costs, compare_owners);
-    struct walker walker = {0};
+    struct walker walker = {};
     stack_walk_init(&walker.walk, lines->profile);
     vector_for_each (cost, &costs) {
         stack_walk_add(&walker.walk, (*cost)->stack, (*cost)->value);
@@ -193,7 +193,8 @@ static void share_runs(struct cost_lines *lines)
     const struct profile *profile = lines->profile;
     for (size_t row = 0, count = lines->rows.count; row < count; row++) {
         struct cost_line whole = lines->rows.items[row];
-        const struct location *run = whole.key.file == WHOLE_RUN ? &profile->locations.items[whole.key.address] : NULL;
+        const struct location *run =
+            whole.key.file == WHOLE_RUN ? &profile->locations.items[whole.key.address] : nullptr;
         for (uint32_t i = 0; run && i < run->part_count; i++) {
             struct cost_line *part =
                 line_of(lines, key_at(profile, whole.key.thread, profile->run_parts.items[run->first_part + i],

@@ -4,8 +4,8 @@
 #include "formats/callgrind/callgrind.h"
 
 /* Values of `callee` that are not functions. */
-#define LINE_SELF_COST NO_ID
-#define LINE_TOTALS (NO_ID - 1)
+constexpr uint32_t LINE_SELF_COST = NO_ID;
+constexpr uint32_t LINE_TOTALS = NO_ID - 1;
 
 /* What one line is about. A line of totals has no place. */
 struct line_key {

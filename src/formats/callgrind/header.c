@@ -30,7 +30,7 @@ static struct error *read_positions(struct callgrind_header *header, struct byte
                                                     : is_line  ? POSITION_LINE
                                                                : POSITION_BLOCK;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void read_description(struct callgrind_header *header, struct bytes text)
@@ -69,7 +69,7 @@ static struct error *read_events(struct callgrind_header *header, struct bytes w
                                 CALLGRIND_MOST_EVENTS);
         header->metric_of_column[header->column_count++] = metric;
     }
-    return header->column_count ? NULL : error_create("`events:` names no event");
+    return header->column_count ? nullptr : error_create("`events:` names no event");
 }
 
 struct error *callgrind_header_read(struct callgrind_header *header, struct bytes key, struct bytes value)
@@ -99,7 +99,7 @@ struct error *callgrind_header_read(struct callgrind_header *header, struct byte
         header->has_totals = true;
         header->totals += number;
     }
-    return NULL;
+    return nullptr;
 }
 
 void callgrind_header_read_comment(struct callgrind_header *header, struct bytes line)

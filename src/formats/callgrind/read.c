@@ -151,7 +151,7 @@ static bool read_name(struct reader *reader, enum name_kind kind, struct bytes t
         *string = known == NO_ID ? 0 : known;
         return known != NO_ID;
     }
-    AUTO_VECTOR struct buffer expanded = {0};
+    AUTO_VECTOR struct buffer expanded = {};
     if (numbered && expand_context(reader, kind, name, &expanded))
         name = buffer_bytes(&expanded);
     *string = bytes_are(name, CALLGRIND_UNKNOWN) ? 0 : profile_intern_bytes(reader->profile, name);
@@ -283,7 +283,7 @@ static void read_comment(struct reader *reader, struct bytes line)
 {
     reader->call_is_uncounted |= bytes_are(line, CALLGRIND_UNCOUNTED_COMMENT);
     callgrind_header_read_comment(&reader->header, line);
-    struct function_total total = {0};
+    struct function_total total = {};
     if (!bytes_take_prefix(&line, CALLGRIND_TOTALS_COMMENT) || !take_number(&line, &total.calls) ||
         !take_number(&line, &total.calls_made) || !take_costs(reader, line))
         return;
@@ -331,7 +331,7 @@ static struct error *read_lines(struct reader *reader, struct text_lines *lines)
         if (!readable && !continues_command)
             text_lines_reject(lines);
     }
-    return NULL;
+    return nullptr;
 }
 
 static struct error *read_file(struct reader *reader, struct text_lines *lines)
@@ -347,7 +347,7 @@ static struct error *read_file(struct reader *reader, struct text_lines *lines)
     callgrind_check_total(&reader->header);
     if (profile->edges.count)
         call_graph_finish(&reader->graph);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *callgrind_read(struct profile *profile, const struct input *input)

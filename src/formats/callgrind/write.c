@@ -149,7 +149,7 @@ static void write_header(struct writer *writer)
     if (!profile->run.has_calls)
         fputs("desc: Calls: not counted, and all shown as 1\n", writer->out);
     fprintf(writer->out, "positions: %sline\n", writer->has_addresses ? "instr " : "");
-    AUTO_VECTOR struct buffer events = {0};
+    AUTO_VECTOR struct buffer events = {};
     for (size_t column = 0; column < writer->lines.metrics.count; column++) {
         const struct metric *metric = &profile->metrics.items[writer->lines.metrics.items[column]];
         size_t start = events.count;
@@ -164,7 +164,7 @@ static void write_header(struct writer *writer)
 
 static void write_profile(struct writer *writer)
 {
-    int64_t sums[CALLGRIND_MOST_EVENTS] = {0};
+    int64_t sums[CALLGRIND_MOST_EVENTS] = {};
     vector_for_each (line, &writer->lines.rows) {
         if (line->key.callee != LINE_SELF_COST)
             continue;
@@ -190,5 +190,5 @@ struct error *callgrind_write(const struct export_request *request, FILE *out)
     write_profile(&writer);
     cost_lines_deinit(&writer.lines);
     vector_deinit(&writer.text);
-    return NULL;
+    return nullptr;
 }

@@ -4,6 +4,7 @@
 #include "formats/text_lines.h"
 
 #include <math.h>
+#include <stdckdint.h>
 
 enum { MOST_EXPONENT = 400, LINES_TO_RECOGNIZE = 200 };
 
@@ -45,7 +46,7 @@ static bool parse_exponent(struct bytes text, int *exponent)
 
 static bool parse_weight(struct bytes word, struct weight *weight)
 {
-    *weight = (struct weight){0};
+    *weight = (struct weight){};
     bool has_digits = false, in_fraction = false;
     size_t at = 0;
     for (; at < word.size; at++) {
@@ -67,7 +68,7 @@ static bool parse_weight(struct bytes word, struct weight *weight)
     for (; weight->exponent < 0 && weight->digits % 10 == 0; weight->exponent++)
         weight->digits /= 10;
     for (; weight->exponent > 0; weight->exponent--)
-        if (__builtin_mul_overflow(weight->digits, 10, &weight->digits))
+        if (ckd_mul(&weight->digits, weight->digits, 10))
             return false;
     return weight->digits <= INT64_MAX;
 }
@@ -91,13 +92,13 @@ static long double weight_times(struct weight weight, int power_of_ten)
 
 static struct survey survey_lines(struct text_lines *lines, uint64_t limit)
 {
-    struct survey survey = {0}, first_weights = {0};
+    struct survey survey = {}, first_weights = {};
     for (struct bytes line; survey.lines < limit && text_lines_next(lines, &line); survey.lines++) {
         struct weight weight;
         if (!take_weight(&line, &weight))
             continue;
         survey.stacks++;
-        survey.stacks_with_callers += memchr(line.data, ';', line.size) != NULL;
+        survey.stacks_with_callers += memchr(line.data, ';', line.size) != nullptr;
         survey.decimals = MAX(survey.decimals, -weight.exponent);
         survey.sum += weight_times(weight, 0);
         if (take_weight(&line, &weight)) {
@@ -143,7 +144,7 @@ static struct bytes take_frame(struct bytes *stack)
 static uint32_t add_location(struct profile *profile, uint32_t string)
 {
     struct bytes name = profile_bytes(profile, string);
-    uint32_t module = profile_module(profile, bytes_end_with(name, "_[k]") ? "[kernel]" : "", (struct bytes){0});
+    uint32_t module = profile_module(profile, bytes_end_with(name, "_[k]") ? "[kernel]" : "", (struct bytes){});
     vector_push(&profile->functions,
                 (struct function){string, module, .flags = bytes_are(name, "[unknown]") ? FUNCTION_UNNAMED : 0});
     uint32_t location = profile_add_location(profile, (struct location){.module = module, .kind = LOCATION_SOURCE});
@@ -232,7 +233,7 @@ static struct error *add_metrics(struct profile *profile, const struct survey *s
     }
     vector_for_each (metric, &profile->metrics)
         metric->decimals = (uint8_t)decimals;
-    return NULL;
+    return nullptr;
 }
 
 static struct error *folded_read(struct profile *profile, const struct input *input)
@@ -241,7 +242,7 @@ static struct error *folded_read(struct profile *profile, const struct input *in
     text_lines_init_input(&lines, input);
     struct survey survey = survey_lines(&lines, UINT64_MAX);
     TRY(add_metrics(profile, &survey));
-    profile_add_thread(profile, profile_add_process(profile, 0, NULL), 0, NULL);
+    profile_add_thread(profile, profile_add_process(profile, 0, nullptr), 0, nullptr);
     struct reader reader = {.profile = profile};
     for (struct bytes line; text_lines_next(&lines, &line);)
         if (!read_line(&reader, line))
@@ -249,7 +250,7 @@ static struct error *folded_read(struct profile *profile, const struct input *in
     text_lines_report(&lines, profile, "frames joined by semicolons, a space, and a weight such as 12 or 0.5");
     vector_deinit(&reader.prefixes);
     vector_deinit(&reader.location_of_name);
-    return NULL;
+    return nullptr;
 }
 
 const struct format folded_format = {.name = "folded",

@@ -32,7 +32,7 @@ static uint32_t intern_child(struct name_tree *merged, uint32_t parent, uint32_t
 static void merge_by_name(struct name_tree *merged, const struct call_tree *source)
 {
     const struct profile *profile = source->profile;
-    AUTO_VECTOR struct buffer scratch = {0};
+    AUTO_VECTOR struct buffer scratch = {};
     AUTO_FREE uint32_t *name_of_function = memory_no_ids(profile->functions.count);
     AUTO_FREE uint32_t *merged_node = memory_no_ids(source->nodes.count);
     vector_push(&merged->tree.nodes, (struct call_node){.parent = NO_ID});
@@ -78,7 +78,7 @@ static void link_in_name_order(struct name_tree *merged)
 
 static void write_lines(const struct name_tree *merged, unsigned decimals, FILE *out)
 {
-    AUTO_VECTOR struct buffer path = {0}; /* Each name is followed by a semicolon. */
+    AUTO_VECTOR struct buffer path = {}; /* Each name is followed by a semicolon. */
     for (struct tree_walk walk = tree_walk_start(&merged->tree, TREE_WHOLE); tree_walk_next(&walk);) {
         const struct call_node *node = &merged->tree.nodes.items[walk.node];
         struct bytes name = string_table_bytes(&merged->names, node->key);
@@ -102,7 +102,7 @@ struct error *folded_write(const struct export_request *request, FILE *out)
     TRY(check_spelled_out_size(request->profile, "folded text", SPELL_EACH_STACK));
     struct call_tree by_function;
     call_tree_init(&by_function, request->profile, request->metric, GROUP_FUNCTION);
-    struct name_tree merged = {0};
+    struct name_tree merged = {};
     merge_by_name(&merged, &by_function);
     call_tree_deinit(&by_function);
     id_map_deinit(&merged.children);
@@ -111,5 +111,5 @@ struct error *folded_write(const struct export_request *request, FILE *out)
     write_lines(&merged, request->profile->metrics.items[request->metric].decimals, out);
     call_tree_deinit(&merged.tree);
     string_table_deinit(&merged.names);
-    return NULL;
+    return nullptr;
 }

@@ -53,7 +53,7 @@ static struct error *read_header(struct kprofiler_data_set *set, struct layout *
     layout->frames_per_stack = cursor_u32(&header);
     layout->command_offset = cursor_u32(&header);
     layout->command_length = cursor_u32(&header);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *check_record_sizes(const struct layout *layout)
@@ -68,7 +68,7 @@ static struct error *check_record_sizes(const struct layout *layout)
             return error_create("its %s records have the wrong size, %zu bytes", table->name,
                                 (size_t)table->record_size);
     }
-    return NULL;
+    return nullptr;
 }
 
 static struct error *check_tables(const struct layout *layout)
@@ -94,7 +94,7 @@ static struct error *check_tables(const struct layout *layout)
     for (uint64_t i = 0; i < layout->tables[FUNCTIONS].count; i++)
         if (cursor_u32(&lookup) >= layout->tables[FUNCTIONS].count)
             return error_create("its lookup table names a function that is not there");
-    return NULL;
+    return nullptr;
 }
 
 static struct cursor records_of(const struct layout *layout, enum table_index index)
@@ -123,14 +123,14 @@ static struct error *read_segments(struct kprofiler_data_set *set, const struct 
         id_map_set(by_offset, segment.record_offset, (uint32_t)set->segments.count);
         vector_push(&set->segments, segment);
     }
-    return NULL;
+    return nullptr;
 }
 
 static struct error *read_functions(struct kprofiler_data_set *set, const struct layout *layout,
                                     const struct id_map *segments)
 {
     for (struct cursor records = records_of(layout, FUNCTIONS); cursor_remaining(&records);) {
-        struct kprofiler_function function = {0};
+        struct kprofiler_function function = {};
         function.runtime_addr = (set->base + read_pointer(layout, &records)) & set->address_mask;
         uint32_t segment_offset = (uint32_t)read_pointer(layout, &records);
         function.segment = id_map_find(segments, segment_offset);
@@ -148,7 +148,7 @@ static struct error *read_functions(struct kprofiler_data_set *set, const struct
             *counters[i] = cursor_u64(&records);
         vector_push(&set->functions, function);
     }
-    return NULL;
+    return nullptr;
 }
 
 static struct error *read_threads(struct kprofiler_data_set *set, const struct layout *layout)
@@ -170,7 +170,7 @@ static struct error *read_threads(struct kprofiler_data_set *set, const struct l
             thread.counters[i] = cursor_u64(&record);
         vector_push(&set->threads, thread);
     }
-    return NULL;
+    return nullptr;
 }
 
 static struct error *read_all(struct kprofiler_data_set *set, struct bytes file)
@@ -184,7 +184,7 @@ static struct error *read_all(struct kprofiler_data_set *set, struct bytes file)
         return error_create("its command line runs past its stated length or the end of the file");
     set->functions_full = layout.tables[FUNCTIONS].count == layout.tables[FUNCTIONS].capacity;
     set->threads_full = layout.tables[THREADS].count == layout.tables[THREADS].capacity;
-    CLEANUP(id_map_deinit) struct id_map segments = {0};
+    CLEANUP(id_map_deinit) struct id_map segments = {};
     TRY(read_segments(set, &layout, &segments));
     TRY(read_functions(set, &layout, &segments));
     return read_threads(set, &layout);
@@ -194,7 +194,7 @@ struct error *kprofiler_data_set_init(struct kprofiler_data_set *set, struct byt
 {
     struct error *fault = read_all(set, file);
     struct error *error =
-        fault ? error_create("not a valid kProfiler2 data set: %s; copy or record it again", fault->message) : NULL;
+        fault ? error_create("not a valid kProfiler2 data set: %s; copy or record it again", fault->message) : nullptr;
     error_destroy(fault);
     return error;
 }

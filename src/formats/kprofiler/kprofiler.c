@@ -96,7 +96,7 @@ static bool holds_code_at(const struct binary *binary, uint64_t address)
 /* The hooks sit at the start of a function, so in the program that ran, each entry is at the start of another. */
 static bool entries_fit(const struct kprofiler_data_set *set, struct binary *binary)
 {
-    CLEANUP(id_map_deinit) struct id_map entry_of_symbol = {0};
+    CLEANUP(id_map_deinit) struct id_map entry_of_symbol = {};
     bool exact = true;
     vector_for_each (function, &set->functions) {
         struct symbol symbol;
@@ -115,10 +115,10 @@ static bool entries_fit(const struct kprofiler_data_set *set, struct binary *bin
 /* A file with no segments names no program. The user may; or else exactly one nearby must fit the addresses. */
 static const char *find_unrecorded_program(struct reader *reader)
 {
-    const char *found = NULL;
-    struct binary *found_binary = NULL;
+    const char *found = nullptr;
+    struct binary *found_binary = nullptr;
     for (size_t i = 0; i < MIN(reader->files.paths.count, MOST_CANDIDATES); i++) {
-        struct binary *binary = NULL;
+        struct binary *binary = nullptr;
         error_destroy(binary_open(reader->profile->finder, reader->files.paths.items[i], &binary));
         if (!binary || binary == found_binary || binary_layout(binary)->position_independent ||
             binary_layout(binary)->address_size * 8U != reader->set.bits)
@@ -128,7 +128,7 @@ static const char *find_unrecorded_program(struct reader *reader)
         if (!entries_fit(&reader->set, binary))
             continue;
         if (found)
-            return NULL;
+            return nullptr;
         found = reader->files.paths.items[i];
         found_binary = binary;
     }
@@ -140,7 +140,7 @@ static uint32_t locate_bare_address(struct reader *reader, uint64_t address)
     struct profile *profile = reader->profile;
     if (reader->program != NO_ID && holds_code_at(profile->modules.items[reader->program].binary, address))
         return profile_location(profile, reader->program, address, LOCATION_FUNCTION);
-    return profile_location(profile, profile_module(profile, "[unknown]", (struct bytes){0}), address,
+    return profile_location(profile, profile_module(profile, "[unknown]", (struct bytes){}), address,
                             LOCATION_FUNCTION);
 }
 
@@ -216,12 +216,12 @@ static struct error *read_kprofiler(struct profile *profile, const struct input 
     add_segments(&reader);
     find_program(&reader);
     add_functions(&reader, add_threads(&reader));
-    return NULL;
+    return nullptr;
 }
 
 static struct error *dump_kprofiler(const struct input *input, FILE *out)
 {
-    CLEANUP(kprofiler_data_set_deinit) struct kprofiler_data_set set = {0};
+    CLEANUP(kprofiler_data_set_deinit) struct kprofiler_data_set set = {};
     TRY(kprofiler_data_set_init(&set, input->bytes));
     text_print_line(out, "header bits=%u base=0x%" PRIx64 " command=%s", set.bits, set.base, set.command);
     vector_for_each (row, &set.segments)
@@ -241,7 +241,7 @@ static struct error *dump_kprofiler(const struct input *input, FILE *out)
             fprintf(out, " %s=%" PRIu64, counter_figures[i].name, row->counters[i]);
         text_print_line(out, " name=%s", row->name);
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool recognize(const struct input *input)

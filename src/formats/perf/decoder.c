@@ -18,7 +18,7 @@ void perf_decoder_deinit(struct perf_decoder *decoder)
     vector_deinit(&decoder->chain);
 }
 
-uint64_t perf_unwind_register_mask(void)
+uint64_t perf_unwind_register_mask()
 {
     /* Every general register and the pc. On x86 the flags and the segment registers lie in between. */
     static const uint64_t masks[ISA_COUNT] = {[ISA_X86_64] = 0xff01ff, [ISA_AARCH64] = (1ULL << 33) - 1};
@@ -76,7 +76,7 @@ static uint32_t kernel_location(struct perf_decoder *decoder, uint64_t runtime_a
     struct profile *profile = decoder->processes->profile;
     const struct mapping *mapping = address_space_find(&decoder->processes->kernel, runtime_addr);
     if (decoder->kernel_module == NO_ID)
-        decoder->kernel_module = profile_module(profile, KERNEL_MODULE_PATH, (struct bytes){0});
+        decoder->kernel_module = profile_module(profile, KERNEL_MODULE_PATH, (struct bytes){});
     uint32_t module = mapping ? mapping->module : decoder->kernel_module;
     if (!decoder->has_kernel_frames)
         profile_prefetch_module(profile, decoder->kernel_module);
@@ -285,7 +285,7 @@ static uint64_t time_of_record(const struct perf_decoder *decoder, const struct 
 static void map_kernel(struct perf_decoder *decoder, struct mapping_event event)
 {
     struct process_table *processes = decoder->processes;
-    const char *anchor = NULL;
+    const char *anchor = nullptr;
     if (strncmp(event.path, KERNEL_MODULE_PATH, strlen(KERNEL_MODULE_PATH)) == 0) {
         anchor = event.path + strlen(KERNEL_MODULE_PATH);
         event.path = KERNEL_MODULE_PATH;

@@ -44,4 +44,4 @@ struct unwound_stack perf_decoder_stack(struct perf_decoder *decoder, const stru
 void perf_decoder_add_sample(struct perf_decoder *decoder, const struct perf_sample *sample);
 
 /* The sample_regs_user that unwinding needs on this machine. */
-uint64_t perf_unwind_register_mask(void);
+uint64_t perf_unwind_register_mask();

@@ -7,7 +7,7 @@
 
 static const char *record_name(uint32_t type)
 {
-    static const char *const kernel[] = {NULL,           "MMAP",
+    static const char *const kernel[] = {nullptr,        "MMAP",
                                          "LOST",         "COMM",
                                          "EXIT",         "THROTTLE",
                                          "UNTHROTTLE",   "FORK",
@@ -24,13 +24,13 @@ static const char *record_name(uint32_t type)
         "STAT",          "STAT_ROUND",  "EVENT_UPDATE",   "TIME_CONV",  "FEATURE",        "COMPRESSED",
         "FINISHED_INIT", "COMPRESSED2", "BPF_METADATA"};
     static const char *const simpleperf[] = {
-        NULL,        "KERNEL_SYMBOL", "DSO",       "SYMBOL",           "SPLIT",
+        nullptr,     "KERNEL_SYMBOL", "DSO",       "SYMBOL",           "SPLIT",
         "SPLIT_END", "EVENT_ID",      "CALLCHAIN", "UNWINDING_RESULT", "TRACING_DATA"};
     if (type - RECORD_ATTR < ARRAY_COUNT(tool))
         return tool[type - RECORD_ATTR];
     if (type - RECORD_SIMPLEPERF_FIRST < ARRAY_COUNT(simpleperf))
         return simpleperf[type - RECORD_SIMPLEPERF_FIRST];
-    return type < ARRAY_COUNT(kernel) ? kernel[type] : NULL;
+    return type < ARRAY_COUNT(kernel) ? kernel[type] : nullptr;
 }
 
 static void describe_sample(struct buffer *line, const struct perf_events *events, const struct perf_record *record)
@@ -144,9 +144,9 @@ static void dump_description(struct perf_file *file, struct buffer *line, FILE *
 
 struct error *perf_file_dump(const struct input *input, FILE *out)
 {
-    CLEANUP(perf_file_deinit) struct perf_file file = {0};
+    CLEANUP(perf_file_deinit) struct perf_file file = {};
     TRY(perf_file_init(&file, input));
-    AUTO_VECTOR struct buffer line = {0};
+    AUTO_VECTOR struct buffer line = {};
     if (!file.is_pipe)
         dump_description(&file, &line, out);
     dump_records(&file, file.data, file.is_mapped, &line, out);
@@ -154,5 +154,5 @@ struct error *perf_file_dump(const struct input *input, FILE *out)
         dump_records(&file, part->bytes, true, &line, out);
     if (file.is_pipe)
         dump_description(&file, &line, out);
-    return NULL;
+    return nullptr;
 }

@@ -26,7 +26,7 @@ static void *look_up(void *context)
     }
     names->batches.count = 0;
     names->is_busy = false;
-    return NULL;
+    return nullptr;
 }
 
 void early_names_offer(struct early_names *names, const struct profile *profile)

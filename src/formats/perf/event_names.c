@@ -25,11 +25,11 @@ static struct bytes simpleperf_name(const struct perf_file *file, uint32_t event
         if (strcmp(key, "event_type_info") != 0)
             continue;
         for (uint32_t i = 0; i < event && line; i++)
-            line = strchr(line, '\n') ? strchr(line, '\n') + 1 : NULL;
+            line = strchr(line, '\n') ? strchr(line, '\n') + 1 : nullptr;
         if (line)
             return (struct bytes){(const uint8_t *)line, strcspn(line, ",\n")};
     }
-    return (struct bytes){0};
+    return (struct bytes){};
 }
 
 static bool append_generic_name(struct buffer *out, const struct perf_event_attr *attr)
@@ -78,7 +78,7 @@ const char *perf_file_event_name(struct perf_file *file, uint32_t event)
     if (*name)
         return name;
     const struct perf_event_attr *attr = &file->events.list.items[event].attr;
-    AUTO_VECTOR struct buffer text = {0};
+    AUTO_VECTOR struct buffer text = {};
     struct bytes given = simpleperf_name(file, event);
     if (append_generic_name(&text, attr))
         append_modifiers(&text, attr);

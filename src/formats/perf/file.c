@@ -21,7 +21,7 @@ bool perf_file_recognize(const struct input *input)
 {
     if (!input->is_directory)
         return has_magic(input->bytes);
-    CLEANUP(mapped_file_deinit) struct mapped_file header = {0};
+    CLEANUP(mapped_file_deinit) struct mapped_file header = {};
     error_destroy(map_in_directory(&header, input->path, "data"));
     return has_magic(header.bytes);
 }
@@ -63,7 +63,7 @@ static bool add_event(struct perf_file *file, struct cursor attr_bytes, struct c
         return false;
     struct perf_event_attr attr = parse_attr(attr_bytes);
     uint32_t event = perf_events_add(&file->events, &attr, 0);
-    vector_push(&file->given_names, NULL);
+    vector_push(&file->given_names, nullptr);
     while (cursor_remaining(&ids) >= 8)
         perf_events_add_id(&file->events, event, cursor_u64(&ids));
     return true;
@@ -92,7 +92,7 @@ static struct error *read_events(struct perf_file *file, struct bytes bytes, str
             return error_create("its list of events is damaged; copy or record it again");
         add_event(file, attr, ids);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void read_features(struct perf_file *file, struct bytes bytes, struct cursor bitmap, uint64_t table_offset)
@@ -121,7 +121,7 @@ static struct error *read_header(struct perf_file *file, struct bytes bytes)
     if (header_size == PIPE_HEADER_SIZE) {
         file->is_pipe = true;
         file->data = bytes_slice(bytes, PIPE_HEADER_SIZE, UINT64_MAX);
-        return NULL;
+        return nullptr;
     }
     uint64_t entry_size = cursor_u64(&header), missing;
     struct cursor entries = take_section(&header, bytes, &missing);
@@ -141,13 +141,13 @@ static struct error *read_header(struct perf_file *file, struct bytes bytes)
         file->data = bytes_slice(bytes, data_offset, UINT64_MAX);
         file->is_unfinished = true;
     }
-    return NULL;
+    return nullptr;
 }
 
 static void map_parts(struct perf_file *file)
 {
     for (unsigned i = 0; i < MOST_PARTS; i++) {
-        struct mapped_file part = {0};
+        struct mapped_file part = {};
         struct error *error = map_in_directory(&part, file->directory, arena_printf(&file->arena, "data.%u", i));
         bool is_absent = error;
         error_destroy(error);
@@ -172,7 +172,7 @@ struct error *perf_file_init(struct perf_file *file, const struct input *input)
     TRY(read_header(file, bytes));
     if (file->directory && (input->is_directory || file->features[FEATURE_DIRECTORY].input.size))
         map_parts(file);
-    return NULL;
+    return nullptr;
 }
 
 void perf_file_deinit(struct perf_file *file)

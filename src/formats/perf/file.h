@@ -41,12 +41,12 @@ enum perf_feature {
 
 struct perf_file {
     struct perf_events events;
-    VECTOR(const char *) given_names; /* By event; NULL where no record has named it. */
+    VECTOR(const char *) given_names; /* By event; null where no record has named it. */
     struct cursor features[FEATURE_COUNT];
     struct bytes data;
     VECTOR(struct mapped_file) parts; /* The other files of a recording made with --threads. */
     struct mapped_file header_file;   /* When the input is that recording's directory. */
-    char *path, *directory;           /* NULL for standard input. */
+    char *path, *directory;           /* Null for standard input. */
     struct arena arena;
     bool is_mapped; /* Of `data`, as of an input. */
     bool is_pipe;

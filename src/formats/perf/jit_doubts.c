@@ -2,7 +2,7 @@
 
 #define JAVA_KEEPS_CODE "-XX:-MethodFlushing"
 /* Less of the cost than this is not worth a note. */
-#define LEAST_DOUBTED_SHARE 0.001
+constexpr double LEAST_DOUBTED_SHARE = 0.001;
 
 static bool is_javas(const struct jit_code *jit)
 {
@@ -14,11 +14,11 @@ static bool is_javas(const struct jit_code *jit)
 
 static void add_overlaps(struct jit_doubts *doubts, uint32_t process, const struct jit_code *jit)
 {
-    AUTO_VECTOR struct range_index lines = {0};
+    AUTO_VECTOR struct range_index lines = {};
     vector_for_each (function, &jit->functions)
         range_index_add(&lines, function->runtime_addr, function->runtime_addr + function->size, function->name);
     vector_sort_by_address(&lines);
-    struct range furthest = {0};
+    struct range furthest = {};
     vector_for_each (line, &lines) {
         if (line->start < MIN(line->end, furthest.end) && line->id != furthest.id)
             range_index_add(&doubts->reused, line->start, MIN(line->end, furthest.end), process);
@@ -39,7 +39,7 @@ static bool was_reused(const struct jit_doubts *doubts, uint32_t process, uint64
     const struct range *range = range_index_find(&doubts->reused, runtime_addr);
     while (range && range->id != process)
         range = range_index_next(&doubts->reused, range, runtime_addr);
-    return range != NULL;
+    return range != nullptr;
 }
 
 /* Of the first metric's self cost. */

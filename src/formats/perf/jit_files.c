@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum { READ_SIZE = 1 << 20, STDIO_BLOCK_SIZE = 4096 };
-#define FILE_TIME_SLACK_NS (50 * NS_PER_MS) /* Files are stamped by a coarse clock. */
+constexpr int64_t FILE_TIME_SLACK_NS = 50 * NS_PER_MS; /* Files are stamped by a coarse clock. */
 
 struct growing_file {
     int fd; /* Negative until it is found. */
@@ -60,24 +60,24 @@ static void close_file(struct growing_file *file)
 static void read_status_field(const char *status, const char *label, long *value)
 {
     const char *line = strstr(status, label);
-    const char *end = line ? strchr(line + 1, '\n') : NULL;
-    const char *tab = end ? memrchr(line, '\t', (size_t)(end - line)) : NULL;
+    const char *end = line ? strchr(line + 1, '\n') : nullptr;
+    const char *tab = end ? memrchr(line, '\t', (size_t)(end - line)) : nullptr;
     if (tab)
-        *value = strtol(tab, NULL, 10);
+        *value = strtol(tab, nullptr, 10);
 }
 
 static void look_inside(struct followed_process *followed, int32_t pid)
 {
     AUTO_FREE char *status_path = memory_printf("/proc/%d/status", pid);
     AUTO_FREE char *directory = memory_printf("/proc/%d/root/tmp", pid);
-    AUTO_VECTOR struct buffer status = {0};
+    AUTO_VECTOR struct buffer status = {};
     error_destroy(file_read(status_path, &status));
     long inner_pid = pid, owner = followed->owner;
     read_status_field(buffer_string(&status), "\nNStgid:", &inner_pid);
     read_status_field(buffer_string(&status), "\nUid:", &owner);
     followed->inner_pid = (int32_t)inner_pid;
     followed->owner = (uid_t)owner;
-    followed->owner_is_known = strstr(buffer_string(&status), "\nUid:") != NULL;
+    followed->owner_is_known = strstr(buffer_string(&status), "\nUid:") != nullptr;
     followed->rights = rights_of_process(pid, "");
     followed->temporary_directory = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
@@ -110,7 +110,7 @@ static bool is_map_of(const struct jit_files *files, const struct followed_proce
 
 static int open_joined(const char *directory, const char *separator, const char *path)
 {
-    AUTO_FREE char *joined = directory ? memory_printf("%s%s%s", directory, separator, path) : NULL;
+    AUTO_FREE char *joined = directory ? memory_printf("%s%s%s", directory, separator, path) : nullptr;
     return joined ? file_open_regular(joined) : -1;
 }
 
@@ -337,7 +337,7 @@ void jit_files_destroy(struct jit_files *files)
         close_process(followed);
         free(followed->dump_path);
     }
-    files->processes->update_jit = NULL;
+    files->processes->update_jit = nullptr;
     jit_doubts_deinit(&files->doubts);
     vector_deinit(&files->followed);
     id_map_deinit(&files->by_process);

@@ -6,7 +6,7 @@
 struct jit_search {
     bool live;               /* The processes are running here now, so their own roots and pids are used. */
     bool same_machine;       /* Otherwise: recorded paths may be opened as they are. */
-    const char *directory;   /* Otherwise: also look here, by name. May be NULL. */
+    const char *directory;   /* Otherwise: also look here, by name. May be null. */
     bool clock_is_monotonic; /* The profile's times are CLOCK_MONOTONIC less `start_ns`. */
     uint64_t start_ns;
 };
@@ -17,4 +17,4 @@ struct jit_files;
 struct jit_files *jit_files_create(struct process_table *processes, struct jit_search search);
 /* Reads what was written last, as by a runtime that writes its map on exit, and names what is still unnamed. */
 void jit_files_finish(struct jit_files *files);
-void jit_files_destroy(struct jit_files *files); /* Accepts NULL. */
+void jit_files_destroy(struct jit_files *files); /* Accepts null. */

@@ -48,7 +48,7 @@ static void reader_deinit(struct reader *reader)
     jit_files_destroy(reader->jit_files);
     simpleperf_symbols_deinit(&reader->stored_symbols);
     file_modules_deinit(&reader->modules);
-    reader->decoder.events = (struct perf_events){0}; /* The file's. */
+    reader->decoder.events = (struct perf_events){}; /* The file's. */
     perf_decoder_deinit(&reader->decoder);
     unwinder_destroy(reader->unwinder);
     process_table_deinit(&reader->processes);
@@ -74,7 +74,7 @@ static void describe_run(struct reader *reader)
     if (*perf_file_string(file, FEATURE_RELEASE))
         profile_add_property(reader->profile, "kernel", "%s %s", perf_file_string(file, FEATURE_RELEASE),
                              perf_file_string(file, FEATURE_ARCH));
-    AUTO_VECTOR struct buffer command = {0};
+    AUTO_VECTOR struct buffer command = {};
     struct cursor words = file->features[FEATURE_COMMAND];
     for (uint32_t count = cursor_u32(&words); count && cursor_remaining(&words); count--)
         buffer_printf(&command, "%s%s", command.count ? " " : "", perf_take_string(&words));
@@ -239,7 +239,7 @@ static void take_record(struct reader *reader, struct source *source, const stru
 /* Of several files, the one that is furthest behind in time. */
 static struct source *next_source(struct reader *reader)
 {
-    struct source *next = NULL;
+    struct source *next = nullptr;
     vector_for_each (source, &reader->sources)
         if (!source->has_ended && (!next || source->latest_ns < next->latest_ns))
             next = source;
@@ -337,7 +337,7 @@ static struct error *read_perf_data(struct profile *profile, const struct input 
     if (reader.jit_files)
         jit_files_finish(reader.jit_files);
     note_losses(&reader);
-    return NULL;
+    return nullptr;
 }
 
 const struct format perf_data_format = {

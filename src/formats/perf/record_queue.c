@@ -5,7 +5,7 @@ enum { CACHE_LINE_SIZE = 64, PREFETCH_SIZE = 4096 };
 void record_queue_push(struct record_queue *queue, uint64_t time_ns, struct bytes record, bool copy)
 {
     if (copy) {
-        record.data = memcpy(memory_resize(NULL, record.size, 1), record.data, record.size);
+        record.data = memcpy(memory_resize(nullptr, record.size, 1), record.data, record.size);
         queue->copied_size += record.size;
     }
     vector_push(&queue->records, (struct queued_record){time_ns, record, copy});

@@ -53,11 +53,11 @@ static uint64_t word_at(struct cursor cursor, uint64_t offset)
     return cursor_u64(&cursor);
 }
 
-/* All events put their id at the same place, so the first one's layout finds it. NULL if it is nobody's. */
+/* All events put their id at the same place, so the first one's layout finds it. Null if it is nobody's. */
 static const struct perf_event *event_of(const struct perf_events *events, const struct perf_record *record)
 {
     if (events->list.count <= 1)
-        return events->list.count ? events->list.items : NULL;
+        return events->list.count ? events->list.items : nullptr;
     uint64_t type = events->list.items[0].attr.sample_type, id = 0;
     size_t last_word = record->body.input.size - 8;
     bool is_sample = record->type == PERF_RECORD_SAMPLE;
@@ -71,7 +71,7 @@ static const struct perf_event *event_of(const struct perf_events *events, const
     uint32_t event = id_map_find(&events->by_id, id);
     if (event != NO_ID)
         return &events->list.items[event];
-    return id == 0 || !is_sample ? events->list.items : NULL;
+    return id == 0 || !is_sample ? events->list.items : nullptr;
 }
 
 static struct cursor take_array(struct cursor *cursor, uint64_t count, size_t item_size)
@@ -234,7 +234,7 @@ bool perf_record_parse_task(const struct perf_record *record, struct perf_task *
 
 struct perf_trailer perf_record_trailer(const struct perf_events *events, const struct perf_record *record)
 {
-    struct perf_trailer trailer = {0};
+    struct perf_trailer trailer = {};
     const struct perf_event *event = event_of(events, record);
     if (!event || !event->attr.sample_id_all)
         return trailer;

@@ -56,7 +56,7 @@ static struct symbol read_symbol_message(struct simpleperf_symbols *symbols, str
 static void read_file_message(struct simpleperf_symbols *symbols, struct cursor message)
 {
     struct stored_file file = {.lowest_offset = UINT64_MAX};
-    struct bytes path = {0};
+    struct bytes path = {};
     uint64_t numbers[2];
     for (struct protobuf_field field; protobuf_next(&message, &field);) {
         if (field.number == FILE_PATH) {

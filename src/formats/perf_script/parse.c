@@ -97,7 +97,7 @@ static void parse_after_time(struct bytes text, struct script_header *header)
 
 bool script_parse_timed_header(struct bytes line, struct script_header *header)
 {
-    *header = (struct script_header){0};
+    *header = (struct script_header){};
     struct bytes rest = line;
     for (size_t i = 0; i < MOST_HEADER_COLONS && rest.size; i++) {
         struct bytes part = bytes_take_until(&rest, ':');
@@ -116,7 +116,7 @@ bool script_parse_timed_header(struct bytes line, struct script_header *header)
 /* The last " (" that a path follows, or else the last of all: both symbols and paths may hold parentheses. */
 static const uint8_t *find_module(struct bytes text)
 {
-    const uint8_t *last = NULL;
+    const uint8_t *last = nullptr;
     for (const uint8_t *at; text.size && (at = memrchr(text.data, '(', text.size - 1));) {
         text.size = (size_t)(at - text.data);
         if (text.size && !byte_is_space(at[-1]))
@@ -133,9 +133,9 @@ static struct bytes take_module(struct bytes *text)
 {
     const uint8_t *end = text->data + text->size;
     const uint8_t *start = bytes_end_with(*text, " (inlined)") ? end - strlen("(inlined)") : find_module(*text);
-    const uint8_t *close = !start ? NULL : end[-1] == ')' ? end - 1 : memrchr(start, ')', (size_t)(end - start));
+    const uint8_t *close = !start ? nullptr : end[-1] == ')' ? end - 1 : memrchr(start, ')', (size_t)(end - start));
     if (!close || (close != end - 1 && start[1] != '/' && start[1] != '['))
-        return (struct bytes){0};
+        return (struct bytes){};
     *text = bytes_trim((struct bytes){text->data, (size_t)(start - text->data)});
     return (struct bytes){start + 1, (size_t)(close - start - 1)};
 }
@@ -155,7 +155,7 @@ static inline struct bytes take_address(struct bytes *text)
     while (address.size < text->size && is_hex_digit(address.data[address.size]))
         address.size++;
     if (address.size == 0 || (address.size < text->size && !byte_is_space(address.data[address.size])))
-        return (struct bytes){0};
+        return (struct bytes){};
     *text = bytes_skip_spaces(bytes_slice(*text, address.size, SIZE_MAX));
     return address;
 }
@@ -181,7 +181,7 @@ bool script_parse_source_line(struct bytes line, struct script_source_line *sour
         bytes_take_last_word(&line);
     if (bytes_end_with(line, "]"))
         return true;
-    const uint8_t *colon = line.size ? memrchr(line.data, ':', line.size) : NULL;
+    const uint8_t *colon = line.size ? memrchr(line.data, ':', line.size) : nullptr;
     uint64_t number;
     if (!colon || !bytes_to_number(bytes_slice(line, (size_t)(colon + 1 - line.data), SIZE_MAX), 10, &number))
         return false;
@@ -197,10 +197,10 @@ bool script_parse_source_line(struct bytes line, struct script_source_line *sour
  * address is the last that is padded to its width and has a symbol, and the module if there is one, after it. */
 static struct bytes find_padded_frame(struct bytes text)
 {
-    struct bytes found = {0};
+    struct bytes found = {};
     bool found_module = false;
     const uint8_t *field = text.data;
-    for (struct bytes rest = bytes_skip_spaces(text), latest = {0}; rest.size;) {
+    for (struct bytes rest = bytes_skip_spaces(text), latest = {}; rest.size;) {
         struct bytes from_word = rest, word = bytes_take_word(&rest);
         if (word.data + word.size - field > ADDRESS_WIDTH && word.size <= ADDRESS_WIDTH &&
             take_address(&(struct bytes){word.data, word.size}).size) {

@@ -35,7 +35,7 @@ static uint32_t module_of(struct reader *reader, struct bytes path)
 {
     if (path.size == 0)
         path = bytes_of_string("[unknown]");
-    uint32_t id = profile_module(reader->profile, interned_text(reader->profile, path), (struct bytes){0});
+    uint32_t id = profile_module(reader->profile, interned_text(reader->profile, path), (struct bytes){});
     struct module *module = &reader->profile->modules.items[id];
     struct bytes name = profile_bytes(reader->profile, module->name);
     if (bytes_start_with(name, "vmlinux"))
@@ -84,7 +84,7 @@ static uint32_t function_of(struct reader *reader, const struct script_symbol *s
     struct function function = {.name = profile_intern_bytes(profile, symbol->name), .module = module};
     if (!function.name) {
         const char *module_name = profile_module_name(profile, module);
-        AUTO_FREE char *name = *module_name == '[' ? NULL : memory_printf("[%s]", module_name);
+        AUTO_FREE char *name = *module_name == '[' ? nullptr : memory_printf("[%s]", module_name);
         function.name = profile_intern(profile, name ? name : module_name);
         function.flags = FUNCTION_UNNAMED;
     }
@@ -167,7 +167,7 @@ static uint32_t thread_of(struct reader *reader, const struct script_header *hea
             id_map_intern(&reader->processes, id_pair((uint32_t)header->pid, name), (uint32_t)profile->processes.count);
         if (process == profile->processes.count)
             profile_add_process(profile, header->pid, interned_text(profile, header->command));
-        profile_add_thread(profile, process, header->tid, NULL);
+        profile_add_thread(profile, process, header->tid, nullptr);
     }
     struct thread *row = &profile->threads.items[thread];
     if (!bytes_equal(profile_bytes(profile, row->name), header->command)) {
@@ -217,7 +217,7 @@ static struct error *add_sample(struct reader *reader, const struct script_batch
         profile_sum_cost(reader->profile, (struct cost){sample.thread, sample.stack, sample.metric,
                                                         .value = sample.weight, .samples = 1});
     }
-    return NULL;
+    return nullptr;
 }
 
 static void read_comment(struct profile *profile, struct bytes line)
@@ -239,7 +239,7 @@ static struct error *add_batch(struct reader *reader, const struct script_batch 
         read_comment(reader->profile, *comment);
     vector_for_each (sample, &batch->samples)
         TRY(add_sample(reader, batch, sample));
-    return NULL;
+    return nullptr;
 }
 
 static struct error *read_samples(struct reader *reader, struct script_scanner *scanner)
@@ -253,7 +253,7 @@ static struct error *read_samples(struct reader *reader, struct script_scanner *
         return error_create("this `perf script` text has no samples; print it without -F, or name the perf.data file");
     profile->run.lost_samples = scanner->lost_samples;
     text_lines_report(&scanner->lines, profile, "a sample's header or one of its frames, as `perf script` prints them");
-    return NULL;
+    return nullptr;
 }
 
 static void reader_deinit(struct reader *reader)

@@ -50,7 +50,7 @@ static enum header_form find_header_form(struct text_lines *lines)
 {
     enum header_form form = HEADER_NONE;
     for (struct bytes line; form != HEADER_TIMED && lines->number < LINES_TO_SURVEY && text_lines_next(lines, &line);) {
-        enum header_form found = parse_any_header(lines, line, &(struct script_header){0});
+        enum header_form found = parse_any_header(lines, line, &(struct script_header){});
         form = MAX(form, found);
     }
     text_lines_rewind(lines);
@@ -59,7 +59,7 @@ static enum header_form find_header_form(struct text_lines *lines)
 
 void script_scanner_init(struct script_scanner *scanner, const struct input *input)
 {
-    *scanner = (struct script_scanner){0};
+    *scanner = (struct script_scanner){};
     text_lines_init_input(&scanner->lines, input);
     scanner->form = find_header_form(&scanner->lines);
 }
@@ -85,7 +85,7 @@ static void ensure_frame(struct script_scanner *scanner)
     struct script_frame frame;
     if (scanner->sample->frame_count == 0)
         push_frame(scanner,
-                   script_find_frame(scanner->sample->header.rest, &frame) ? &frame : &(struct script_frame){0});
+                   script_find_frame(scanner->sample->header.rest, &frame) ? &frame : &(struct script_frame){});
 }
 
 static void finish_sample(struct script_scanner *scanner)
@@ -94,7 +94,7 @@ static void finish_sample(struct script_scanner *scanner)
         ensure_frame(scanner);
         scanner->sample->has_call_chain = scanner->chain_indent;
     }
-    scanner->sample = NULL;
+    scanner->sample = nullptr;
     scanner->chain_indent = 0;
     scanner->has_gap = false;
 }
@@ -192,7 +192,7 @@ static bool scan_line(struct script_scanner *scanner, struct bytes line, bool ma
     if (indent == '\t' && starts_chain_without_header(scanner)) {
         if (!may_start)
             return false;
-        start_record(scanner, &(struct script_header){0});
+        start_record(scanner, &(struct script_header){});
     }
     if (indent == '\t' && scan_frame(scanner, line))
         return true;

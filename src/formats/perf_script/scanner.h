@@ -33,7 +33,7 @@ struct script_scanner {
     uint64_t lost_samples;
 
     enum header_form form;
-    struct scanned_sample *sample; /* The one being read, or NULL. */
+    struct scanned_sample *sample; /* The one being read, or null. */
     bool names_modules, in_other_record;
     bool follows_blank;   /* The present line does. */
     bool has_gap;         /* A line in the sample was unreadable. */

@@ -12,7 +12,7 @@ struct pprof_encoder;
 
 struct error *pprof_encoder_create(const struct export_request *request, enum pprof_dialect dialect,
                                    struct pprof_encoder **out);
-void pprof_encoder_destroy(struct pprof_encoder *encoder); /* Accepts NULL. */
+void pprof_encoder_destroy(struct pprof_encoder *encoder); /* Accepts null. */
 /* How many pprof samples the profile makes: one for each distinct stack and thread. */
 size_t pprof_encoder_sample_count(const struct pprof_encoder *encoder);
 /* Appends a whole, uncompressed Profile message with up to `count` samples from `first` on, and only the locations,

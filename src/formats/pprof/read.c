@@ -111,7 +111,7 @@ static struct error *add_metrics(struct reader *reader)
             vector_push(&reader->metric_of_column, column == chosen ? 0 : add_metric(reader, column));
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 static void read_comment(struct reader *reader, struct bytes comment)
@@ -262,7 +262,7 @@ static uint32_t finish_stack(struct reader *reader)
 
 static void read_sample(struct reader *reader, struct bytes bytes)
 {
-    struct thread_labels labels = {0};
+    struct thread_labels labels = {};
     if (!parse_sample(reader, bytes, &labels)) {
         reader->damaged_samples++;
         return;
@@ -296,7 +296,7 @@ static struct error *report_damage(const struct reader *reader, size_t input_siz
                          reader->damaged_samples, reader->samples);
     if (reader->tables.lacks_entries)
         profile_add_note(reader->profile, true, "The file refers to names that it lacks: it is damaged or cut short.");
-    return NULL;
+    return nullptr;
 }
 
 /* A byte refers to a location with any number of inlined frames, so a small file could describe a vast tree. */
@@ -306,7 +306,7 @@ static struct error *check_expansion(const struct profile *profile, size_t input
     for (size_t id = STACK_ROOT_COUNT; id < profile->stacks.count; id++)
         frames += profile->locations.items[profile->stacks.items[id].location].frame_count;
     if (frames <= FREE_FRAMES + (uint64_t)input_size * MOST_FRAMES_PER_BYTE)
-        return NULL;
+        return nullptr;
     return error_create("its stacks hold over %d inlined frames for each byte, so it is damaged; copy it again",
                         MOST_FRAMES_PER_BYTE);
 }

@@ -58,7 +58,7 @@ struct bytes pprof_string(struct pprof_tables *tables, uint64_t index)
     if (index < tables->strings.count)
         return tables->strings.items[index];
     tables->lacks_entries = true;
-    return (struct bytes){0};
+    return (struct bytes){};
 }
 
 /* Many entries may name one long string, which is hashed only for the first. */
@@ -74,7 +74,7 @@ static void read_functions(struct pprof_tables *tables)
 {
     size_t count = tables->functions.messages.count;
     tables->function_of_row = memory_zeroed(count, sizeof *tables->function_of_row);
-    const struct pprof_function *continued = NULL;
+    const struct pprof_function *continued = nullptr;
     for (size_t row = 0; row < count; row++) {
         uint64_t fields[PPROF_FUNCTION_FIELD_COUNT];
         protobuf_read_numbers(tables->functions.messages.items[row], fields, ARRAY_COUNT(fields));
@@ -87,7 +87,7 @@ static void read_functions(struct pprof_tables *tables)
         if (system_name)
             continued = function;
         else if (continued && continued->name != function->name)
-            continued = NULL;
+            continued = nullptr;
         function->declared_file = (continued ? continued : function)->file;
     }
 }
@@ -111,7 +111,7 @@ static void read_mappings(struct pprof_tables *tables)
     vector_for_each (message, &tables->mappings.messages) {
         uint64_t fields[PPROF_MAPPING_FIELD_COUNT];
         protobuf_read_numbers(*message, fields, ARRAY_COUNT(fields));
-        AUTO_VECTOR struct buffer build_id = {0};
+        AUTO_VECTOR struct buffer build_id = {};
         decode_build_id(pprof_string(tables, fields[PPROF_MAPPING_BUILD_ID]), &build_id);
         struct bytes path = bytes_slice(pprof_string(tables, fields[PPROF_MAPPING_PATH]), 0, PATH_MAX);
         size_t known_modules = profile->modules.count;
@@ -196,7 +196,7 @@ uint32_t pprof_add_location(struct pprof_tables *tables, uint32_t row)
     protobuf_read_numbers(message.input, fields, ARRAY_COUNT(fields));
     uint32_t mapping = pprof_table_find(&tables->mappings, fields[PPROF_LOCATION_MAPPING]);
     struct pprof_placement placement = mapping == NO_ID
-                                           ? (struct pprof_placement){profile_module(profile, "", (struct bytes){0})}
+                                           ? (struct pprof_placement){profile_module(profile, "", (struct bytes){})}
                                            : tables->placements.items[mapping];
     uint64_t address = fields[PPROF_LOCATION_ADDRESS], offset = address ? address - placement.bias : 0;
 
@@ -206,7 +206,7 @@ uint32_t pprof_add_location(struct pprof_tables *tables, uint32_t row)
             read_line(tables, field.bytes, placement.module, address != 0);
     if (tables->frames.count == 0)
         return profile_location(
-            profile, mapping == NO_ID ? profile_module(profile, "[unknown]", (struct bytes){0}) : placement.module,
+            profile, mapping == NO_ID ? profile_module(profile, "[unknown]", (struct bytes){}) : placement.module,
             offset, LOCATION_EXECUTING);
     vector_last(&tables->frames)->inlined = false;
     vector_reverse(&tables->frames);

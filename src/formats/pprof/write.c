@@ -11,7 +11,7 @@
 enum { MOST_METRICS = 256, GZIP_LEVEL = 1, GZIP_MEMBER_SIZE = 64 << 20 };
 
 /* The model keeps offsets, not where modules were loaded, so each gets a range of addresses of its own. */
-#define MODULE_SPACING ((uint64_t)1 << 36)
+constexpr uint64_t MODULE_SPACING = (uint64_t)1 << 36;
 
 /* A pprof sample. A run of instructions makes one for each, and these share a row of values. */
 struct sample_key {
@@ -93,7 +93,7 @@ static void choose_columns(struct pprof_encoder *encoder)
 static void sum_samples(struct pprof_encoder *encoder, const uint32_t *column_of_metric)
 {
     const struct profile *profile = encoder->profile;
-    struct id_map rows = {0};
+    struct id_map rows = {};
     vector_for_each (cost, &profile->costs) {
         uint32_t column = column_of_metric[cost->metric];
         if (column == NO_ID || cost->value == 0)
@@ -120,7 +120,7 @@ struct error *pprof_encoder_create(const struct export_request *request, enum pp
     AUTO_FREE uint32_t *column_of_metric = export_list_metrics(request, MOST_METRICS, &encoder->metrics);
     choose_columns(encoder);
     sum_samples(encoder, column_of_metric);
-    return NULL;
+    return nullptr;
 }
 
 void pprof_encoder_destroy(struct pprof_encoder *encoder)
@@ -271,7 +271,7 @@ static void append_values(struct message *message, struct sample_key key, uint32
 /* Members of a gzip file read as one stream. A few readers stop after the first, so a usual file has only one. */
 static void write_gzip_member(struct buffer *plain, FILE *file)
 {
-    AUTO_VECTOR struct buffer packed = {0};
+    AUTO_VECTOR struct buffer packed = {};
     buffer_append_gzip(&packed, buffer_bytes(plain), GZIP_LEVEL);
     fwrite(packed.items, 1, packed.count, file);
     plain->count = 0;
@@ -280,8 +280,8 @@ static void write_gzip_member(struct buffer *plain, FILE *file)
 static void write_samples(struct message *message, size_t first, size_t end)
 {
     const struct profile *profile = message->profile;
-    AUTO_VECTOR struct buffer labels = {0};
-    AUTO_VECTOR struct buffer callers = {0};
+    AUTO_VECTOR struct buffer labels = {};
+    AUTO_VECTOR struct buffer callers = {};
     uint32_t labelled_thread = NO_ID, encoded_parent = NO_ID;
     for (size_t i = first; i < end; i++) {
         struct sample_key key = message->encoder->keys.items[i];
@@ -333,7 +333,7 @@ static void number_modules(struct message *message)
     const struct profile *profile = message->profile;
     for (int programs_only = 1; programs_only >= 0; programs_only--) {
         vector_for_each (key, &message->locations) {
-            const struct location *location = *key == NO_ID ? NULL : &profile->locations.items[*key];
+            const struct location *location = *key == NO_ID ? nullptr : &profile->locations.items[*key];
             if (location && (!programs_only || profile->modules.items[location->module].kind == MODULE_PROGRAM))
                 number_module(message, location);
         }
@@ -355,7 +355,7 @@ static void write_mappings(struct message *message)
         const struct module *module = &message->profile->modules.items[message->modules.keys.items[id - 1]];
         struct offset_range range = message->ranges.items[id - 1];
         uint64_t bias = bias_of(message, id), first_offset = bias ? 0 : MIN(range.lowest, range.highest);
-        AUTO_VECTOR struct buffer build_id = {0};
+        AUTO_VECTOR struct buffer build_id = {};
         buffer_append_hex(&build_id, profile_bytes(message->profile, module->build_id));
         struct buffer *part = &message->part;
         protobuf_append_number(part, PPROF_ID, id);
@@ -455,16 +455,16 @@ static void encode(const struct pprof_encoder *encoder, size_t first, size_t cou
 
 void pprof_encode(const struct pprof_encoder *encoder, size_t first, size_t count, struct buffer *out)
 {
-    encode(encoder, first, count, out, NULL);
+    encode(encoder, first, count, out, nullptr);
 }
 
 struct error *pprof_write(const struct export_request *request, FILE *out)
 {
     struct pprof_encoder *encoder;
     TRY(pprof_encoder_create(request, PPROF_FOR_FILE, &encoder));
-    AUTO_VECTOR struct buffer plain = {0};
+    AUTO_VECTOR struct buffer plain = {};
     encode(encoder, 0, SIZE_MAX, &plain, out);
     pprof_encoder_destroy(encoder);
     write_gzip_member(&plain, out);
-    return NULL;
+    return nullptr;
 }

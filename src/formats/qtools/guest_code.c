@@ -5,12 +5,12 @@
 
 #include <inttypes.h>
 
-static const uint64_t USUAL_KERNEL_START = 0xbf000000; /* Of its loadable modules. */
+constexpr uint64_t USUAL_KERNEL_START = 0xbf000000; /* Of its loadable modules. */
 
 static uint32_t add_fixed_region(struct guest_code *code, const char *name, const struct symbol *symbols, size_t count)
 {
     struct profile *profile = code->profile;
-    uint32_t id = profile_module(profile, name, (struct bytes){0});
+    uint32_t id = profile_module(profile, name, (struct bytes){});
     struct module *module = &profile->modules.items[id];
     module->kind = MODULE_KERNEL;
     module->isa = ISA_ARM;
@@ -24,12 +24,12 @@ static uint32_t add_fixed_region(struct guest_code *code, const char *name, cons
 static void add_kernel(struct guest_code *code)
 {
     struct profile *profile = code->profile;
-    uint32_t id = profile_module(profile, KERNEL_MODULE_PATH, (struct bytes){0});
+    uint32_t id = profile_module(profile, KERNEL_MODULE_PATH, (struct bytes){});
     profile->modules.items[id].offsets_are_addresses = true;
     profile->modules.items[id].isa = ISA_ARM;
     struct binary *binary = profile_module_binary(profile, id);
     size_t count = 0;
-    const struct symbol *symbols = binary ? binary_symbols(binary, &count) : NULL;
+    const struct symbol *symbols = binary ? binary_symbols(binary, &count) : nullptr;
     uint64_t start = count && symbols[0].elf_addr ? MIN(symbols[0].elf_addr, USUAL_KERNEL_START) : USUAL_KERNEL_START;
     address_space_map(&code->fixed, (struct mapping){start, VECTOR_PAGE, start, id});
 }
@@ -44,7 +44,7 @@ void guest_code_init(struct guest_code *code, struct profile *profile, struct re
                                             {"(kuser_cmpxchg)", 0xffff0fc0, 0x20},
                                             {"(kuser_get_tls)", 0xffff0fe0, 0x20}};
     *code =
-        (struct guest_code){profile, replay, .unknown_module = profile_module(profile, "[unknown]", (struct bytes){0})};
+        (struct guest_code){profile, replay, .unknown_module = profile_module(profile, "[unknown]", (struct bytes){})};
     add_kernel(code);
     add_fixed_region(code, "(bootloader)", boot, ARRAY_COUNT(boot));
     code->vector_module = add_fixed_region(code, "(exception vectors)", vectors, ARRAY_COUNT(vectors));
@@ -65,20 +65,20 @@ void guest_code_deinit(struct guest_code *code)
     id_map_deinit(&code->methods);
 }
 
-/* The binary and address of a place in a module; NULL when there is no binary for it. */
+/* The binary and address of a place in a module; null when there is no binary for it. */
 static struct binary *find_in_binary(struct profile *profile, uint32_t module, uint64_t offset, uint64_t *elf_addr)
 {
     struct binary *binary = profile_module_binary(profile, module);
     *elf_addr = offset;
     bool is_inside = binary && (profile->modules.items[module].offsets_are_addresses ||
                                 binary_address_of_offset(binary, offset, elf_addr));
-    return is_inside ? binary : NULL;
+    return is_inside ? binary : nullptr;
 }
 
 static const struct binary_section *plt_at(struct binary *binary, uint64_t elf_addr)
 {
-    const struct binary_section *section = binary ? binary_section_at(binary, elf_addr) : NULL;
-    return section && strcmp(section->name, ".plt") == 0 ? section : NULL;
+    const struct binary_section *section = binary ? binary_section_at(binary, elf_addr) : nullptr;
+    return section && strcmp(section->name, ".plt") == 0 ? section : nullptr;
 }
 
 /* Sets the role, and returns how many bytes are left of the function. */
@@ -140,7 +140,7 @@ static void locate_words(struct guest_code *code, struct translation *translatio
         size_t size = i < piece->sizes.size ? piece->sizes.data[i] : word_size;
         if (at < function_rest || location == NO_ID) {
             location = profile_location(profile, piece->module, piece->offset + at, LOCATION_EXECUTING);
-            profile->locations.items[location].isa = (uint8_t)piece->isa;
+            profile->locations.items[location].isa = piece->isa;
             if (i < piece->sizes.size)
                 profile->locations.items[location].code =
                     profile_intern_bytes(profile, bytes_slice(piece->bytes, at, size));
@@ -153,8 +153,8 @@ static void locate_words(struct guest_code *code, struct translation *translatio
 static struct translation *translate(struct guest_code *code, struct replay_code piece, const struct qtrace_code *block,
                                      uint32_t word_count)
 {
-    AUTO_VECTOR struct buffer bytes = {0};
-    AUTO_VECTOR struct buffer sizes = {0};
+    AUTO_VECTOR struct buffer bytes = {};
+    AUTO_VECTOR struct buffer sizes = {};
     uint64_t first_word_offset = piece.offset;
     struct translation *translation = arena_allocate(&code->arena, sizeof *translation + word_count * sizeof(uint32_t));
     translation->word_count = word_count;
@@ -197,7 +197,7 @@ static void append_plt_name(struct buffer *text, const struct profile *profile, 
 void guest_code_rename_stubs(struct guest_code *code)
 {
     struct profile *profile = code->profile;
-    AUTO_VECTOR struct buffer name = {0};
+    AUTO_VECTOR struct buffer name = {};
     for (uint32_t id = 0; id < profile->locations.count; id++) {
         const struct location *location = &profile->locations.items[id];
         const struct binary_section *plt = plt_at(profile->modules.items[location->module].binary,

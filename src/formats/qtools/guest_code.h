@@ -5,8 +5,8 @@
 #include "process/address_space.h"
 #include "stacks/replay.h"
 
-#define VECTOR_PAGE 0xffff0000U
-#define VECTORS_END 0xffff0500U
+constexpr uint32_t VECTOR_PAGE = 0xffff0000;
+constexpr uint32_t VECTORS_END = 0xffff0500;
 
 /* The start of one block, as it ran in one module. */
 struct translation {

@@ -40,7 +40,7 @@ static struct bytes find_line(const struct guest_code *code, const char *archive
         if (id != NO_ID && bytes_end_with(code->dex_sections.items[section], archive))
             return code->dex_lines.items[id];
     }
-    return (struct bytes){0};
+    return (struct bytes){};
 }
 
 static uint32_t add_method(struct guest_code *code, uint32_t mapped_module, uint32_t offset)
@@ -49,12 +49,12 @@ static uint32_t add_method(struct guest_code *code, uint32_t mapped_module, uint
     AUTO_FREE char *archive = mapped_module == NO_ID
                                   ? memory_printf("[java]")
                                   : archive_of(profile_text(profile, profile->modules.items[mapped_module].path));
-    struct function function = {.module = profile_module(profile, archive, (struct bytes){0})};
+    struct function function = {.module = profile_module(profile, archive, (struct bytes){})};
     profile->modules.items[function.module].kind = MODULE_INTERPRETED;
     profile->modules.items[function.module].searched = true;
 
     struct bytes line = find_line(code, archive, offset);
-    AUTO_VECTOR struct buffer name = {0};
+    AUTO_VECTOR struct buffer name = {};
     bytes_take_word(&line);                             /* Its length. */
     for (int part = 0; part < 3 && line.size; part++) { /* Class, method and signature. */
         struct bytes word = bytes_take_word(&line);

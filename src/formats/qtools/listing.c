@@ -79,7 +79,7 @@ void listing_frame(struct listing *listing, const struct task *task, uint64_t ti
 void listing_accesses(struct listing *listing, struct qtrace *trace)
 {
     for (enum qtrace_file file = QTRACE_LOADS; file <= QTRACE_STORES; file++)
-        for (struct qtrace_access record = {0}; qtrace_next_access(trace, file, &record);)
+        for (struct qtrace_access record = {}; qtrace_next_access(trace, file, &record);)
             fprintf(listing->out, "%s time=%" PRIu64 " address=0x%08x\n", file == QTRACE_LOADS ? "load" : "store",
                     record.time, record.address);
 }

@@ -33,9 +33,8 @@ static void reader_deinit(struct reader *reader)
     qtrace_deinit(&reader->trace);
 }
 
-static void hear_push(void *context, const struct replay_frame *frame, size_t depth, bool is_call)
+static void hear_push(void *context, const struct replay_frame *frame, size_t depth, bool)
 {
-    (void)is_call;
     struct task *task = context;
     struct reader *reader = task->all->owner;
     while (task->entry_times.count <= depth)
@@ -146,7 +145,7 @@ static bool replay_event(struct reader *reader, const struct qtrace_event *event
     reader->event_count++;
     apply_records(reader, event->time);
     struct task *task = reader->tasks.current;
-    struct qtrace_exception exception = {0};
+    struct qtrace_exception exception = {};
     bool has_exception = take_exception(reader, &exception);
     uint32_t word_count =
         has_exception ? (uint32_t)MIN(MAX(exception.word_count, 1), block->word_count) : block->word_count;
@@ -177,7 +176,7 @@ static void replay_events(struct reader *reader)
     qtrace_next_method_record(trace, &reader->method_record);
     qtrace_next_exception(trace, &reader->exception);
     /* An event lasts until the next. */
-    struct qtrace_event event = {0}, next;
+    struct qtrace_event event = {}, next;
     for (bool has_event = qtrace_next_event(trace, &event); has_event && event.block; event = next) {
         if (!qtrace_next_event(trace, &next) || !replay_event(reader, &event, next.time))
             return;
@@ -209,7 +208,7 @@ static struct error *report_losses(struct reader *reader)
     if (!reader->trace.streams[QTRACE_INSTRUCTIONS].present)
         profile_add_note(reader->profile, true, "%s is missing, so each block's cycles are on its first instruction.",
                          qtrace_file_names[QTRACE_INSTRUCTIONS]);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *replay_trace(struct profile *profile, const struct input *input, struct listing *listing)
@@ -242,7 +241,7 @@ static struct error *replay_trace(struct profile *profile, const struct input *i
 
 static struct error *read_qtools(struct profile *profile, const struct input *input)
 {
-    return replay_trace(profile, input, NULL);
+    return replay_trace(profile, input, nullptr);
 }
 
 static struct error *dump_qtools(const struct input *input, FILE *out)
@@ -253,7 +252,7 @@ static struct error *dump_qtools(const struct input *input, FILE *out)
     TRY(replay_trace(&profile, input, &listing));
     vector_for_each (note, &profile.notes)
         text_print_line(out, "note %s", profile_text(&profile, note->text));
-    return NULL;
+    return nullptr;
 }
 
 /* The directory, or any of its files. */

@@ -1,11 +1,13 @@
 #include "formats/qtools/streams.h"
 
 #include <errno.h>
+#include <stdckdint.h>
 #include <unistd.h>
 
 enum { HEADER_SIZE = 88, MOST_REPEATING = 4096 };
 /* A loop takes a few bytes however long it runs; these are far above any real trace. */
-static const uint64_t FREE_EVENTS = 1000000000, MOST_EVENTS_PER_BYTE = 100000;
+constexpr uint64_t FREE_EVENTS = 1000000000;
+constexpr uint64_t MOST_EVENTS_PER_BYTE = 100000;
 
 const char *const qtrace_file_names[QTRACE_FILE_COUNT] = {"qtrace.static", "qtrace.bb",    "qtrace.exc",
                                                           "qtrace.pid",    "qtrace.insn",  "qtrace.method",
@@ -26,7 +28,7 @@ static uint64_t read_number(struct cursor *cursor, unsigned *bits)
 
 static uint64_t read_plain(struct cursor *cursor)
 {
-    return read_number(cursor, &(unsigned){0});
+    return read_number(cursor, &(unsigned){});
 }
 
 static uint64_t read_signed(struct cursor *cursor)
@@ -55,20 +57,18 @@ static void read_event_record(struct qtrace_stream *stream, struct qtrace_event 
     uint64_t step = read_plain(&stream->cursor);
     record->repeats = read_plain(&stream->cursor);
     record->period = record->repeats ? read_plain(&stream->cursor) : 0;
-    stream->cursor.failed |=
-        __builtin_add_overflow(record->time, step, &record->time) || (record->repeats && !record->period);
+    stream->cursor.failed |= ckd_add(&record->time, record->time, step) || (record->repeats && !record->period);
     accept_record(stream, step == 0);
 }
 
 static struct error *check_event_count(struct qtrace_stream stream)
 {
     uint64_t allowed = FREE_EVENTS + stream.file.bytes.size * MOST_EVENTS_PER_BYTE;
-    for (struct qtrace_event record = {0}; read_event_record(&stream, &record), !stream.ended;
-         allowed -= record.repeats)
+    for (struct qtrace_event record = {}; read_event_record(&stream, &record), !stream.ended; allowed -= record.repeats)
         if (record.repeats > allowed)
             return error_create("%s repeats its blocks more often than any real trace of its size; copy it again",
                                 qtrace_file_names[QTRACE_BLOCKS]);
-    return NULL;
+    return nullptr;
 }
 
 /* The counts in the header are there only once post_trace has run, and can all be worked out. */
@@ -94,7 +94,7 @@ static struct error *read_static(struct qtrace *trace)
         if (accept_record(stream, false))
             vector_push(&trace->code, (struct qtrace_code){address & ~1U, count, address & 1, words.data});
     }
-    return NULL;
+    return nullptr;
 }
 
 bool qtrace_is_trace(const char *directory)
@@ -122,7 +122,7 @@ struct error *qtrace_init(struct qtrace *trace, const char *directory)
     TRY(read_static(trace));
     TRY(check_event_count(trace->streams[QTRACE_BLOCKS]));
     read_event_record(&trace->streams[QTRACE_BLOCKS], &trace->upcoming);
-    return NULL;
+    return nullptr;
 }
 
 void qtrace_deinit(struct qtrace *trace)

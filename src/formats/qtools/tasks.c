@@ -2,7 +2,7 @@
 
 static uint32_t add_space(struct tasks *tasks)
 {
-    vector_push(&tasks->spaces, (struct address_space){0});
+    vector_push(&tasks->spaces, (struct address_space){});
     return (uint32_t)tasks->spaces.count - 1;
 }
 
@@ -18,11 +18,11 @@ static struct task *add_task(struct tasks *tasks, uint32_t tgid, uint32_t pid, u
     struct profile *profile = tasks->profile;
     uint32_t process = id_map_find(&tasks->processes, tgid);
     if (process == NO_ID || tgid == pid) {
-        process = profile_add_process(profile, (int32_t)tgid, NULL);
+        process = profile_add_process(profile, (int32_t)tgid, nullptr);
         id_map_set(&tasks->processes, tgid, process);
     }
     struct task *task = memory_zeroed(1, sizeof *task);
-    *task = (struct task){tasks, pid, profile_add_thread(profile, process, (int32_t)pid, NULL), space,
+    *task = (struct task){tasks, pid, profile_add_thread(profile, process, (int32_t)pid, nullptr), space,
                           stack ? stack : replay_thread_create(tasks->code->replay, STACK_BEGAN_EARLIER)};
     id_map_set(&tasks->by_pid, pid, (uint32_t)tasks->all.count);
     vector_push(&tasks->all, task);
@@ -32,7 +32,7 @@ static struct task *add_task(struct tasks *tasks, uint32_t tgid, uint32_t pid, u
 static struct task *find_task(struct tasks *tasks, uint32_t tgid, uint32_t pid)
 {
     uint32_t id = id_map_find(&tasks->by_pid, pid);
-    return id == NO_ID ? add_task(tasks, tgid, pid, add_space(tasks), NULL) : tasks->all.items[id];
+    return id == NO_ID ? add_task(tasks, tgid, pid, add_space(tasks), nullptr) : tasks->all.items[id];
 }
 
 struct task *tasks_find(struct tasks *tasks, uint32_t pid)
@@ -86,7 +86,7 @@ static const struct replay_frame *innermost_interrupt(const struct tasks *tasks,
     uint32_t module = count ? frames[count - 1].entry->code.module : NO_ID;
     bool is_kernel =
         count && tasks->profile->modules.items[module].kind == MODULE_KERNEL && module != tasks->code->helper_module;
-    return count && is_kernel == in_kernel ? &frames[count - 1] : NULL;
+    return count && is_kernel == in_kernel ? &frames[count - 1] : nullptr;
 }
 
 /* A child has its parent's user frames, or if it has a stack of its own only the innermost. */
@@ -106,7 +106,7 @@ static void add_child(struct tasks *tasks, const struct qtrace_task_record *reco
     if (!shares_space)
         address_space_copy(&tasks->spaces.items[space], task_space(parent));
     struct task *child =
-        add_task(tasks, record->tgid, record->pid, space, parent->last ? inherit_stack(parent, shares_space) : NULL);
+        add_task(tasks, record->tgid, record->pid, space, parent->last ? inherit_stack(parent, shares_space) : nullptr);
     child->is_newborn = parent->last;
     thread_of(child)->start_time = record->time;
     set_name(child, thread_of(parent)->name);
@@ -122,7 +122,7 @@ static void map_file(struct task *task, const struct qtrace_task_record *record)
     struct profile *profile = task->all->profile;
     const char *path = profile_text(profile, profile_intern_bytes(profile, bytes_until_nul(record->text)));
     struct mapping mapping = {record->start, record->end, record->offset,
-                              profile_module(profile, path, (struct bytes){0})};
+                              profile_module(profile, path, (struct bytes){})};
     profile->modules.items[mapping.module].isa = ISA_ARM;
     address_space_map(task_space(task), mapping);
     list_mapping(task, &mapping);
@@ -158,7 +158,7 @@ void tasks_lose_stacks(struct tasks *tasks)
     vector_for_each (task, &tasks->all) {
         if ((*task)->last || (*task)->is_newborn)
             replay_restart((*task)->stack, STACK_BEGAN_EARLIER);
-        (*task)->last = NULL;
+        (*task)->last = nullptr;
         (*task)->is_newborn = (*task)->is_interrupted = false;
     }
 }
@@ -181,7 +181,7 @@ static void return_from_exception(struct task *task, const struct translation *n
         return;
     }
     replay_resume(task->stack);
-    if (next->in_kernel || continues(replay_last_block(task->stack, NULL), block))
+    if (next->in_kernel || continues(replay_last_block(task->stack, nullptr), block))
         return;
     /* The kernel sent the task somewhere else: back from a signal handler, or into one. */
     const struct replay_frame *handler = innermost_interrupt(task->all, task->stack, false);

@@ -8,7 +8,7 @@ struct task {
     uint32_t pid, thread;
     uint32_t space; /* An index in `spaces`. */
     struct replay_thread *stack;
-    const struct translation *last; /* NULL before its first block, and after a gap. */
+    const struct translation *last; /* Null before its first block, and after a gap. */
     bool is_newborn;                /* It has its parent's frames, and has not run. */
     bool is_interrupted;
     bool is_in_exec;

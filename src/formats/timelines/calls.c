@@ -25,7 +25,7 @@ static uint32_t *find_call_nodes(const struct timeline *timeline)
 {
     const struct profile *profile = timeline->profile;
     const struct call_tree *tree = &timeline->tree;
-    struct id_map shown = {0};
+    struct id_map shown = {};
     for (uint32_t id = TREE_ROOT_COUNT; id < tree->nodes.count; id++)
         if (timeline->frame_of_node[id] != NO_ID)
             id_map_set(&shown, id_pair(tree->nodes.items[id].parent, tree->nodes.items[id].key), id);
@@ -79,7 +79,7 @@ static bool is_inside(struct timeline_event start, struct timeline_event end, st
 /* Spans arrive as calls end, so backwards each caller precedes its callees. */
 static void order_events(struct call_player *player)
 {
-    AUTO_VECTOR id_vector starts = {0};
+    AUTO_VECTOR id_vector starts = {};
     vector_reserve(&player->order, 2 * player->thread->row_count);
     for (uint32_t row = (uint32_t)player->thread->row_count; row-- > 0;) {
         struct timeline_event start = event_of(player, 2 * row + 1), end = event_of(player, 2 * row);
@@ -117,7 +117,7 @@ static uint64_t advance(struct context_progress *context, uint64_t duration)
 /* With no `visit`, only measures how long each context runs. */
 static void play(struct call_player *player, timeline_visitor *visit, void *context)
 {
-    struct timeline_event last = {0};
+    struct timeline_event last = {};
     for (size_t i = player->order.count; i-- > 0;) {
         struct timeline_event event = event_of(player, player->order.items[i]);
         event.time = MAX(event.time, last.time);
@@ -144,7 +144,7 @@ void timeline_visit_calls(const struct timeline *timeline, const struct timeline
 {
     struct call_player player = {timeline, thread};
     order_events(&player);
-    play(&player, NULL, NULL);
+    play(&player, nullptr, nullptr);
     play(&player, visit, context);
     vector_deinit(&player.order);
     numbering_deinit(&player.nodes);

@@ -13,7 +13,7 @@ static void begin_event(struct writer *writer, const char *phase, const char *na
 {
     struct json *json = &writer->json;
     json_break_line(json);
-    json_begin_object(json, NULL);
+    json_begin_object(json, nullptr);
     json_string(json, "ph", phase);
     json_string(json, "name", name);
     json_integer(json, "pid", writer->thread->pid);
@@ -59,7 +59,7 @@ static struct error *chrome_write(const struct export_request *request, FILE *ou
     TRY(timeline_require_times(&timeline, "a Chrome trace"));
     struct writer writer = {&timeline, .json = {out}};
     struct json *json = &writer.json;
-    json_begin_object(json, NULL);
+    json_begin_object(json, nullptr);
     json_begin_array(json, "traceEvents");
     vector_for_each (thread, &timeline.threads) {
         writer.thread = thread;
@@ -77,7 +77,7 @@ static struct error *chrome_write(const struct export_request *request, FILE *ou
     json_end_object(json);
     json_end_object(json);
     fputc('\n', out);
-    return NULL;
+    return nullptr;
 }
 
 const struct format chrome_format = {

@@ -36,7 +36,7 @@ static uint64_t choose_divisor(const struct timeline *timeline)
 
 static void write_field(FILE *out, const char *text, const char *if_empty)
 {
-    AUTO_VECTOR struct buffer safe = {0};
+    AUTO_VECTOR struct buffer safe = {};
     text_append_safe(&safe, *text ? text : if_empty);
     fprintf(out, "\t%s", buffer_string(&safe));
 }
@@ -108,7 +108,7 @@ static struct error *dmtrace_write(const struct export_request *request, FILE *o
         writer.thread++;
         timeline_visit_events(&timeline, thread, write_record, &writer);
     }
-    return NULL;
+    return nullptr;
 }
 
 const struct format dmtrace_format = {

@@ -47,7 +47,7 @@ static uint32_t string_of(struct writer *writer, const char *text)
 static void number_stacks(struct writer *writer)
 {
     const struct timeline *timeline = writer->timeline;
-    AUTO_VECTOR id_vector unseen = {0};
+    AUTO_VECTOR id_vector unseen = {};
     vector_for_each (step, &writer->steps) {
         for (uint32_t node = step->node; node != NO_ID && id_map_find(&writer->stacks.ids, node) == NO_ID;
              node = timeline_caller(timeline, node))
@@ -69,9 +69,9 @@ static void number_stacks(struct writer *writer)
 static void write_number_or_null(struct json *json, int64_t value)
 {
     if (value < 0)
-        json_null(json, NULL);
+        json_null(json, nullptr);
     else
-        json_integer(json, NULL, value);
+        json_integer(json, nullptr, value);
 }
 
 static void begin_table(struct json *json, const char *key, size_t length)
@@ -89,11 +89,11 @@ static void write_filler(struct json *json, const char *key, size_t length, enum
     json_begin_array(json, key);
     for (size_t i = 0; i < length; i++) {
         if (filler == FILL_NULL)
-            json_null(json, NULL);
+            json_null(json, nullptr);
         else if (filler == FILL_FALSE)
-            json_bool(json, NULL, false);
+            json_bool(json, nullptr, false);
         else
-            json_integer(json, NULL, filler == FILL_ZERO ? 0 : -1);
+            json_integer(json, nullptr, filler == FILL_ZERO ? 0 : -1);
     }
     json_end_array(json);
 }
@@ -112,11 +112,11 @@ static void write_samples(struct writer *writer)
     WRITE_COLUMN(json, "stack", step, &writer->steps, id_map_find(&writer->stacks.ids, step->node));
     json_begin_array(json, "time");
     vector_for_each (step, &writer->steps)
-        json_fixed(json, NULL, (int64_t)step->time, writer->millisecond_decimals);
+        json_fixed(json, nullptr, (int64_t)step->time, writer->millisecond_decimals);
     json_end_array(json);
     json_begin_array(json, "weight");
     vector_for_each (step, &writer->steps) {
-        json_fixed(json, NULL, step->weight, writer->unit.decimals + (is_time ? 6 : 0));
+        json_fixed(json, nullptr, step->weight, writer->unit.decimals + (is_time ? 6 : 0));
         writer->total_duration += step->duration;
     }
     json_end_array(json);
@@ -171,7 +171,7 @@ static void write_functions(struct writer *writer)
     json_begin_array(json, "resource");
     vector_for_each (frame, &writer->frames.keys) {
         uint32_t module = frame_of(writer, *frame)->module;
-        json_integer(json, NULL, module == NO_ID ? -1 : (int64_t)numbering_index(&writer->resources, module));
+        json_integer(json, nullptr, module == NO_ID ? -1 : (int64_t)numbering_index(&writer->resources, module));
     }
     json_end_array(json);
     write_filler(json, "columnNumber", count, FILL_NULL);
@@ -206,7 +206,8 @@ static void write_markers(struct writer *writer, const id_vector *marks)
     WRITE_COLUMN(json, "name", mark, marks, string_of(writer, profile_text(profile, profile->marks.items[*mark].text)));
     json_begin_array(json, "startTime");
     vector_for_each (mark, marks)
-        json_fixed(json, NULL, (int64_t)MIN(profile->marks.items[*mark].time, INT64_MAX), writer->millisecond_decimals);
+        json_fixed(json, nullptr, (int64_t)MIN(profile->marks.items[*mark].time, INT64_MAX),
+                   writer->millisecond_decimals);
     json_end_array(json);
     WRITE_COLUMN(json, "phase", mark, marks, MARKER_INSTANT);
     WRITE_COLUMN(json, "category", mark, marks, CATEGORY_OTHER);
@@ -219,7 +220,7 @@ static void write_thread(struct writer *writer, const struct timeline_thread *th
 {
     struct json *json = &writer->json;
     json_break_line(json);
-    json_begin_object(json, NULL);
+    json_begin_object(json, nullptr);
     json_string(json, "name", thread->name);
     json_string(json, "processName", thread->process_name);
     json_string(json, "processType", "default");
@@ -241,7 +242,7 @@ static void write_thread(struct writer *writer, const struct timeline_thread *th
     write_markers(writer, &thread->marks);
     json_begin_array(json, "stringArray");
     for (uint32_t id = 0; id < string_table_count(&writer->strings); id++)
-        json_string(json, NULL, string_table_text(&writer->strings, id));
+        json_string(json, nullptr, string_table_text(&writer->strings, id));
     json_end_array(json);
     json_end_object(json);
 
@@ -255,10 +256,10 @@ static void write_libraries(struct json *json, const struct profile *profile)
 {
     json_begin_array(json, "libs");
     vector_for_each (module, &profile->modules) {
-        AUTO_VECTOR struct buffer build_id = {0};
+        AUTO_VECTOR struct buffer build_id = {};
         buffer_append_hex(&build_id, profile_bytes(profile, module->build_id));
         json_break_line(json);
-        json_begin_object(json, NULL);
+        json_begin_object(json, nullptr);
         json_string(json, "name", profile_text(profile, module->name));
         json_string(json, "debugName", profile_text(profile, module->name));
         json_string(json, "path", profile_text(profile, module->path));
@@ -291,11 +292,11 @@ static void write_meta(struct writer *writer)
     write_empty_array(json, "markerSchema");
     json_begin_array(json, "categories");
     for (size_t i = 0; i < CATEGORY_COUNT; i++) {
-        json_begin_object(json, NULL);
+        json_begin_object(json, nullptr);
         json_string(json, "name", categories[i][0]);
         json_string(json, "color", categories[i][1]);
         json_begin_array(json, "subcategories");
-        json_string(json, NULL, "Other");
+        json_string(json, nullptr, "Other");
         json_end_array(json);
         json_end_object(json);
     }
@@ -310,7 +311,7 @@ static struct error *firefox_write(const struct export_request *request, FILE *o
     struct writer writer = {
         &timeline, {out}, unit_of_metric(request->profile, request->metric), timeline.microsecond_decimals + 3};
     struct json *json = &writer.json;
-    json_begin_object(json, NULL);
+    json_begin_object(json, nullptr);
     json_begin_array(json, "threads");
     vector_for_each (thread, &timeline.threads)
         write_thread(&writer, thread);
@@ -320,7 +321,7 @@ static struct error *firefox_write(const struct export_request *request, FILE *o
     json_end_object(json);
     fputc('\n', out);
     vector_deinit(&writer.steps);
-    return NULL;
+    return nullptr;
 }
 
 const struct format firefox_format = {

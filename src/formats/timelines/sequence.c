@@ -41,7 +41,7 @@ static int compare_steps(const void *left, const void *right)
 
 static uint64_t median_gap(const timeline_step_vector *steps)
 {
-    AUTO_VECTOR VECTOR(uint64_t) gaps = {0};
+    AUTO_VECTOR VECTOR(uint64_t) gaps = {};
     for (size_t i = 1; i < steps->count; i++)
         vector_push(&gaps, steps->items[i].time - steps->items[i - 1].time);
     vector_sort(&gaps, compare_u64);
@@ -75,7 +75,7 @@ static void list_sample_steps(const struct timeline *timeline, const struct time
 static void list_untimed_steps(const struct timeline *timeline, const struct timeline_thread *thread,
                                timeline_step_vector *steps)
 {
-    struct id_map step_of_node = {0};
+    struct id_map step_of_node = {};
     for (size_t i = 0; i < thread->row_count; i++) {
         const struct cost *cost = &timeline->profile->costs.items[timeline->rows[thread->first_row + i]];
         uint32_t node = timeline->tree.node_of_stack[cost->stack];
@@ -142,7 +142,7 @@ void timeline_visit_events(const struct timeline *timeline, const struct timelin
         timeline_visit_calls(timeline, thread, visit, context);
         return;
     }
-    AUTO_VECTOR timeline_step_vector steps = {0};
+    AUTO_VECTOR timeline_step_vector steps = {};
     timeline_list_steps(timeline, thread, &steps);
     struct step_player player = {timeline, visit, context, NO_ID};
     uint64_t end = 0;

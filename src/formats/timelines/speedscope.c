@@ -29,7 +29,7 @@ static void write_frames(struct writer *writer)
     json_begin_array(json, "frames");
     vector_for_each (frame, &writer->timeline->frames) {
         json_break_line(json);
-        json_begin_object(json, NULL);
+        json_begin_object(json, nullptr);
         json_string(json, "name", frame->name);
         if (*frame->file)
             json_string(json, "file", frame->file);
@@ -45,7 +45,7 @@ static void write_event(void *context, const struct timeline_event *event)
 {
     struct writer *writer = context;
     writer->end = event->thread_time;
-    json_begin_object(&writer->json, NULL);
+    json_begin_object(&writer->json, nullptr);
     json_string(&writer->json, "type", event->opens ? "O" : "C");
     json_integer(&writer->json, "frame", writer->timeline->frame_of_node[event->node]);
     json_integer(&writer->json, "at", (int64_t)event->thread_time);
@@ -66,24 +66,24 @@ static void write_sampled(struct writer *writer, const struct timeline_thread *t
 {
     const struct timeline *timeline = writer->timeline;
     struct json *json = &writer->json;
-    AUTO_VECTOR timeline_step_vector steps = {0};
+    AUTO_VECTOR timeline_step_vector steps = {};
     timeline_list_steps(timeline, thread, &steps);
     json_string(json, "type", "sampled");
     json_begin_array(json, "samples");
-    AUTO_VECTOR id_vector frames = {0};
+    AUTO_VECTOR id_vector frames = {};
     vector_for_each (step, &steps) {
         for (uint32_t node = step->node; node != NO_ID; node = timeline_caller(timeline, node))
             vector_push(&frames, timeline->frame_of_node[node]);
-        json_begin_array(json, NULL);
+        json_begin_array(json, nullptr);
         while (frames.count)
-            json_integer(json, NULL, frames.items[--frames.count]);
+            json_integer(json, nullptr, frames.items[--frames.count]);
         json_end_array(json);
     }
     json_end_array(json);
     json_begin_array(json, "weights");
     int64_t total = 0;
     vector_for_each (step, &steps) {
-        json_fixed(json, NULL, step->weight, writer->unit.decimals);
+        json_fixed(json, nullptr, step->weight, writer->unit.decimals);
         total = cost_add(total, step->weight);
     }
     json_end_array(json);
@@ -94,9 +94,9 @@ static void write_sampled(struct writer *writer, const struct timeline_thread *t
 static void write_thread(struct writer *writer, const struct timeline_thread *thread)
 {
     int32_t tid = writer->timeline->profile->threads.items[thread->id].tid;
-    AUTO_FREE char *name = tid ? memory_printf("%s (%" PRId32 ")", thread->name, tid) : NULL;
+    AUTO_FREE char *name = tid ? memory_printf("%s (%" PRId32 ")", thread->name, tid) : nullptr;
     json_break_line(&writer->json);
-    json_begin_object(&writer->json, NULL);
+    json_begin_object(&writer->json, nullptr);
     json_string(&writer->json, "name", name ? name : thread->name);
     json_string(&writer->json, "unit", speedscope_unit(writer->unit.name));
     if (writer->timeline->source == TIMELINE_CALLS)
@@ -114,7 +114,7 @@ static struct error *speedscope_write(const struct export_request *request, FILE
         TRY(check_spelled_out_size(request->profile, "speedscope's format", SPELL_EACH_SAMPLE));
     struct writer writer = {&timeline, {out}, unit_of_metric(request->profile, request->metric)};
     struct json *json = &writer.json;
-    json_begin_object(json, NULL);
+    json_begin_object(json, nullptr);
     json_string(json, "$schema", "https://www.speedscope.app/file-format-schema.json");
     json_string(json, "exporter", "sonde@" SONDE_VERSION);
     json_string(json, "name", export_title(request->profile));
@@ -125,7 +125,7 @@ static struct error *speedscope_write(const struct export_request *request, FILE
     json_end_array(json);
     json_end_object(json);
     fputc('\n', out);
-    return NULL;
+    return nullptr;
 }
 
 const struct format speedscope_format = {

@@ -77,7 +77,7 @@ static int64_t distinct_id(struct id_map *owners, int32_t wanted, uint32_t owner
 static void list_threads(struct timeline *timeline, const size_t *row_counts)
 {
     const struct profile *profile = timeline->profile;
-    struct id_map pids = {0}, tids = {0};
+    struct id_map pids = {}, tids = {};
     size_t first_row = 0;
     for (uint32_t id = 0; id < profile->threads.count; first_row += row_counts[id++]) {
         if (row_counts[id] == 0)
@@ -102,7 +102,7 @@ static void group_rows(struct timeline *timeline)
 {
     size_t count = count_rows(timeline);
     AUTO_FREE size_t *per_thread = memory_zeroed(timeline->profile->threads.count, sizeof *per_thread);
-    struct id_map frame_of_function = {0};
+    struct id_map frame_of_function = {};
     for (size_t row = 0; row < count; row++) {
         struct row_key key = key_of_row(timeline, row);
         if (key.thread != NO_ID) {
@@ -156,7 +156,7 @@ struct error *timeline_init(struct timeline *timeline, const struct export_reque
     place_marks(timeline);
     if (timeline->source == TIMELINE_CALLS)
         timeline_sum_call_costs(timeline);
-    return NULL;
+    return nullptr;
 }
 
 void timeline_deinit(struct timeline *timeline)
@@ -175,7 +175,7 @@ void timeline_deinit(struct timeline *timeline)
 struct error *timeline_require_times(const struct timeline *timeline, const char *format_name)
 {
     if (timeline->source != TIMELINE_UNTIMED)
-        return NULL;
+        return nullptr;
     return error_create("%s needs to know when things ran, and this profile has only totals; record with `sonde trace "
                         "--timeline`, `sonde emulate --timeline` or `sonde record`",
                         format_name);

@@ -32,7 +32,7 @@ static bool read_trailer(struct bytes bytes, struct smp_file *file, uint8_t *maj
 
 bool smp_file_recognize(struct bytes bytes)
 {
-    return bytes_start_with(bytes, BANNER) || read_trailer(bytes, &(struct smp_file){0}, &(uint8_t){0}, &(size_t){0});
+    return bytes_start_with(bytes, BANNER) || read_trailer(bytes, &(struct smp_file){}, &(uint8_t){}, &(size_t){});
 }
 
 /* False unless a whole block of some kind is there. */
@@ -139,7 +139,7 @@ struct error *smp_file_init(struct smp_file *file, struct bytes bytes)
     cursor_take(&info.body, 6);
     file->architecture = file->minor_version >= 2 ? cursor_u16(&info.body) : 0;
     read_blocks(file, area, end_of(&info));
-    return NULL;
+    return nullptr;
 }
 
 void smp_file_deinit(struct smp_file *file)

@@ -81,7 +81,7 @@ static void read_ranges(struct dwarf_reader *reader, struct bytes section)
 /* In an overlay section a function's segment is wrongly 0, so a range of its unit with any segment may hold it. */
 static const struct range *find_range(struct unit *unit, uint32_t segment, uint64_t offset)
 {
-    const struct range *found = NULL;
+    const struct range *found = nullptr;
     for (const struct range *range = unit->ranges; range != unit->ranges_end && spend(unit->reader, 1); range++) {
         if (offset - range->offset >= range->size)
             continue;
@@ -165,7 +165,7 @@ static void read_lines(struct unit *unit, uint64_t offset)
         return;
     while (*cursor_string(&header))
         continue;
-    AUTO_VECTOR id_vector files = {0};
+    AUTO_VECTOR id_vector files = {};
     for (const char *name; *(name = cursor_string(&header));)
         read_file_entry(unit, &header, name, &files);
 
@@ -213,11 +213,11 @@ static void index_abbreviations(struct unit *unit, uint64_t offset)
 /* A block that holds a segment gives that. */
 static uint64_t read_value(const struct unit *unit, struct cursor *data, uint64_t form, const char **text)
 {
-    static const uint8_t sizes[] = {
-        [DW_FORM_data1] = 1, [DW_FORM_flag] = 1,   [DW_FORM_ref1] = 1,     [DW_FORM_block1] = 1,
-        [DW_FORM_data2] = 2, [DW_FORM_ref2] = 2,   [DW_FORM_block2] = 2,   [DW_FORM_data4] = 4,
-        [DW_FORM_ref4] = 4,  [DW_FORM_block4] = 4, [DW_FORM_ref_addr] = 4, [DW_FORM_strp] = 4,
-        [DW_FORM_data8] = 8, [DW_FORM_ref8] = 8,   [DW_FORM_ref_udata] = 0};
+    static const uint8_t sizes[] = {[DW_FORM_data1] = 1,  [DW_FORM_flag] = 1,     [DW_FORM_ref1] = 1,
+                                    [DW_FORM_block1] = 1, [DW_FORM_data2] = 2,    [DW_FORM_ref2] = 2,
+                                    [DW_FORM_block2] = 2, [DW_FORM_data4] = 4,    [DW_FORM_ref4] = 4,
+                                    [DW_FORM_block4] = 4, [DW_FORM_ref_addr] = 4, [DW_FORM_strp] = 4,
+                                    [DW_FORM_data8] = 8,  [DW_FORM_ref8] = 8,     [DW_FORM_ref_udata] = 0};
     if (form == DW_FORM_indirect)
         form = cursor_varint(data);
     data->failed |= form == 0 || form >= ARRAY_COUNT(sizes);
@@ -313,7 +313,7 @@ static void read_entries(struct unit *unit, struct cursor data)
 
 static void read_units(struct dwarf_reader *reader)
 {
-    const struct range *range = reader->ranges.items, *last = range ? range + reader->ranges.count : NULL;
+    const struct range *range = reader->ranges.items, *last = range ? range + reader->ranges.count : nullptr;
     for (struct cursor units = cursor_in(reader, reader->info, 0); cursor_remaining(&units) && reader->work_left;) {
         struct unit unit = {reader, units.offset};
         struct cursor data = cursor_split(&units, cursor_u32(&units));
@@ -350,7 +350,7 @@ static struct bytes find_elf(struct bytes file)
 static struct bytes contents_of(const struct image *image, const char *name)
 {
     const struct binary_section *section = image_section(image, name);
-    return section && section->compression == SECTION_PLAIN ? section->contents : (struct bytes){0};
+    return section && section->compression == SECTION_PLAIN ? section->contents : (struct bytes){};
 }
 
 bool watcom_dwarf_read(struct profile *profile, struct bytes file, const struct link_space *space,
@@ -359,9 +359,9 @@ bool watcom_dwarf_read(struct profile *profile, struct bytes file, const struct 
     struct bytes elf = find_elf(file);
     if (!bytes_start_with(elf, "\177ELF"))
         return false;
-    struct image *image = NULL;
+    struct image *image = nullptr;
     struct error *error =
-        image_open_memory(memcpy(memory_resize(NULL, 1, elf.size), elf.data, elf.size), elf.size, "", &image);
+        image_open_memory(memcpy(memory_resize(nullptr, 1, elf.size), elf.data, elf.size), elf.size, "", &image);
     error_destroy(error);
     if (error)
         return false;

@@ -32,7 +32,7 @@ void link_names_finish(struct link_names *names)
     vector_sort(&names->lines, compare_lines);
     size_t kept = 0;
     vector_for_each (function, &names->functions) {
-        struct link_function *last = kept ? &names->functions.items[kept - 1] : NULL;
+        struct link_function *last = kept ? &names->functions.items[kept - 1] : nullptr;
         if (last && last->link_addr == function->link_addr)
             continue;
         if (last)
@@ -45,14 +45,14 @@ void link_names_finish(struct link_names *names)
 const struct link_function *link_names_function(const struct link_names *names, uint64_t link_addr)
 {
     const struct link_function *function = vector_last_at_most(&names->functions, link_addr, link_addr);
-    return function && link_addr < function->end ? function : NULL;
+    return function && link_addr < function->end ? function : nullptr;
 }
 
 const struct link_line *link_names_line(const struct link_names *names, const struct link_function *function,
                                         uint64_t link_addr)
 {
     const struct link_line *line = vector_last_at_most(&names->lines, link_addr, link_addr);
-    return line && line->link_addr >= function->link_addr ? line : NULL;
+    return line && line->link_addr >= function->link_addr ? line : nullptr;
 }
 
 void link_names_deinit(struct link_names *names)

@@ -52,7 +52,7 @@ struct link_names {
 void link_names_add_function(struct link_names *names, uint64_t link_addr, uint64_t end, uint32_t name, uint32_t file);
 void link_names_add_line(struct link_names *names, uint64_t link_addr, uint32_t file, uint32_t line);
 void link_names_finish(struct link_names *names);
-/* Both are NULL when nothing covers the address. A line runs to the next, or to the end of its function. */
+/* Both are null when nothing covers the address. A line runs to the next, or to the end of its function. */
 const struct link_function *link_names_function(const struct link_names *names, uint64_t link_addr);
 const struct link_line *link_names_line(const struct link_names *names, const struct link_function *function,
                                         uint64_t link_addr);

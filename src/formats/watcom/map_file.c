@@ -101,7 +101,7 @@ static void begin_overlay(struct map_reader *reader, struct bytes text)
     if (!reader->adds_overlays)
         return;
     while (reader->space->overlays.count < number)
-        vector_push(&reader->space->overlays, (struct overlay_section){0});
+        vector_push(&reader->space->overlays, (struct overlay_section){});
     reader->space->overlays.items[number - 1].link_segment = (uint16_t)segment;
 }
 

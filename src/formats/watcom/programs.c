@@ -44,12 +44,12 @@ static void read_overlay_table(struct program *program, const struct load *load,
     }
 }
 
-/* Maps the program's companion, and returns its path; NULL if there is none. */
+/* Maps the program's companion, and returns its path; null if there is none. */
 static const char *open_companion(struct nearby_files *files, const struct load *load, const char *extension,
                                   struct mapped_file *file)
 {
     const char *path = nearby_files_find(files, load->path, extension);
-    error_destroy(path ? mapped_file_init(file, path) : NULL);
+    error_destroy(path ? mapped_file_init(file, path) : nullptr);
     return path;
 }
 
@@ -58,11 +58,11 @@ static void read_names(struct programs *programs, struct program *program, const
 {
     struct profile *profile = programs->profile;
     struct binary *binary = binary_of(programs, program);
-    CLEANUP(mapped_file_deinit) struct mapped_file map = {0};
-    CLEANUP(mapped_file_deinit) struct mapped_file symbols = {0};
+    CLEANUP(mapped_file_deinit) struct mapped_file map = {};
+    CLEANUP(mapped_file_deinit) struct mapped_file symbols = {};
     const char *map_path = open_companion(files, load, ".map", &map);
     const char *dwarf_path = open_companion(files, load, ".sym", &symbols);
-    struct map_facts facts = {0};
+    struct map_facts facts = {};
     if (map_path && !watcom_map_read(profile, map.bytes, &program->space, &program->map, &facts))
         profile_add_note(profile, false, "%s was not used: it is not a map from Watcom's linker.", map_path);
     program->end = MAX(program->end, facts.end);
@@ -70,7 +70,7 @@ static void read_names(struct programs *programs, struct program *program, const
 
     if (dwarf_path && !watcom_dwarf_read(profile, symbols.bytes, &program->space, &program->dwarf)) {
         profile_add_note(profile, false, "%s was not used: it holds no DWARF; link with `debug dwarf`.", dwarf_path);
-        dwarf_path = NULL;
+        dwarf_path = nullptr;
     }
     if (!dwarf_path && binary && watcom_dwarf_read(profile, binary_contents(binary), &program->space, &program->dwarf))
         dwarf_path = binary_path(binary);
@@ -165,7 +165,7 @@ void programs_init(struct programs *programs, struct profile *profile, const str
     *programs = (struct programs){profile, .real_mode_program = NO_ID};
     CLEANUP(nearby_files_deinit) struct nearby_files files;
     nearby_files_init(&files, profile, input);
-    AUTO_VECTOR VECTOR(struct load) loads = {0};
+    AUTO_VECTOR VECTOR(struct load) loads = {};
     vector_for_each (block, &file->blocks) {
         struct cursor body = block->body;
         if (block->kind == SMP_ADDRESS_MAP && loads.count)
@@ -232,7 +232,7 @@ static struct program *resolve_real_mode(struct programs *programs, uint64_t lin
         }
     }
     *link_addr = linear - (uint64_t)program->load_segment * PARAGRAPH;
-    return linear < DOS_MEMORY_END && *link_addr < (program->end ? program->end : DOS_MEMORY_END) ? program : NULL;
+    return linear < DOS_MEMORY_END && *link_addr < (program->end ? program->end : DOS_MEMORY_END) ? program : nullptr;
 }
 
 static bool program_holds(const struct programs *programs, const struct program *program, uint64_t link_addr)
@@ -249,18 +249,18 @@ static bool program_holds(const struct programs *programs, const struct program 
 static struct program *resolve(struct programs *programs, struct smp_address address, uint64_t *link_addr)
 {
     if (address.segment == 0 && address.offset == 0)
-        return NULL;
+        return nullptr;
     if (programs->real_mode_program != NO_ID)
         return resolve_real_mode(programs, (uint64_t)address.segment * PARAGRAPH + address.offset, link_addr);
     uint64_t runtime_addr = id_pair(address.segment, address.offset);
     const struct placement *placement = vector_last_at_most(&programs->placements, runtime_addr, runtime_addr);
     if (!placement || placement->runtime_addr >> 32 != address.segment || placement->program == NO_ID)
-        return NULL;
+        return nullptr;
     struct program *program = &programs->all.items[placement->program];
     *link_addr = program->space.flat_base ? program->space.flat_base + (address.offset - program->first_section_addr)
                                           : link_address(&program->space, 0, placement->link_segment,
                                                          runtime_addr - placement->runtime_addr);
-    return program_holds(programs, program, *link_addr) ? program : NULL;
+    return program_holds(programs, program, *link_addr) ? program : nullptr;
 }
 
 /* The program's image has only the root, so naming cannot find these bytes. */
@@ -290,7 +290,7 @@ static void name_location(struct programs *programs, struct program *program, ui
     const struct link_names *names = link_names_function(&program->dwarf, link_addr) ? &program->dwarf : &program->map;
     const struct link_function *found = link_names_function(names, link_addr);
     if (!found) {
-        if (!binary || (binary_is_pe(binary) && !recorded_image_find_symbol(binary, link_addr, &(struct symbol){0})))
+        if (!binary || (binary_is_pe(binary) && !recorded_image_find_symbol(binary, link_addr, &(struct symbol){})))
             location_set_unnamed(profile, id, "%s+0x%" PRIx64, profile_module_name(profile, program->module),
                                  location->offset);
         return;
@@ -321,7 +321,7 @@ uint32_t programs_locate(struct programs *programs, struct smp_address address, 
     uint64_t link_addr = 0;
     struct program *program = resolve(programs, address, &link_addr);
     size_t known = profile->locations.count;
-    uint32_t module = program ? program->module : profile_module(profile, "[unknown]", (struct bytes){0});
+    uint32_t module = program ? program->module : profile_module(profile, "[unknown]", (struct bytes){});
     uint32_t id =
         profile_location(profile, module, program ? link_addr : id_pair(address.segment, address.offset), kind);
     if (id >= known && program)

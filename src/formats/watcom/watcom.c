@@ -80,7 +80,7 @@ static int compare_events(const void *a, const void *b)
 static void gather_blocks(struct reader *reader)
 {
     struct profile *profile = reader->profile;
-    CLEANUP(id_map_deinit) struct id_map batch_of_start = {0};
+    CLEANUP(id_map_deinit) struct id_map batch_of_start = {};
     uint32_t latest = NO_ID;
     reader->overlays_known_until = reader->file.first_damage ? 0 : UINT64_MAX;
     vector_for_each (block, &reader->file.blocks) {
@@ -90,7 +90,7 @@ static void gather_blocks(struct reader *reader)
             uint16_t thread = cursor_u16(&body);
             latest = id_map_intern(&batch_of_start, id_pair(thread, block->tick), (uint32_t)reader->batches.count);
             if (latest == reader->batches.count)
-                vector_push(&reader->batches, (struct batch){0});
+                vector_push(&reader->batches, (struct batch){});
             reader->batches.items[latest] = (struct batch){block, thread, body};
         } else if (block->kind == SMP_CALL_GRAPH && latest != NO_ID) {
             attach_call_graph(reader, &reader->batches.items[latest], body);
@@ -114,7 +114,7 @@ static void advance_overlays(struct reader *reader, uint64_t tick)
          *next < reader->overlay_events.count && reader->overlay_events.items[*next]->tick <= tick; ++*next)
         programs_follow_overlays(&reader->programs, reader->overlay_events.items[*next]);
     if (tick >= reader->overlays_known_until)
-        reader->programs.resident = (struct bytes){0};
+        reader->programs.resident = (struct bytes){};
 }
 
 static void change_stack(struct reader *reader, struct call_stack *stack, struct smp_stack_change change)
@@ -148,7 +148,7 @@ static void add_samples(struct reader *reader, struct batch batch)
     uint32_t thread = id_map_intern(&reader->threads, batch.thread, (uint32_t)profile->threads.count);
     if (thread == profile->threads.count) {
         profile_add_thread(profile, 0, batch.thread, profile_text(profile, profile->processes.items[0].name));
-        vector_push(&reader->stacks, (struct call_stack){0});
+        vector_push(&reader->stacks, (struct call_stack){});
     }
     struct call_stack *stack = &reader->stacks.items[thread];
     stack->lost |= batch.stack_changes.input.size == 0 && cursor_remaining(&batch.addresses);
@@ -188,7 +188,7 @@ static void describe_run(struct reader *reader)
         profile_add_note(profile, false,
                          "The sampler counts one clock for all threads, so times within the run are rough.");
     const struct binary *program =
-        reader->programs.all.count ? profile->modules.items[reader->programs.all.items[0].module].binary : NULL;
+        reader->programs.all.count ? profile->modules.items[reader->programs.all.items[0].module].binary : nullptr;
     if (program && !binary_is_pe(program) && binary_layout(program)->position_independent)
         profile_add_note(profile, false,
                          "The sampler does not record where a position-independent program was loaded; link it with "
@@ -214,15 +214,15 @@ static struct error *read_watcom(struct profile *profile, const struct input *in
     if (profile->threads.count == 1)
         profile->run.duration = MAX(profile->run.duration, reader.file.ticks * reader.period);
     describe_run(&reader);
-    return NULL;
+    return nullptr;
 }
 
 static struct error *dump_watcom(const struct input *input, FILE *out)
 {
-    CLEANUP(smp_file_deinit) struct smp_file file = {0};
+    CLEANUP(smp_file_deinit) struct smp_file file = {};
     TRY(smp_file_init(&file, input->bytes));
     smp_file_dump(&file, out);
-    return NULL;
+    return nullptr;
 }
 
 static bool recognize(const struct input *input)

@@ -30,7 +30,7 @@ static void write_cost(struct json *json, struct annotated_cost cost)
 static void write_line(struct writer *writer, const struct annotated_line *line)
 {
     struct json *json = &writer->json;
-    json_begin_object(json, NULL);
+    json_begin_object(json, nullptr);
     json_integer(json, "line", line->number);
     if (line->text) {
         writer->scratch.count = 0;
@@ -47,7 +47,7 @@ static void write_listing(struct writer *writer, const struct annotation *annota
                           const struct annotated_listing *listing)
 {
     struct json *json = &writer->json;
-    json_begin_object(json, NULL);
+    json_begin_object(json, nullptr);
     json_string(json, "file", listing->file ? listing->file->path : "");
     if (listing->function != annotation->function)
         json_string(json, "inlined", profile_function_name(writer->page->sources[0].profile, listing->function));
@@ -64,7 +64,7 @@ static void write_listing(struct writer *writer, const struct annotation *annota
 static void write_instruction(struct json *json, const struct annotated_instruction *instruction, uint64_t base,
                               bool follows_gap)
 {
-    json_begin_object(json, NULL);
+    json_begin_object(json, nullptr);
     json_integer(json, "offset", (int64_t)(instruction->address - base));
     json_string(json, "text", instruction->text);
     write_cost(json, instruction->cost);
@@ -97,16 +97,16 @@ static void write_instructions(struct json *json, const struct annotation *annot
 static void write_annotation(struct writer *writer, struct annotator *annotator, uint32_t function, uint32_t metric)
 {
     struct json *json = &writer->json;
-    CLEANUP(annotation_deinit) struct annotation annotation = {0};
+    CLEANUP(annotation_deinit) struct annotation annotation = {};
     annotation_init(&annotation, annotator, function);
     writer->decoded += annotation.instructions.count;
-    json_begin_object(json, NULL);
+    json_begin_object(json, nullptr);
     json_integer(json, "fn", writer->page->sources[0].function_ids[function]);
     json_integer(json, "metric", metric);
     write_cost(json, annotation.cost);
     json_begin_array(json, "notes");
     vector_for_each (note, &annotation.notes)
-        json_string(json, NULL, *note);
+        json_string(json, nullptr, *note);
     json_end_array(json);
     json_begin_array(json, "listings");
     vector_for_each (listing, &annotation.listings)
@@ -163,8 +163,8 @@ void page_write_annotations(struct page *page, const struct annotator_options *o
         return;
     struct annotator_options quick = *options;
     quick.without_cold_text = true;
-    struct annotator *annotators[MOST_METRICS] = {0};
-    AUTO_VECTOR candidate_vector candidates = {0};
+    struct annotator *annotators[MOST_METRICS] = {};
+    AUTO_VECTOR candidate_vector candidates = {};
     for (uint32_t i = 0; i < MIN(page->metric_count, MOST_METRICS); i++) {
         uint32_t metric = i == MOST_METRICS - 1 ? MAX(i, page->first_shown_metric) : i;
         annotators[i] = annotator_create(profile, page->metrics[metric].metric, &quick);
@@ -175,7 +175,7 @@ void page_write_annotations(struct page *page, const struct annotator_options *o
     CLEANUP(text_block_deinit) struct text_block block;
     text_block_init(&block);
     struct writer writer = {page, {block.out}};
-    json_begin_object(&writer.json, NULL);
+    json_begin_object(&writer.json, nullptr);
     json_bool(&writer.json, "withSource", !options->without_source);
     json_begin_array(&writer.json, "annotations");
     vector_for_each (next, &candidates) {

@@ -5,7 +5,7 @@
 
 static void write_node_costs(const struct page *page)
 {
-    CLEANUP(cost_rows_deinit) struct cost_rows sums = {0};
+    CLEANUP(cost_rows_deinit) struct cost_rows sums = {};
     for (const struct page_source *source = page->sources; source < page->sources + page->source_count; source++)
         vector_for_each (cost, &source->profile->costs)
             if (source->metric_ids[cost->metric] != NO_ID)
@@ -13,7 +13,7 @@ static void write_node_costs(const struct page *page)
                               &(struct cost_row){0, source->metric_ids[cost->metric],
                                                  page_thread_id(page, cost->thread), source->node_of_stack[cost->stack],
                                                  page_scaled(source, cost->value), cost->samples});
-    AUTO_VECTOR struct buffer block = {0};
+    AUTO_VECTOR struct buffer block = {};
     cost_rows_write(&sums, &block);
     payload_write_block(page->out, "costs", buffer_bytes(&block));
 }
@@ -42,8 +42,8 @@ static int compare_call_rows(const void *a, const void *b)
 static void write_node_calls(const struct page *page)
 {
     const struct page_source *source = &page->sources[0];
-    AUTO_VECTOR VECTOR(struct call_row) rows = {0};
-    CLEANUP(id_map_deinit) struct id_map ids = {0};
+    AUTO_VECTOR VECTOR(struct call_row) rows = {};
+    CLEANUP(id_map_deinit) struct id_map ids = {};
     vector_for_each (count, &source->profile->call_counts) {
         uint32_t node = source->node_of_stack[count->stack];
         if (count->calls == 0 || node < FIXED_NODES)
@@ -56,7 +56,7 @@ static void write_node_calls(const struct page *page)
         sum->calls += count->calls;
     }
     vector_sort(&rows, compare_call_rows);
-    AUTO_VECTOR struct buffer block = {0};
+    AUTO_VECTOR struct buffer block = {};
     column_of(&block, "thread", AS_DIFFERENCES, row, &rows, row->thread);
     column_of(&block, "node", AS_DIFFERENCES, row, &rows, row->node);
     CALL_COLUMNS(&block, &rows);
@@ -87,8 +87,8 @@ struct stated {
 static void collect_stated(struct page *page, uint32_t metric, struct stated *stated)
 {
     struct page_source *source = page->metrics[metric].source;
-    CLEANUP(flat_profile_deinit) struct flat_profile flat = {0};
-    AUTO_VECTOR flat_edge_vector edges = {0};
+    CLEANUP(flat_profile_deinit) struct flat_profile flat = {};
+    AUTO_VECTOR flat_edge_vector edges = {};
     flat_profile_init(&flat, source->profile, page->metrics[metric].metric, GROUP_FUNCTION);
     flat_edges_collect(&flat, NO_ID, &edges);
     stated->has_totals |= flat.has_totals;
@@ -133,13 +133,13 @@ static void collect_stated_by_thread(struct page *page, struct stated *stated)
 
 static void write_stated(struct page *page)
 {
-    struct stated stated = {0};
+    struct stated stated = {};
     for (uint32_t metric = 0; metric < page->metric_count; metric++)
         collect_stated(page, metric, &stated);
     const struct profile *profile = page->sources[0].profile;
     if (!page->diff && profile->threads.count > 1 && !profile_has_callers(profile))
         collect_stated_by_thread(page, &stated);
-    AUTO_VECTOR struct buffer block = {0};
+    AUTO_VECTOR struct buffer block = {};
     struct column_writer has_totals = column_begin(&block, "hasTotals", 1, AS_VALUES);
     column_add(&has_totals, stated.has_totals);
     column_of(&block, "thread", AS_VALUES, row, &stated.rows, row->thread);

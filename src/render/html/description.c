@@ -13,7 +13,7 @@ static void write_table_column(struct json *json, const struct column *spec)
 {
     static const char *const kinds[] = {
         [COLUMN_INTEGER] = "integer", [COLUMN_AMOUNT] = "amount", [COLUMN_ADDRESS] = "address", [COLUMN_FLAG] = "flag"};
-    json_begin_object(json, NULL);
+    json_begin_object(json, nullptr);
     json_string(json, "key", spec->key);
     json_string(json, "title", spec->title ? spec->title : "");
     json_string(json, "kind", spec->kind < ARRAY_COUNT(kinds) && kinds[spec->kind] ? kinds[spec->kind] : "text");
@@ -24,8 +24,8 @@ static void write_table_column(struct json *json, const struct column *spec)
 
 static void write_table(struct json *json, const char *key, const struct page_metric *metric, enum report_by by)
 {
-    CLEANUP(table_deinit) struct table table = {0};
-    report_table_fill(&table, metric->source->profile, metric->metric, by, &(struct row_filter){0});
+    CLEANUP(table_deinit) struct table table = {};
+    report_table_fill(&table, metric->source->profile, metric->metric, by, &(struct row_filter){});
     json_begin_object(json, key);
     json_begin_array(json, "columns");
     vector_for_each (column, &table.columns)
@@ -35,7 +35,7 @@ static void write_table(struct json *json, const char *key, const struct page_me
     table_write_json(&table, json, "rows");
     json_begin_array(json, "ids");
     vector_for_each (id, &table.ids)
-        json_integer(json, NULL, by == BY_MODULE ? FIRST_MODULE + *id : *id);
+        json_integer(json, nullptr, by == BY_MODULE ? FIRST_MODULE + *id : *id);
     json_end_array(json);
     json_end_object(json);
 }
@@ -43,13 +43,13 @@ static void write_table(struct json *json, const char *key, const struct page_me
 /* The page sums these by mnemonic, class and extension. */
 static void write_mix(struct json *json, const struct page_metric *metric)
 {
-    CLEANUP(mix_deinit) struct mix mix = {0};
+    CLEANUP(mix_deinit) struct mix mix = {};
     mix_init(&mix, metric->source->profile, metric->metric, MIX_BY_ALL_KINDS, MIX_PER_PROFILE);
     if (mix.gaps[MIX_GAP_NONE] == 0)
         return;
     json_begin_array(json, "mix");
     vector_for_each (row, &mix.rows) {
-        json_begin_object(json, NULL);
+        json_begin_object(json, nullptr);
         json_string(json, "name", row->name);
         json_integer(json, "self", row->self);
         json_end_object(json);
@@ -61,9 +61,9 @@ static void write_metric(struct json *json, const struct page *page, const struc
 {
     const struct profile *profile = metric->source->profile;
     const struct metric *row = &profile->metrics.items[metric->metric];
-    CLEANUP(quality_deinit) struct quality quality = {0};
+    CLEANUP(quality_deinit) struct quality quality = {};
     quality_init(&quality, profile, metric->metric);
-    json_begin_object(json, NULL);
+    json_begin_object(json, nullptr);
     json_string(json, "name", profile_text(profile, row->name));
     json_string(json, "unit", profile_text(profile, row->unit));
     json_integer(json, "decimals", page->diff ? page->diff->decimals : row->decimals);
@@ -109,7 +109,7 @@ static void write_module(struct json *json, const char *name, const char *path, 
     static const char *const kinds[MODULE_KIND_COUNT] = {
         [MODULE_PROGRAM] = "program", [MODULE_SYSTEM] = "system",           [MODULE_KERNEL] = "kernel",
         [MODULE_JIT] = "jit",         [MODULE_INTERPRETED] = "interpreted", [MODULE_UNKNOWN] = "unknown"};
-    json_begin_object(json, NULL);
+    json_begin_object(json, nullptr);
     json_string(json, "name", name);
     json_string(json, "path", path);
     json_string(json, "kind", kinds[kind]);
@@ -120,7 +120,7 @@ static void write_shortened(struct json *json, const char *key, const char *name
 {
     if (strlen(name) <= width)
         return;
-    AUTO_VECTOR struct buffer text = {0};
+    AUTO_VECTOR struct buffer text = {};
     text_append_symbol(&text, name, width);
     json_string(json, key, buffer_string(&text));
 }
@@ -130,7 +130,7 @@ static void write_function(struct json *json, const struct page *page, struct pa
     const struct profile *profile = shown.source->profile;
     const struct function *function = &profile->functions.items[shown.function];
     const char *name = profile_function_name(profile, shown.function);
-    json_begin_object(json, NULL);
+    json_begin_object(json, nullptr);
     json_string(json, "name", name);
     write_shortened(json, "short", name, SHORT_NAME_WIDTH);
     if (strstr(name, "::"))
@@ -159,12 +159,12 @@ static void write_functions_and_modules(struct json *json, const struct page *pa
                                                            [FN_HIDDEN] = "[hidden]",
                                                            [FN_SYSTEM] = "[system]",
                                                            [FN_SMALL_CALLS] = "[small calls]"};
-    struct module_list modules = {0};
+    struct module_list modules = {};
     for (uint32_t id = 0; !page->diff && id < page->sources[0].profile->modules.count; id++)
         vector_push(&modules.entries, (struct module_entry){page->sources[0].profile, id});
     json_begin_array(json, "functions");
     for (size_t id = 0; id < MADE_UP_FUNCTIONS; id++) {
-        json_begin_object(json, NULL);
+        json_begin_object(json, nullptr);
         json_string(json, "name", made_up[id]);
         json_integer(json, "module", 0);
         json_end_object(json);
@@ -193,8 +193,8 @@ static void write_threads(struct json *json, const struct page *page)
     const struct profile *profile = page->sources[0].profile;
     json_begin_array(json, "threads");
     for (size_t id = 0; id < (page->diff ? 1 : profile->threads.count); id++) {
-        struct thread thread = page->diff ? (struct thread){0} : profile->threads.items[id];
-        json_begin_object(json, NULL);
+        struct thread thread = page->diff ? (struct thread){} : profile->threads.items[id];
+        json_begin_object(json, nullptr);
         json_string(json, "name", profile_text(profile, thread.name));
         json_integer(json, "tid", thread.tid);
         json_integer(json, "process", thread.process);
@@ -205,8 +205,8 @@ static void write_threads(struct json *json, const struct page *page)
     json_end_array(json);
     json_begin_array(json, "processes");
     for (size_t id = 0; id < (page->diff ? 1 : profile->processes.count); id++) {
-        struct process process = page->diff ? (struct process){0} : profile->processes.items[id];
-        json_begin_object(json, NULL);
+        struct process process = page->diff ? (struct process){} : profile->processes.items[id];
+        json_begin_object(json, nullptr);
         json_string(json, "name", profile_text(profile, process.name));
         json_integer(json, "pid", process.pid);
         json_end_object(json);
@@ -217,7 +217,7 @@ static void write_threads(struct json *json, const struct page *page)
 static void write_marks(struct json *json, struct page *page)
 {
     const struct profile *profile = page->sources[0].profile;
-    AUTO_VECTOR VECTOR(struct mark) marks = {0};
+    AUTO_VECTOR VECTOR(struct mark) marks = {};
     vector_for_each (mark, &profile->marks)
         if (page->timeline_end && mark->time >= page->timeline_start && mark->time <= page->timeline_end)
             vector_push(&marks, *mark);
@@ -225,7 +225,7 @@ static void write_marks(struct json *json, struct page *page)
     json_begin_array(json, "marks");
     for (size_t i = 0; i < count; i++) {
         const struct mark *mark = &marks.items[i * marks.count / count];
-        json_begin_object(json, NULL);
+        json_begin_object(json, nullptr);
         json_integer(json, "time", (int64_t)mark->time);
         json_integer(json, "thread", mark->thread == NO_ID ? -1 : (int64_t)mark->thread);
         json_string(json, "text", profile_text(profile, mark->text));
@@ -244,9 +244,9 @@ static void write_facts(struct json *json, const struct profile *profile)
     json_string(json, "source", profile_text(profile, profile->run.source));
     vector_for_each (property, &profile->properties)
         json_string(json, profile_text(profile, property->name), profile_text(profile, property->value));
-    CLEANUP(table_deinit) struct table figures = {0};
+    CLEANUP(table_deinit) struct table figures = {};
     table_add_row(&figures);
-    report_add_source_figures(&figures, profile, OWNER_PROFILE, &(uint32_t){0});
+    report_add_source_figures(&figures, profile, OWNER_PROFILE, &(uint32_t){});
     vector_for_each (column, &figures.columns)
         json_string(json, column->spec.key, format_amount(column->cells.items[0].number, column->spec.unit).text);
     json_end_object(json);
@@ -291,7 +291,7 @@ void page_write_description(struct page *page, const char *title)
     CLEANUP(text_block_deinit) struct text_block block;
     text_block_init(&block);
     struct json json = {block.out};
-    json_begin_object(&json, NULL);
+    json_begin_object(&json, nullptr);
     json_string(&json, "title", title);
     write_run(&json, page);
     json_integer(&json, "metric", page->first_shown_metric);
@@ -304,7 +304,7 @@ void page_write_description(struct page *page, const char *title)
     write_marks(&json, page);
     json_begin_array(&json, "limits");
     vector_for_each (limit, &page->limits)
-        json_string(&json, NULL, *limit);
+        json_string(&json, nullptr, *limit);
     json_end_array(&json);
     json_end_object(&json);
     payload_write_block(page->out, "description", text_block_bytes(&block));

@@ -99,7 +99,7 @@ static float find_threshold(const struct page *page, struct draft *draft)
     draft->shares = memory_zeroed(draft->nodes.count, sizeof *draft->shares);
     for (uint32_t i = 0; i < page->metric_count; i++)
         measure_shares(draft, &page->metrics[i]);
-    struct budget budget = {0};
+    struct budget budget = {};
     for (size_t id = 0; id < draft->nodes.count; id++)
         budget_add(&budget, draft->shares[id], weight_of(draft, id));
     return budget_threshold(&budget, TREE_BUDGET);
@@ -161,7 +161,7 @@ static uint32_t *put_in_preorder(struct page *page, const struct draft *draft, c
 
 static void write_nodes(const struct page *page)
 {
-    AUTO_VECTOR struct buffer block = {0};
+    AUTO_VECTOR struct buffer block = {};
     struct column_writer rises = column_begin(&block, "rise", page->nodes.count, AS_VALUES);
     for (uint32_t id = 0; id < page->nodes.count; id++) {
         int64_t rise = 0; /* The steps from the node before up to this one's parent. */
@@ -175,7 +175,7 @@ static void write_nodes(const struct page *page)
 
 void page_write_nodes(struct page *page)
 {
-    struct draft draft = {0};
+    struct draft draft = {};
     vector_push(&draft.nodes, (struct page_node){NO_ID, FN_ROOT});
     child_of(&draft, NODE_WHOLE, FN_HIDDEN, false);
     child_of(&draft, NODE_WHOLE, FN_TRUNCATED, false);

@@ -26,7 +26,7 @@ struct page_metric {
 };
 
 struct page_function {
-    const struct page_source *source; /* NULL for those that are made up. */
+    const struct page_source *source; /* Null for those that are made up. */
     uint32_t function;
 };
 
@@ -37,7 +37,7 @@ struct page_node {
 
 struct page {
     FILE *out;
-    const struct diff *diff;                /* or NULL */
+    const struct diff *diff;                /* or null */
     struct page_source sources[DIFF_SIDES]; /* In a comparison, the later profile comes first. */
     size_t source_count;
     struct page_metric metrics[PAGE_MAX_METRICS];

@@ -22,7 +22,7 @@ void payload_write_block(FILE *out, const char *id, struct bytes content)
     int level = content.size < LARGE_BLOCK ? THOROUGH_LEVEL : QUICK_LEVEL;
     struct libdeflate_compressor *compressor = memory_require(libdeflate_alloc_compressor(level));
     size_t size = libdeflate_zlib_compress_bound(compressor, content.size);
-    AUTO_FREE uint8_t *packed = memory_resize(NULL, size, 1);
+    AUTO_FREE uint8_t *packed = memory_resize(nullptr, size, 1);
     size = libdeflate_zlib_compress(compressor, content.data, content.size, packed, size);
     libdeflate_free_compressor(compressor);
     fprintf(out, "<script type=\"application/octet-stream\" id=\"block-%s\">", id);
@@ -59,7 +59,7 @@ void text_block_init(struct text_block *block)
 
 struct bytes text_block_bytes(struct text_block *block)
 {
-    memory_require(fflush(block->out) == 0 && !ferror(block->out) ? block->text : NULL);
+    memory_require(fflush(block->out) == 0 && !ferror(block->out) ? block->text : nullptr);
     return (struct bytes){(const uint8_t *)block->text, block->size};
 }
 

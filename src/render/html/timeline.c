@@ -36,7 +36,7 @@ static void keep_within_budget(struct slots *slots)
 {
     while (UNLIKELY(slots->sums.rows.count > ROW_BUDGET) && slots->duration / slots->step / 2 >= LEAST_COARSE_SLOTS) {
         CLEANUP(cost_rows_deinit) struct cost_rows fine = slots->sums;
-        slots->sums = (struct cost_rows){0};
+        slots->sums = (struct cost_rows){};
         slots->step *= 2;
         vector_for_each (row, &fine.rows) {
             row->slot /= 2;
@@ -102,7 +102,7 @@ static void net_long_spans(const struct page_source *source, uint64_t longest_sh
 static void charge_spans(struct slots *slots, const struct page_source *source)
 {
     uint64_t longest_short = 4 * slots->step;
-    AUTO_VECTOR stretch_vector net = {0};
+    AUTO_VECTOR stretch_vector net = {};
     net_long_spans(source, longest_short, &net);
     double covered = 0;
     vector_for_each (stretch, &net)
@@ -133,7 +133,7 @@ static void write_slots(const struct page *page)
                                                       sample->weight, !profile->metrics.items[sample->metric].exact});
         keep_within_budget(&slots);
     }
-    AUTO_VECTOR struct buffer block = {0};
+    AUTO_VECTOR struct buffer block = {};
     struct column_writer step = column_begin(&block, "step", 1, AS_VALUES);
     column_add(&step, (int64_t)slots.step);
     cost_rows_write(&slots.sums, &block);
@@ -158,17 +158,17 @@ static void write_spans(struct page *page)
 {
     const struct page_source *source = &page->sources[0];
     const struct profile *profile = source->profile;
-    struct budget budget = {0};
+    struct budget budget = {};
     vector_for_each (span, &profile->spans)
         budget_add(&budget, (float)span->duration, 1);
     float shortest = budget_threshold(&budget, SPAN_BUDGET);
-    AUTO_VECTOR VECTOR(struct span) kept = {0};
+    AUTO_VECTOR VECTOR(struct span) kept = {};
     vector_for_each (span, &profile->spans)
         if ((float)span->duration >= shortest)
             vector_push(&kept, *span);
     vector_sort(&kept, compare_spans);
 
-    AUTO_VECTOR struct buffer block = {0};
+    AUTO_VECTOR struct buffer block = {};
     struct column_writer dropped = column_begin(&block, "dropped", 2, AS_VALUES);
     column_add(&dropped, (int64_t)(profile->spans.count - kept.count));
     column_add(&dropped, (int64_t)MIN(shortest, 1e18F));

@@ -48,9 +48,6 @@ int main(int argc, char **)
 {
     geometry::Shape().only_inlined();
     geometry::also_outlined(argc);
-    auto lambda = []() __attribute__((always_inline))
-    {
-        SPOT(in_lambda);
-    };
+    auto lambda = []() __attribute__((always_inline)) { SPOT(in_lambda); };
     lambda();
 }

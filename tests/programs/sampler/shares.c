@@ -14,7 +14,7 @@ static char *self;
 #define WORKER(name) \
     FRAME void *name(void *part) \
     { \
-        dprintf(1, #name " %f\n", burn(ms *(long)part / 100)); \
+        dprintf(1, #name " %f\n", burn(ms * (long)part / 100)); \
         return NULL; \
     }
 WORKER(first)
