@@ -190,6 +190,20 @@ def test_long_names_are_demangled_and_exploding_ones_are_left():
     assert names("stacks.folded") == [exploding, "a::b()@plt", f"f({', '.join(f'Type{i:05}' for i in range(300))})"]
 
 
+@pytest.mark.parametrize("mangled, shown", [
+    ("_ZNKSt6ranges8ref_viewISt6vectorIjSaIjEEE4sizeEvQ11sized_rangeIT_E",
+     "std::ranges::ref_view<std::vector<unsigned int, std::allocator<unsigned int> > >::size() const"),
+    ("_ZSt12construct_atIjJjEQaant20is_unbounded_array_vIT_ErqXgsnwcvPvLi0E_S0_pispcl7declvalIT0_EEEEEPS0_S3_DpOS2_",
+     "std::construct_at<unsigned int, unsigned int>"),
+    ("_ZN9__gnu_cxxmiIPjEEDTmicldtfp_L_ZNKS_17__normal_iteratorIPKjSt6vectorIjSaIjEEE4baseEvEEcldtfp0_4baseEERKS8_"
+     "RKNS2_IT_S7_EE", "__gnu_cxx::operator-<unsigned int*>"),
+    ("_ZN5Queue4pushITkSt8integraljEEvT_", "Queue::push<"),
+    ("_ZGVdN4v_sin", "_ZGVdN4v_sin"), ("_ZN5Queue4pu", "_ZN5Queue4pu")])
+def test_names_with_constraints_are_demangled_as_far_as_can_be(mangled, shown):
+    Path("stacks.folded").write_text(f"{mangled} 1\n")
+    assert shown in names("stacks.folded")[0]
+
+
 def kernel_profile(text_address, addresses, identity=b""):
     data = PerfFile()
     header = data.pack("iiQQQ", -1, 0, text_address, 1 << 26, text_address)

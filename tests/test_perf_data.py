@@ -249,9 +249,9 @@ def test_simpleperf_symbols_give_its_own_stacks():
 
 @needs_corpus
 def test_simpleperf_bytecode_and_libraries():
-    """Demanglers differ in how they spell arguments."""
+    """Demanglers differ in how they spell arguments, and in which names they can read."""
     def plain(names):
-        return [re.split("[<(]", name)[0] for name in names if name != "unknown"]
+        return [re.split("[<(]", name)[0] for name in names if name != "unknown" and not name.startswith("_Z")]
 
     stacks = [plain(stack) for stack in
               folded(PUBLIC / "perf-data/simpleperf-perf_display_bitmaps.data", "--thread", "31850")]

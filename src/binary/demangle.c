@@ -9,10 +9,12 @@
 
 /* The demangler keeps about 70 bytes on the stack for each byte of a name. */
 enum { LONGEST_MANGLED_NAME = 16384, LONGEST_DEMANGLED_NAME = 1 << 20 };
+enum { MOST_CUTS = 8 };
 
 struct demangled_text {
     struct buffer text;
     jmp_buf too_long;
+    bool gave_up; /* The name grew too long, so no other way is tried. */
 };
 
 typedef int demangler(const char *name, int options, demangle_callbackref add_piece, void *context);
@@ -21,7 +23,8 @@ typedef int demangler(const char *name, int options, demangle_callbackref add_pi
 static void add_piece(const char *piece, size_t size, void *context)
 {
     struct demangled_text *out = context;
-    if (out->text.count + size > LONGEST_DEMANGLED_NAME)
+    out->gave_up = out->text.count + size > LONGEST_DEMANGLED_NAME;
+    if (out->gave_up)
         longjmp(out->too_long, 1);
     buffer_append(&out->text, piece, size);
 }
@@ -30,25 +33,56 @@ static char *run_demangler(demangler *run, const char *name, int options, struct
 {
     out->text = (struct buffer){};
     if (setjmp(out->too_long) == 0) {
-        if (run(name, options, add_piece, out))
+        if (!out->gave_up && run(name, options, add_piece, out))
             return buffer_string(&out->text);
     }
     vector_deinit(&out->text);
     return nullptr;
 }
 
+static char *demangle_cxx(const char *name, int options, struct demangled_text *out)
+{
+    /* Without the last flag it refuses names over 1,024 bytes, which templates often make. */
+    return run_demangler(cplus_demangle_v3_callback, name, options | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, out);
+}
+
+/* Tries the name with `ending` in place of all from a `mark` on. A cut in the wrong place does not parse. */
+static char *demangle_cut(const char *name, const char *mark, const char *ending, int options,
+                          struct demangled_text *out)
+{
+    char *text = nullptr;
+    const char *cut = name;
+    for (int cuts = 0; !text && cuts < MOST_CUTS && (cut = strstr(cut + 1, mark)); cuts++) {
+        AUTO_FREE char *shorter = memory_printf("%.*s%s", (int)(cut - name), name, ending);
+        text = demangle_cxx(shorter, options, out);
+    }
+    return text;
+}
+
+/* libiberty fails on many constraints and decltypes of C++20, but what comes before them still names the function.
+ * Q starts a requires-clause, and EE closes a function template's arguments and its scope. */
+static char *demangle_in_part(const char *name, struct demangled_text *out)
+{
+    static const char *const template_parameters[] = {"Tk", "Tn", "Tt"};
+    char *text = demangle_cut(name, "Q", "", DMGL_PARAMS, out);
+    text = text ? text : demangle_cxx(name, 0, out);
+    text = text ? text : demangle_cut(name, "Q", "EE", 0, out);
+    for (size_t i = 0; !text && i < ARRAY_COUNT(template_parameters); i++)
+        text = demangle_cut(name, template_parameters[i], "3...EE", 0, out);
+    return text;
+}
+
 static char *demangle_plain(const char *name)
 {
-    int options = DMGL_PARAMS | DMGL_ANSI;
     if (strlen(name) > LONGEST_MANGLED_NAME)
         return nullptr;
     if (name[1] == 'D')
-        return dlang_demangle(name, options | DMGL_DLANG);
+        return dlang_demangle(name, DMGL_PARAMS | DMGL_ANSI | DMGL_DLANG);
     /* Rust's legacy names are valid C++ names too, so Rust goes first. */
-    struct demangled_text out;
-    char *text = run_demangler(rust_demangle_callback, name, options, &out);
-    /* Without this flag it refuses names over 1,024 bytes, which templates often make. */
-    return text ? text : run_demangler(cplus_demangle_v3_callback, name, options | DMGL_NO_RECURSE_LIMIT, &out);
+    struct demangled_text out = {};
+    char *text = run_demangler(rust_demangle_callback, name, DMGL_PARAMS | DMGL_ANSI, &out);
+    text = text ? text : demangle_cxx(name, DMGL_PARAMS, &out);
+    return text ? text : demangle_in_part(name, &out);
 }
 
 char *demangle(const char *name)
