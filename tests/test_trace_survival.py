@@ -8,7 +8,7 @@ from support import build, folded, report, rows, run, sonde
 
 # Compiler, optimisation, and the hooks: those that `--flags` gives, or -finstrument-functions.
 BUILDS = ["gcc -O0 plain", "gcc -O2 plain", "gcc -O0 flags", "gcc -O2 flags", "clang -O0 plain", "clang -O2 plain",
-          "clang -O2 flags", "gcc -O2 flags -static", "clang -O0 flags -static"]
+          "clang -O2 flags", "gcc -O2 flags -static", "clang -O0 flags -static", "gcc -O2 flags -flto"]
 
 
 def archive(flags):

@@ -4,9 +4,9 @@
 #include "base/machine.h"
 #include "collect/shared/runtime_file.h"
 
-/* Through -Wp, the link step does not see -p, and adds nothing that writes gmon.out. A function that was split in two
- * would be counted twice, and two that were folded into one would share a name. */
-static const char gcc_hook_flags[] = "-Wp,-p -mfentry -minstrument-return=call -fno-partial-inlining -fno-ipa-icf";
+/* -fprofile is -p without the start-up file that writes gmon.out. A function that was split in two would be counted
+ * twice, and two that were folded into one would share a name. */
+static const char gcc_hook_flags[] = "-fprofile -mfentry -minstrument-return=call -fno-partial-inlining -fno-ipa-icf";
 
 struct error *build_flags(enum build_flags_kind kind, char **words)
 {
