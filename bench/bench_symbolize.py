@@ -8,7 +8,6 @@ from pathlib import Path
 from harness import NO_CACHE, SONDE, WORK, Command, check, compare, run, skip, time_in_turn
 
 ADDRESS_COUNT = 100_000
-# Without Sonde's cache, every run inflates compressed sections again.
 
 
 def output_of(*command: str | Path, text: str = "") -> str:
@@ -40,10 +39,11 @@ def choose_addresses(binary: Path) -> str:
 
 
 def check_answers(job: str, commands: list[Command], addresses: str) -> None:
-    """The rivals often differ, so Sonde is held to the answers that they share."""
+    """The rivals often differ, so Sonde is held to the answers that they share, and could demangle."""
     ours, *theirs = (re.split(r"(?m)^0x\w+\n", output_of(*command, "-a", "-s", text=addresses).replace(":?", ":0"))
                      for command in commands)
-    shared = [(mine, other[0]) for mine, *other in zip(ours, *theirs) if len(set(other)) == 1]
+    shared = [(mine, other[0]) for mine, *other in zip(ours, *theirs)
+              if len(set(other)) == 1 and not re.search(r"(?m)^_Z", other[0])]
     wrong = sum(mine != other for mine, other in shared)
     check(f"{job}, answers", f"{wrong} differ of the {len(shared):,} that the rivals agree on", wrong == 0)
 
