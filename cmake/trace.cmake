@@ -26,7 +26,7 @@ target_link_options(sonde-trace PRIVATE -Wl,-z,now,-z,defs)
 # As one object with local names, the runtime cannot clash with the program that it is linked into.
 add_custom_command(
   OUTPUT trace_runtime.o
-  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o trace_runtime.o $<TARGET_OBJECTS:trace_runtime>
+  COMMAND ${CMAKE_LINKER} -r -o trace_runtime.o $<TARGET_OBJECTS:trace_runtime>
   COMMAND ${CMAKE_OBJCOPY} --localize-hidden trace_runtime.o
   DEPENDS trace_runtime $<TARGET_OBJECTS:trace_runtime>
   COMMAND_EXPAND_LISTS VERBATIM)
