@@ -26,13 +26,13 @@ static uint64_t word_at(uint64_t address)
     return *(const volatile uint64_t *)address;
 }
 
-/* The address of the first word with this value, from `start` up, or 0. */
-static uint64_t find_word(uint64_t start, uint64_t size, uint64_t value)
+/* The address of the first word that has this disguise, from `start` up, or 0. */
+static uint64_t find_word(uint64_t start, uint64_t size, uint64_t disguised)
 {
     for (uint64_t address = start & -WORD; address < start + size; address += WORD) {
         if (address % SMALLEST_PAGE == 0 && !is_readable(address))
             break;
-        if (word_at(address) == value)
+        if (disguise(word_at(address)) == disguised)
             return address;
     }
     return 0;
@@ -73,7 +73,7 @@ static uint64_t find_cfa(const struct event *event)
     uint64_t cfa = cfa_from_tables(event);
     if (cfa)
         return cfa;
-    uint64_t slot = find_word(event->sp, FARTHEST, event->call_site);
+    uint64_t slot = find_word(event->sp, FARTHEST, disguise(event->call_site));
     return (slot ? slot : event->sp) + WORD;
 }
 
@@ -214,7 +214,7 @@ static void settle_on_caller(struct event *event, const struct candidates *all, 
 {
     struct trace_lane *lane = event->lane;
     struct trace_stack *stack;
-    if (event->call_site == runtime.makecontext_return)
+    if (disguise(event->call_site) == runtime.makecontext_return)
         stack = stack_with_base(lane, STACK_OF_MAKECONTEXT, cfa, false);
     else if (all->count && all->nearest_first[0].distance <= NEAR)
         stack = all->nearest_first[0].stack;

@@ -123,7 +123,7 @@ static void attach(const struct trace_settings *settings)
                                              &runtime.state->context_budget, trace_node_size(settings)};
     runtime.timed = settings->timed;
     runtime.gate_bits = settings->timed && !settings->use_counter ? GATE_AJAR : 0;
-    runtime.makecontext_return = find_makecontext_return();
+    runtime.makecontext_return = disguise(find_makecontext_return());
     is_paused = settings->start_paused;
     madvise(&process_page, sizeof process_page, MADV_WIPEONFORK);
     threads_init();

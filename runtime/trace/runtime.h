@@ -69,8 +69,14 @@ struct runtime {
     struct trace_state *state;
     bool has_gcc_hooks;          /* Which, unlike ordinary calls, must keep the vector registers. */
     uint32_t unloads;            /* Counts calls to dlclose. */
-    uint64_t makecontext_return; /* Where the function of a new context returns to. */
+    uint64_t makecontext_return; /* Where the function of a new context returns to, disguised. */
 };
+
+/* For an address that stacks are searched for. Were it ever in a register, a signal would save it on the stack. */
+static inline uint64_t disguise(uint64_t address)
+{
+    return address * 0x9e3779b97f4a7c15;
+}
 
 /* A gate is one of three things, which its low bits tell apart: the epoch, while the fast path is open; the stack
  * pointer of a running hook; or GATE_CLOSED. With GATE_AJAR, it is open only to the portable fast path. */
