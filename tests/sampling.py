@@ -52,7 +52,10 @@ class Recorder:
         return run(*prefix, *self.command(*arguments), **self.options, **options)
 
     def record_accurately(self, *arguments, **options):
+        """A virtual machine that stalls misses timer ticks. A run in which Sonde says so is made once more."""
         result = self.record(*arguments, **options)
+        if "unaccounted" in result.stderr and miss_in_points(self.stacks(), result.stdout) >= 3:
+            result = self.record(*arguments, **options)
         assert miss_in_points(self.stacks(), result.stdout) < 3, result.stdout + result.stderr
         return result
 

@@ -41,10 +41,11 @@ def assert_whole(recorder, *command):
 
 
 def test_cpython(either):
+    """With perf events, stacks are cut until Sonde sees the first deep one, which a busy machine may delay."""
     script = """if True:
         import json, time
         def down(n): return sum(map(down, [n - 1])) if n else len(json.dumps(list(range(20000))))
-        while time.process_time() < 1: down(250)"""
+        while time.process_time() < 4: down(250)"""
     assert_whole(either, sys.executable, "-c", script)
 
 
